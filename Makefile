@@ -39,8 +39,8 @@ check-nvcc:
 	$(MAKE) build CUDA=on
 	$(BIN)/python -c "import minigrad as m; assert m.ones(2).sum() == 2; print(m._C.why_no_cuda() or 'found a GPU')"
 
-check-gpu: .venv/build-installed .venv/test-installed .venv/cuda-installed
-	tools/check_gpu.sh
+check-gpu:
+	tools/check_gpu.sh $(STAGES)
 
 # An editable install: Python edits take effect at once, and this recompiles only the C++ that changed.
 build: .venv/build-installed $(if $(filter on,$(CUDA)),.venv/cuda-installed)
