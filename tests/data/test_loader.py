@@ -185,7 +185,8 @@ CHAINS = [
 def test_whole_batches_equal_single_samples(root, kind, chain, target_transform, monkeypatch):
     dataset = Subset(Subset(kind(root, True, T.Compose(chain), target_transform), range(1, 12)), [5, 0, 3, 3, -1])
     expected = epochs([dataset[i] for i in range(5)], batch_size=3)
-    monkeypatch.setattr(kind, "_transformed", None)  # which single samples need
+    if target_transform is None and np.array not in chain:
+        monkeypatch.setattr(kind, "_transformed", None)  # which single samples need
     assert epochs(dataset, batch_size=3) == expected
 
 
@@ -229,24 +230,72 @@ def test_replaced_data_is_followed(root, keep):
 @pytest.mark.parametrize(
     "draw", [lambda: minigrad.rand(()), lambda: np.random.rand(), lambda: random.random(), lambda: torch.rand(())]
 )
-def test_workers_change_nothing(draw):
+def test_workers_draw_fresh_numbers_that_a_seed_repeats(draw):
     def run(**options):
         minigrad.manual_seed(0), np.random.seed(0), random.seed(0), torch.manual_seed(0)
-        loader = DataLoader(Computed(lambda i: (i, float(draw()) if i > 3 else 0.0)), 2, True, **options)
-        return [(i.tolist(), x.tolist(), float(draw())) for _ in range(2) for i, x in loader]
+        loader = DataLoader(Computed(lambda i: (os.getpid(), float(draw()))), 2, True, **options)
+        batches = [batch for _ in range(2) for batch in loader]
+        assert (batches[0][0][0] != os.getpid()) == bool(options)
+        return [value for _, values in batches for value in values.tolist()]
 
-    alone = run()
-    assert alone == run(num_workers=3) == run(num_workers=1, persistent_workers=True, prefetch_factor=1)
-    assert len({value for _, values, _ in alone for value in values if value}) == 12
+    for options in {}, {"num_workers": 3}, {"num_workers": 2, "persistent_workers": True, "prefetch_factor": 1}:
+        assert run(**options) == run(**options) and len(set(run(**options))) == 20
+
+
+class Shards(data.IterableDataset):
+    """Gives `header` before it asks which worker it is in."""
+
+    def __init__(self, count, header=()):
+        self.count, self.header = count, header
+
+    def __iter__(self):
+        yield from self.header
+        info = data.get_worker_info()
+        yield from range(info.id, self.count, info.num_workers)
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 2}, {"batch_size": 2, "drop_last": True}])
+@pytest.mark.parametrize("count", [1, 11])
+def test_a_stream_that_shares_itself_out_arrives_as_in_pytorch(count, options):
+    class Theirs(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(range(torch.utils.data.get_worker_info().id, count, 2))
+
+    expected = [plain(batch) for batch in torch.utils.data.DataLoader(Theirs(), num_workers=2, **options)]
+    assert epochs(Shards(count), 2, num_workers=2, persistent_workers=True, **options) == expected * 2
+
+
+def test_what_a_stream_gives_before_it_asks_for_its_worker_arrives_once():
+    assert sorted(map(int, DataLoader(Shards(5, [-3, -2, -1]), num_workers=2))) == list(range(-3, 5))
+
+
+@pytest.mark.parametrize("num_workers", [0, 2])
+def test_an_epoch_goes_on_after_an_error(num_workers):
+    batches = iter(DataLoader(Computed(lambda i: 12 // (i - 1), 4), num_workers=num_workers))
+    assert len(batches) == 4 and next(batches) == -12
+    with pytest.raises(ZeroDivisionError):
+        next(batches)
+    assert list(map(int, batches)) == [12, 6]
+
+
+def test_persistent_workers_start_afresh_after_an_abandoned_epoch():
+    loader = DataLoader(range(9), num_workers=2, persistent_workers=True)
+    next(iter(loader))
+    assert list(map(int, loader)) == list(range(9))
+
+
+def test_a_sampler_draws_only_what_is_asked_for():
+    assert next(iter(data.RandomSampler(range(3), num_samples=10**15))) < 3
+    assert next(iter(data.WeightedRandomSampler([0, 1], 10**15))) == 1
 
 
 def test_torchvisions_own_datasets_and_transforms(root):
     chain = [torchvision.transforms.RandomCrop(20), torchvision.transforms.ToTensor()]
     dataset = torchvision.datasets.MNIST(root, transform=torchvision.transforms.Compose(chain))
     runs = []
-    for num_workers in (0, 2):
-        torch.manual_seed(0)
-        runs.append(list(DataLoader(dataset, 5, num_workers=num_workers)))
+    for _ in range(2):
+        minigrad.manual_seed(0)
+        runs.append(list(DataLoader(dataset, 5, num_workers=2)))
     assert isinstance(runs[0][0][0], minigrad.Tensor) and runs[0][0][0].shape == (5, 1, 20, 20)
     assert plain(runs[0]) == plain(runs[1])
 

@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
-import collections
-import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-import minigrad
+from minigrad.ops.sampling import randint
+from minigrad.random import Generator
 from minigrad.utils.data.collate import default_collate, default_convert
-from minigrad.utils.data.dataset import IterableDataset, as_indices, batch_reader, read_samples
+from minigrad.utils.data.dataset import IterableDataset
+from minigrad.utils.data.epochs import LocalEpoch, WorkerEpoch
+from minigrad.utils.data.fetching import Recipe
 from minigrad.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
-from minigrad.utils.data.seeding import with_seed
-from minigrad.utils.data.workers import NeedsMainProcess, Workers
-
-if TYPE_CHECKING:
-    from minigrad import Generator
+from minigrad.utils.data.workers import WorkerOptions
 
 T_co = TypeVar("T_co", covariant=True)
-_END = object()
+
+
+class _Places:
+    """The keys of a stream: endless, and meaning nothing."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def __iter__(self) -> Iterator[None]:
+        return itertools.repeat(None)
+
+    def __len__(self) -> int:
+        return len(self.stream)
 
 
 class DataLoader(Generic[T_co]):
     """Iterates over a dataset in batches.
 
     The dataset is anything with `__getitem__` and `__len__`, or an `IterableDataset`. One that is backed by arrays is
-    read a whole batch at a time. Others are loaded ahead by `num_workers` processes, which changes neither the order
-    nor the results: each batch draws its random numbers from a seed of its own. Batches always arrive in order, and
-    pinning memory has no effect.
+    read a whole batch at a time. Each of `num_workers` processes has its own copy of the dataset and its own random
+    numbers. Batches always arrive in order, and pinning memory has no effect.
     """
+
+    __initialized = False  # PyTorch's name, which subclasses clear to replace a sampler
 
     def __init__(
         self,
@@ -77,7 +87,7 @@ class DataLoader(Generic[T_co]):
                 raise ValueError(f"DataLoader: {message}")
 
         if is_stream:
-            sampler = dataset  # Its "indices" are the samples themselves.
+            sampler = _Places(dataset)
         elif sampler is None:
             sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
         if has_batch_sampler:
@@ -92,15 +102,16 @@ class DataLoader(Generic[T_co]):
         self.prefetch_factor = prefetch_factor or (2 if num_workers else None)
         self.multiprocessing_context, self.persistent_workers = multiprocessing_context, persistent_workers
         self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
-        self._idle_workers: Workers | None = None
+        self._iterator: WorkerEpoch | None = None  # holds persistent workers
+        self.__initialized = True
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("dataset", "sampler", "batch_sampler", "batch_size", "drop_last") and name in vars(self):
+        if name in ("dataset", "sampler", "batch_sampler", "batch_size", "drop_last") and self.__initialized:
             raise ValueError(f"DataLoader: {name} cannot be changed; make a new loader")
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle_workers": None}
+        return vars(self) | {"_iterator": None}
 
     @property
     def _keys(self) -> Any:
@@ -111,60 +122,26 @@ class DataLoader(Generic[T_co]):
         return len(self._keys)
 
     def __iter__(self) -> Iterator[Any]:
-        seed = int(minigrad.randint(2**62, (), generator=self.generator))
-        tasks = _tasks(self._keys, seed)
-        if isinstance(self.dataset, IterableDataset):
-            return _load_here(self.collate_fn, tasks)
-        is_batched = self.batch_sampler is not None
-        fetch = functools.partial(_fetch, self.dataset, self.collate_fn, is_batched)
-        takes_batches = is_batched and self.collate_fn is default_collate and not self._initialises_workers
-        if takes_batches and (read := batch_reader(self.dataset)):
-            # Sending a batch between processes would cost more than reading it.
-            return _load_here(lambda key: fetch(key) if (rows := as_indices(key)) is None else read(rows), tasks)
-        return self._load_ahead(fetch, tasks, seed) if self.num_workers else _load_here(fetch, tasks)
-
-    @property
-    def _initialises_workers(self) -> bool:
-        return self.num_workers > 0 and self.worker_init_fn is not None
-
-    def _load_ahead(self, fetch: Callable[[Any], Any], tasks: Iterator[tuple[int, Any]], seed: int) -> Iterator[Any]:
-        workers = self._idle_workers or Workers(
-            self.num_workers, self.dataset, fetch, self.worker_init_fn, seed, self.multiprocessing_context
+        if self._iterator is not None:
+            return self._iterator.restart(self._keys)
+        seed = int(randint(2**62, (), generator=self.generator, device="cpu"))
+        recipe = Recipe(self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last)
+        if not self.num_workers or self._workers_would_only_cost(recipe):
+            return LocalEpoch(recipe, self._keys, self._keys)
+        options = WorkerOptions(
+            self.num_workers,
+            seed,
+            self.worker_init_fn,
+            self.multiprocessing_context,
+            self.prefetch_factor or 2,
+            self.timeout,
+            self.persistent_workers,
         )
-        self._idle_workers = None
-        pending: collections.deque[tuple[int, Any]] = collections.deque()
-        window = self.num_workers * (self.prefetch_factor or 2)
-        try:
-            for number in itertools.count():
-                for task in itertools.islice(tasks, window - len(pending)):
-                    workers.submit(number + len(pending), *task)
-                    pending.append(task)
-                if not pending:
-                    break
-                yield workers.result(number, self.timeout)
-                pending.popleft()
-            if self.persistent_workers:
-                self._idle_workers = workers
-        except NeedsMainProcess:
-            pass
-        finally:
-            if self._idle_workers is not workers:
-                workers.close()
-        yield from _load_here(fetch, itertools.chain(pending, tasks))
+        epoch = WorkerEpoch(recipe, self._keys, self._keys, options)
+        self._iterator = epoch if self.persistent_workers else None
+        return epoch
 
-
-def _tasks(keys: Iterable[Any], seed: int) -> Iterator[tuple[int, Any]]:
-    """Each step's seed and key. The sampler has seeds of its own too, since workers make it run ahead."""
-    iterator = with_seed(seed, iter, keys)
-    for step_seed in itertools.count(seed + 1, 2):
-        if (key := with_seed(step_seed, next, iterator, _END)) is _END:
-            return
-        yield step_seed + 1, key
-
-
-def _fetch(dataset: Any, collate: Callable[[Any], Any], is_batched: bool, key: Any) -> Any:
-    return collate(read_samples(dataset, key) if is_batched else dataset[key])
-
-
-def _load_here(fetch: Callable[[Any], Any], tasks: Iterable[tuple[int, Any]]) -> Iterator[Any]:
-    return (with_seed(seed, fetch, key) for seed, key in tasks)
+    def _workers_would_only_cost(self, recipe: Recipe) -> bool:
+        """Sending a whole batch between processes takes longer than reading it, if that is all there is to do."""
+        reader = None if self.worker_init_fn else recipe.whole_batches()
+        return reader is not None and reader.is_pure

@@ -8,7 +8,7 @@ import math
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,14 +21,18 @@ if TYPE_CHECKING:
 T_co = TypeVar("T_co", covariant=True)
 T = TypeVar("T")
 
-# Gives what `default_collate` would make of the samples at these indices, without visiting them one by one.
-BatchReader = Callable[[NDArray[np.int64]], Any]
+
+class BatchReader(NamedTuple):
+    """Gives what `default_collate` would make of the samples at some indices, without visiting them one by one."""
+
+    read: Callable[[NDArray[np.int64]], Any]
+    is_pure: bool = True  # it draws no random number, and runs none of the user's code
 
 
 def batch_reader(dataset: Any) -> BatchReader | None:
     """The dataset's way to read a whole batch, unless a subclass has since changed what a sample is."""
     if type(dataset) is minigrad.Tensor:
-        return lambda indices: dataset[minigrad.from_numpy(indices)]
+        return BatchReader(lambda indices: dataset[minigrad.from_numpy(indices)])
     for members in map(vars, type(dataset).__mro__):
         if "_batch_reader" in members:
             reader: BatchReader | None = dataset._batch_reader()
@@ -85,7 +89,7 @@ class TensorDataset(Dataset[tuple["Tensor", ...]]):
             rows = minigrad.from_numpy(indices)
             return [tensor[rows] for tensor in self.tensors]
 
-        return read
+        return BatchReader(read)
 
 
 class Subset(Dataset[T_co]):
@@ -106,10 +110,10 @@ class Subset(Dataset[T_co]):
         return read_samples(self.dataset, [self.indices[index] for index in indices])
 
     def _batch_reader(self) -> BatchReader | None:
-        read = batch_reader(self.dataset)
-        if read is None or (chosen := as_indices(self.indices)) is None:
+        reader = batch_reader(self.dataset)
+        if reader is None or (chosen := as_indices(self.indices)) is None:
             return None
-        return lambda indices: read(chosen[indices])
+        return BatchReader(lambda indices: reader.read(chosen[indices]), reader.is_pure)
 
 
 def as_indices(keys: Any) -> NDArray[np.int64] | None:

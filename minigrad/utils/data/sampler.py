@@ -1,4 +1,4 @@
-"""Samplers: the order in which a loader visits a dataset. Each random one draws a whole epoch as that epoch starts."""
+"""Samplers: the order in which a loader visits a dataset. Each draws only once it is asked for an index."""
 
 from __future__ import annotations
 
@@ -13,15 +13,12 @@ if TYPE_CHECKING:
 
 T_co = TypeVar("T_co", covariant=True)
 
+_DRAWS_AT_ONCE = 4096
+
 
 def _check_count(name: str, value: Any) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or value <= 0:
         raise ValueError(f"{name} should be a positive integer, but got {name}={value!r}")
-
-
-def _each(indices: Tensor) -> Iterator[int]:
-    values: list[int] = indices.tolist()
-    return iter(values)
 
 
 class Sampler(Generic[T_co]):
@@ -75,10 +72,13 @@ class RandomSampler(Sampler[int]):
         size, count = len(self.data_source), self.num_samples
         if size == 0:
             raise ValueError("RandomSampler: the dataset is empty")
-        if self.replacement:
-            return _each(minigrad.randint(size, (count,), generator=self.generator))
-        rounds = [minigrad.randperm(size, generator=self.generator).tolist() for _ in range(0, count, size)]
-        return itertools.islice(itertools.chain.from_iterable(rounds), count)
+        run = _DRAWS_AT_ONCE if self.replacement else size
+        for start in range(0, count, run):
+            if self.replacement:
+                indices = minigrad.randint(size, (run,), generator=self.generator, device="cpu")
+            else:
+                indices = minigrad.randperm(size, generator=self.generator, device="cpu")
+            yield from indices[: count - start].tolist()
 
 
 class SubsetRandomSampler(Sampler[int]):
@@ -91,7 +91,8 @@ class SubsetRandomSampler(Sampler[int]):
         return len(self.indices)
 
     def __iter__(self) -> Iterator[int]:
-        return map(self.indices.__getitem__, minigrad.randperm(len(self.indices), generator=self.generator).tolist())
+        for position in minigrad.randperm(len(self.indices), generator=self.generator).tolist():
+            yield self.indices[position]
 
 
 class WeightedRandomSampler(Sampler[int]):
@@ -114,7 +115,10 @@ class WeightedRandomSampler(Sampler[int]):
         return self.num_samples
 
     def __iter__(self) -> Iterator[int]:
-        return _each(minigrad.multinomial(self.weights, self.num_samples, self.replacement, generator=self.generator))
+        run = max(_DRAWS_AT_ONCE, len(self.weights))  # each call sums the weights
+        for start in range(0, self.num_samples, run if self.replacement else self.num_samples):
+            count = min(run, self.num_samples - start) if self.replacement else self.num_samples
+            yield from minigrad.multinomial(self.weights, count, self.replacement, generator=self.generator).tolist()
 
 
 class BatchSampler(Sampler[list[int]]):

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
+import random
 import signal
+import sys
 import threading
 import traceback
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import minigrad
-from minigrad.utils.data.seeding import foreign_state, real_torch, seed_foreign, with_seed
+import numpy as np
+
+from minigrad import _C
+from minigrad._tensor import Tensor
+from minigrad.random import manual_seed
+from minigrad.utils.data.fetching import Recipe
 
 
 @dataclass(frozen=True)
@@ -27,111 +33,131 @@ class WorkerInfo:
 
 
 _this_worker: WorkerInfo | None = None
+_has_asked_who = False
 
 
 def get_worker_info() -> WorkerInfo | None:
     """The worker that is running this code, or None in the main process."""
+    global _has_asked_who
+    _has_asked_who = True
     return _this_worker
 
 
-class NeedsMainProcess(Exception):
-    """Loading drew from another library's global generator, whose stream only the main process can continue."""
+class WorkerOptions(NamedTuple):
+    """A loader's arguments that concern its workers. Worker i is seeded with `seed + i`."""
+
+    count: int  # type: ignore[assignment]
+    seed: int
+    initialise: Callable[[int], None] | None
+    context: Any
+    prefetch: int
+    timeout: float
+    persist: bool
 
 
-class _Worker:
-    """One process, with a queue of tasks going in and a pipe of results coming out."""
+class Reply(NamedTuple):
+    """A batch, or what loading it raised."""
 
-    def __init__(
-        self, context: Any, info: WorkerInfo, fetch: Callable[[Any], Any], initialise: Callable[[int], None] | None
-    ) -> None:
-        self.tasks = context.Queue()
-        self.results, sender = context.Pipe(duplex=False)
-        self.process = context.Process(target=_serve, args=(info, fetch, initialise, self.tasks, sender), daemon=True)
-        self.process.start()
-        sender.close()  # The worker now has the only copy, so its death ends the pipe.
-
-    def stop(self) -> None:
-        self.process.kill()
-        self.process.join()
-        self.tasks.cancel_join_thread()
-        self.tasks.close()
-        self.results.close()
+    batch: Any
+    error: Exception | None
+    has_asked_who: bool
 
 
-def _stop(workers: list[_Worker], owner: int) -> None:
-    if os.getpid() == owner:  # A forked child inherits the objects, but the processes are not its own.
-        for worker in workers:
-            worker.stop()
+class Worker:
+    """One process, with a queue of keys going in and a pipe of replies coming out."""
 
-
-class Workers:
-    """Batch n goes to worker n mod `count`, so results come back in order. The processes end with this object."""
-
-    def __init__(
-        self,
-        count: int,
-        dataset: Any,
-        fetch: Callable[[Any], Any],
-        initialise: Callable[[int], None] | None,
-        seed: int,
-        context: Any,
-    ) -> None:
+    def __init__(self, number: int, recipe: Recipe, options: WorkerOptions) -> None:
         import multiprocessing
 
+        context = options.context
         if context is None or isinstance(context, str):
             context = multiprocessing.get_context(context)
-        self._workers: list[_Worker] = []
-        self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
-        for number in range(count):
-            self._workers.append(_Worker(context, WorkerInfo(number, count, seed + number, dataset), fetch, initialise))
+        self.owed = 0  # replies
+        self._keys = context.Queue()
+        self._replies, sender = context.Pipe(duplex=False)
+        info = WorkerInfo(number, options.count, options.seed + number, recipe.dataset)
+        arguments = info, recipe, options.initialise, self._keys, sender
+        self._process = context.Process(target=_serve, args=arguments, daemon=True)
+        self._process.start()
+        sender.close()  # The worker now has the only copy, so its death ends the pipe.
 
-    def submit(self, number: int, seed: int, key: Any) -> None:
-        """Asks for batch `number`."""
-        # Pickled here, since the queue's own thread would lose the error.
-        self._workers[number % len(self._workers)].tasks.put(pickle.dumps((seed, key)))
+    def send(self, epoch: int, key: Any) -> None:
+        """Asks for a batch."""
+        self._keys.put(_pickled((epoch, key)))  # pickled here, since the queue's own thread would lose the error
+        self.owed += 1
 
-    def result(self, number: int, timeout: float) -> Any:
-        """Waits for batch `number`, without limit if `timeout` is 0, and raises what loading it raised."""
-        worker = self._workers[number % len(self._workers)]
-        if not worker.results.poll(timeout or None):
+    def receive(self, timeout: float) -> Reply:
+        """Waits for the oldest reply that is owed, without limit if `timeout` is 0."""
+        if not self._replies.poll(timeout or None):
             raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
         try:
-            message = worker.results.recv_bytes()
+            message = self._replies.recv_bytes()
         except (EOFError, OSError):
-            worker.process.join(1)
+            self._process.join(1)
             raise RuntimeError(
-                f"DataLoader worker (pid {worker.process.pid}) exited unexpectedly with code {worker.process.exitcode}"
+                f"DataLoader worker (pid {self._process.pid}) exited unexpectedly with code {self._process.exitcode}"
             ) from None
-        batch, error = pickle.loads(message)
-        if error is not None:
-            raise error
-        return batch
+        self.owed -= 1
+        reply: Reply = pickle.loads(message)
+        return reply
+
+    def stop(self) -> None:
+        """Ends the process, whatever it is doing."""
+        self._process.kill()
+        self._process.join()
+        self._keys.cancel_join_thread()
+        self._keys.close()
+        self._replies.close()
 
 
-def _serve(
-    info: WorkerInfo, fetch: Callable[[Any], Any], initialise: Callable[[int], None] | None, tasks: Any, results: Any
-) -> None:
+def _serve(info: WorkerInfo, recipe: Recipe, initialise: Callable[[int], None] | None, keys: Any, replies: Any) -> None:
     """A worker's whole life. The main process ends it."""
-    global _this_worker
-    _this_worker = info
+    global _this_worker, _has_asked_who
+    _this_worker, _has_asked_who = info, False
     follow_parent()
-    for library in filter(None, (minigrad, real_torch())):
-        library.set_num_threads(1)
-    try:
-        minigrad.manual_seed(info.seed)
-        seed_foreign(info.seed)
-        if initialise:
-            initialise(info.id)
-        untouched = foreign_state()
-        while True:
-            seed, key = pickle.loads(tasks.get())
-            batch = with_seed(seed, fetch, key)
-            # A program that sets up its own workers has asked for a stream in each.
-            if not initialise and foreign_state() != untouched:
-                raise NeedsMainProcess
-            results.send_bytes(pickle.dumps((batch, None), pickle.HIGHEST_PROTOCOL))
-    except Exception as error:
-        results.send_bytes(pickle.dumps((None, _portable(error, info))))
+    _seed_everything(info.seed)
+    is_ready, epoch, fetch = False, None, None
+    # What a stream gives before it asks for its worker is the first worker's to deliver.
+    counts_all = info.id == 0 or initialise is not None
+    while True:
+        number, key = pickle.loads(keys.get())
+        try:
+            if initialise and not is_ready:
+                initialise(info.id)
+            is_ready = True
+            if fetch is None or number != epoch:
+                epoch, fetch = number, recipe.start_epoch(lambda: counts_all or _has_asked_who)
+            message = _pickled(Reply(fetch(key), None, _has_asked_who))
+        except Exception as error:
+            message = _pickled(Reply(None, _portable(error, info), _has_asked_who))
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        replies.send_bytes(message)
+
+
+def _seed_everything(seed: int) -> None:
+    manual_seed(seed)
+    _C.set_num_threads(1)
+    random.seed(seed)
+    np.random.seed(divmod(seed, 2**32))
+    if getattr(torch := sys.modules.get("torch"), "Tensor", Tensor) is not Tensor:  # as for torchvision's own datasets
+        torch.manual_seed(seed)  # type: ignore[union-attr]
+        torch.set_num_threads(1)  # type: ignore[union-attr]
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A sample is often a view of the whole dataset, which pickling it would take along."""
+        if isinstance(value, Tensor) and value.nbytes < _C.whole_storage(value).nbytes:
+            own = _C.TensorBase.__new__(type(value), value.detach().clone()).requires_grad_(value.requires_grad)
+            vars(own).update(vars(value))
+            return own.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return NotImplemented
+
+
+def _pickled(value: object) -> bytes:
+    _Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
+    return file.getvalue()
 
 
 def _portable(error: Exception, info: WorkerInfo) -> Exception:

@@ -108,18 +108,21 @@ class ArrayDataset(VisionDataset):
         return self._transformed(Image.fromarray(np.asarray(self.data)[index]), self._target(index))
 
     def _target(self, index: int) -> Any:
-        target = self.targets[index]
-        return target.item() if getattr(target, "ndim", None) == 0 else target
+        return self.targets[index]
 
     def _batch_reader(self) -> BatchReader | None:
         from minigrad.vision.batches import ImageBatch
-        from minigrad.vision.transforms.batched import steps_of, transform_batch
+        from minigrad.vision.transforms.batched import is_builtin, is_fixed, steps_of, transform_batch
 
         if not isinstance(self.data, np.ndarray | minigrad.Tensor):
             return None
         is_grey_or_rgb = self.data.ndim == 3 or self.data.shape[3:] == (3,)
         is_bytes = np.asarray(self.data).dtype == np.uint8
         if not (is_grey_or_rgb and is_bytes) or minigrad.get_default_dtype() is not minigrad.float32:
+            return None
+        chain = steps_of(self.transform) + steps_of(self.target_transform)
+        # The user's code could tell that the random transforms have drawn for the whole batch.
+        if not all(map(is_builtin, chain)) and any(is_builtin(step) and not is_fixed(step) for step in chain):
             return None
 
         def read(indices: Labels) -> list[Any]:
@@ -140,7 +143,7 @@ class ArrayDataset(VisionDataset):
             collated: list[Any] = default_collate(samples)
             return collated
 
-        return read
+        return BatchReader(read, all(map(is_fixed, chain)))
 
     def _collated_targets(self, indices: Labels) -> Any:
         if isinstance(self.targets, minigrad.Tensor) and self.targets.dtype is minigrad.int64:

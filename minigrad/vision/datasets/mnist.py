@@ -59,6 +59,9 @@ class MNIST(ArrayDataset):
             raise DatasetError(f"{image_file} has {len(images):,} images, but {label_file} has {len(labels):,} labels")
         self.data, self.targets = minigrad.from_numpy(images), minigrad.from_numpy(labels)
 
+    def _target(self, index: int) -> int:
+        return int(self.targets[index])
+
     def _find(self, names: list[str], searched: list[Path]) -> list[Path] | None:
         for place in searched:
             own = place.parent if isfile(place) and "-ubyte" in place.name else place

@@ -11,7 +11,7 @@ from PIL import Image
 from minigrad import Tensor
 from minigrad.vision.batches import ImageBatch
 from minigrad.vision.transforms import color, resampling, windows
-from minigrad.vision.transforms.base import Compose, Function
+from minigrad.vision.transforms.base import Compose, Function, Lambda
 from minigrad.vision.transforms.conversion import Normalize, ToTensor
 
 # Types are compared exactly, since a subclass may do anything.
@@ -43,12 +43,23 @@ def steps_of(transform: Function | None) -> list[Function]:
     return [] if transform is None else [transform]
 
 
+def is_builtin(step: Any) -> bool:
+    """Whether calling it runs none of the user's code."""
+    is_ours = type(step).__module__.startswith("minigrad.vision.") and not getattr(step, "_hooked", False)
+    return is_ours and not isinstance(step, Lambda) and all(map(is_builtin, getattr(step, "transforms", ())))
+
+
+def is_fixed(step: Any) -> bool:
+    """Whether it is built in, and draws no random number."""
+    return is_builtin(step) and not type(step).__name__.startswith(("Random", "ColorJitter"))
+
+
 def transform_batch(batch: ImageBatch, steps: Sequence[Any]) -> tuple[Tensor | list[Image.Image], Sequence[Function]]:
     """The grey or RGB images after the first steps, and the steps that are left to apply to each one."""
     images: _Images = batch
     for position, step in enumerate(steps):
         kind = type(step)
-        if kind is not ToTensor and kind not in _MOVE_BATCHES and kind not in _KEEP_PIL:
+        if kind not in (ToTensor, *_MOVE_BATCHES, *_KEEP_PIL) or not is_builtin(step):
             return _unpacked(images), steps[position:]
         packed = None if kind in _KEEP_PIL else _packed(images)
         if kind is ToTensor:
