@@ -1,9 +1,10 @@
-"""Replacing a file so that a crash at any moment leaves either the old one or the new one."""
+"""Writing files so that a crash or a full disk at any moment leaves either the old one or the new one."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -15,24 +16,23 @@ from typing import IO
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Opens a new binary file, which takes the place of `path` if the block ends without an error.
 
-    A link keeps pointing at the file, and the file keeps its permissions.
+    A link keeps pointing at the file, and the file keeps its owner and permissions.
     """
     path = Path(path)
-    mode = path.stat().st_mode if path.exists() else None
-    if mode is not None and not stat.S_ISREG(mode):  # a pipe or a device is written, never replaced
+    old = path.stat() if path.exists() else None
+    if old is not None and not stat.S_ISREG(old.st_mode):  # a pipe or a device is written, never replaced
         with path.open("wb") as file:
             yield file
         return
-    if mode is not None and not os.access(path, os.W_OK):
+    if old is not None and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
 
     target = path.resolve()
     draft = target.with_name(f".minigrad-{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:
-            if mode is not None:
-                with contextlib.suppress(OSError):  # not every file system has permissions
-                    draft.chmod(stat.S_IMODE(mode))
+            if old is not None:
+                _take_over(draft, old)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -44,6 +44,26 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
     _sync_folder(target.parent)
+
+
+def write_all(file: IO[bytes], data: memoryview) -> None:
+    """An unbuffered file may take only a part of what it is given."""
+    while len(data):
+        count: int | None = file.write(data)
+        if not isinstance(file, io.RawIOBase):
+            return
+        if not count:
+            raise BlockingIOError(errno.EAGAIN, f"the file took none of the last {len(data):,} bytes")
+        data = data[count:]
+
+
+def _take_over(draft: Path, old: os.stat_result) -> None:
+    """Only root may give a file away, and not every file system has owners and permissions."""
+    for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+        with contextlib.suppress(OSError):
+            os.chown(draft, owner, group)
+    with contextlib.suppress(OSError):
+        draft.chmod(stat.S_IMODE(old.st_mode))
 
 
 def _sync_folder(folder: Path) -> None:

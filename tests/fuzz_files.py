@@ -93,7 +93,10 @@ def damaged_behind_checksum(original, rng):
     for _ in range(rng.choice([1, 1, 2])):
         words[rng.randrange(1, len(words), 2)] = rng.choice([rng.choice(words[1::2]), rng.choice(TEXTS).decode()])
     structure, file = "".join(words), io.BytesIO()
-    metadata |= {"minigrad.structure": structure, "minigrad.checksum": _checksum(structure, arrays)}
+    metadata |= {
+        "minigrad.structure": structure,
+        "minigrad.checksum": _checksum(structure, arrays, int(metadata["minigrad.version"])),
+    }
     write_arrays(file, arrays, metadata)
     return file.getvalue()
 

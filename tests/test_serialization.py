@@ -20,7 +20,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def everything():
-    """One of each kind of item. fixtures/version1.safetensors holds this, so it must not change."""
+    """One of each kind of item. Each fixtures/version*.safetensors holds this, so it must not change."""
     grid = minigrad.arange(6.0).view(2, 3)
     return {
         "model": OrderedDict(z=grid.t(), a=minigrad.tensor(2.5, dtype=minigrad.float64), empty=grid[:0]),
@@ -64,8 +64,9 @@ def test_round_trip(load_bytes):
         assert described(load_bytes(saved(obj))) == described(obj)
 
 
-def test_version_1_still_opens():
-    assert described(minigrad.load(FIXTURES / "version1.safetensors")) == described(everything())
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_still_opens(version):
+    assert described(minigrad.load(FIXTURES / f"version{version}.safetensors")) == described(everything())
 
 
 def test_subclasses_and_numpy_scalars_become_plain(load_bytes):
@@ -139,7 +140,7 @@ def file_with(header):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (file_with({"__metadata__": {"minigrad.version": "2"}}), "version 2.*upgrade"),
+        (file_with({"__metadata__": {"minigrad.version": "3"}}), "version 3.*upgrade"),
         (file_with({"x": {"dtype": "F32", "shape": [2**40], "data_offsets": [0, 2**42]}}), "damaged"),
         (file_with({"x": {"dtype": "F32", "shape": [0, 2**63], "data_offsets": [0, 0]}}), "damaged"),
         (file_with({"x": {"dtype": "F32", "shape": [0] * 9, "data_offsets": [0, 0]}}), "cannot hold"),

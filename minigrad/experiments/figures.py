@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from minigrad._files import atomic_write
+
 Destination = str | os.PathLike[str]
 
 
@@ -24,4 +26,5 @@ def panels(path: Destination, rows: int, columns: int) -> Iterator[list[Any]]:
             panel.legend(fontsize="small")
         else:
             panel.remove()
-    figure.savefig(path, dpi=90)
+    with atomic_write(path) as file:
+        figure.savefig(file, format=os.path.splitext(path)[1][1:] or "png", dpi=90)

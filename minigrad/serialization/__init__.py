@@ -10,17 +10,18 @@ from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from minigrad._files import atomic_write
 from minigrad._tensor import Tensor
 from minigrad._types import device
 from minigrad.serialization.arrays import Arrays, read_arrays, write_arrays
-from minigrad.serialization.atomic import atomic_write
 from minigrad.serialization.structure import decode, encode, to_tensor
 
 __all__ = ["atomic_write", "load", "save"]
 
 # Raise this with any change that an earlier release would misread, and go on reading every earlier version.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 File = str | os.PathLike[str] | IO[bytes]
 Location = str | device | Mapping[str, str] | Callable[[Tensor, str], Tensor | None] | None
@@ -40,7 +41,7 @@ def save(obj: object, f: File, pickle_module: object = None, pickle_protocol: in
         "format": "pt",  # tells PyTorch's ecosystem that the names and layouts are its own
         "minigrad.version": str(FORMAT_VERSION),
         "minigrad.structure": structure,
-        "minigrad.checksum": _checksum(structure, arrays),
+        "minigrad.checksum": _checksum(structure, arrays, FORMAT_VERSION),
     }
     if isinstance(f, str | os.PathLike):
         with atomic_write(f) as file:
@@ -76,7 +77,7 @@ def load(
                 f"it has format version {version}, and this minigrad reads up to {FORMAT_VERSION}; upgrade minigrad"
             )
         structure = metadata["minigrad.structure"]
-        if version < 1 or metadata["minigrad.checksum"] != _checksum(structure, arrays):
+        if version < 1 or metadata["minigrad.checksum"] != _checksum(structure, arrays, version):
             raise ValueError("its contents do not match their checksum")
         return decode(json.loads(structure), arrays, place)
     except NotImplementedError as error:
@@ -107,12 +108,17 @@ def _check_file(caller: str, f: object, method: str) -> None:
         raise TypeError(f"{caller}: expected a path or a binary file, but got {type(f).__name__}")
 
 
-def _checksum(structure: str, arrays: Arrays) -> str:
-    """A CRC-32 in which each array's bytes enter by their sum, which is several times quicker to find."""
+def _checksum(structure: str, arrays: Arrays, version: int) -> str:
+    """A CRC-32 of the structure and of a line for each array, which ends with a digest of its bytes."""
     crc = zlib.crc32(structure.encode())
     for name, array in sorted(arrays.items()):
         data = array.reshape(-1).view(np.uint8)
-        whole = data.size - data.size % 8
-        total = (int(data[:whole].view("<u8").sum()) + sum(data[whole:].tolist())) % 2**64
-        crc = zlib.crc32(f"{name} {array.dtype.name} {list(array.shape)} {total}\n".encode(), crc)
+        digest = zlib.crc32(data.data) if version > 1 else _sum_of_words(data)
+        crc = zlib.crc32(f"{name} {array.dtype.name} {list(array.shape)} {digest}\n".encode(), crc)
     return f"{crc:08x}"
+
+
+def _sum_of_words(data: NDArray[np.uint8]) -> int:
+    """The digest of format version 1."""
+    whole = data.size - data.size % 8
+    return (int(data[:whole].view("<u8").sum()) + int(data[whole:].sum())) % 2**64

@@ -13,6 +13,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from minigrad._files import write_all
+
 Arrays = dict[str, NDArray[Any]]
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
@@ -45,9 +47,9 @@ def write_arrays(file: IO[bytes], arrays: Arrays, metadata: dict[str, str]) -> N
     text += b" " * (-len(text) % 8)
     if len(text) > MAX_HEADER_BYTES:
         raise ValueError(f"save: all but the tensors must fit in {MAX_HEADER_BYTES:,} bytes, but takes {len(text):,}")
-    file.write(len(text).to_bytes(8, "little") + text)
+    write_all(file, memoryview(len(text).to_bytes(8, "little") + text))
     for _, array in widest_first:
-        file.write(array.reshape(-1).view(np.uint8).data)
+        write_all(file, array.reshape(-1).view(np.uint8).data)
 
 
 def read_arrays(source: str | os.PathLike[str] | IO[bytes]) -> tuple[Arrays, dict[str, str]]:

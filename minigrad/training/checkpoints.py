@@ -13,6 +13,7 @@ from minigrad import nn, optim
 from minigrad._tensor import Tensor
 from minigrad.training.errors import RunError
 from minigrad.training.history import Epoch, History
+from minigrad.training.setup import describe_options
 
 FORMAT = 1  # of checkpoints and run folders; tests/fixtures keeps a run of each version
 
@@ -28,12 +29,15 @@ class TrainingState:
     identity: Mapping[str, Any]
     history: History = field(default_factory=History)
     best_weights: Mapping[str, Tensor] | None = None
+    setup: dict[str, Any] = field(default_factory=dict)  # the options and the data, as training began
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a checkpoint. Whenever the process dies, `path` holds either the old one or the new one."""
         contents = {
             "format": FORMAT,
             "identity": self._describe(),
+            "setup": self.setup,
+            "options": describe_options(self.optimizer, self.scheduler),
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "scheduler": None if self.scheduler is None else self.scheduler.state_dict(),
@@ -45,7 +49,7 @@ class TrainingState:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         minigrad.save(contents, path)
 
-    def restore(self, path: str | PathLike[str]) -> None:
+    def restore(self, path: str | PathLike[str], strict: bool = True) -> None:
         """Continues from the checkpoint at `path`, if there is one. One that is refused changes nothing."""
         if not Path(path).exists():
             return
@@ -57,6 +61,9 @@ class TrainingState:
                     f"the checkpoint {path} belongs to another model or run: its {name} is {theirs.get(name)!r}, but "
                     f"this run's is {ours.get(name)!r}"
                 )
+        if strict:
+            self._require_same_setup(saved, path)
+        self.setup = saved.get("setup", self.setup) if strict else self.setup
         self.model.load_state_dict(saved["model"])
         self.optimizer.load_state_dict(saved["optimizer"])
         if self.scheduler is not None:
@@ -66,6 +73,20 @@ class TrainingState:
             self.generator.set_state(saved["loader_random"])
         self.history = History([Epoch(**epoch) for epoch in saved["epochs"]])
         self.best_weights = saved["best_weights"]
+
+    def _require_same_setup(self, saved: dict[str, Any], path: str | PathLike[str]) -> None:
+        """An option may be as it began, or as the checkpoint left it: a callback may have changed it in between."""
+        began, left = saved.get("setup", {}), saved.get("options", {})
+        changes = [
+            f"its {name} is {began[name]!r}, but this run's is {value!r}"
+            for name, value in self.setup.items()
+            if name in began and value not in (began[name], left.get(name, began[name]))
+        ]
+        if changes:
+            raise RunError(
+                f"the checkpoint {path} belongs to another setup: {'; '.join(changes)}. Use another file, or pass "
+                "strict=False to go on with the checkpoint's optimizer and schedule."
+            )
 
     def _describe(self) -> dict[str, Any]:
         """What must match for a checkpoint to fit, the most telling first."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -72,11 +72,21 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Split:
-    """The rows `indices` of `images` [N, C, 32, 32] and `labels` [N]. Splits share their arrays."""
+    """Some of a dataset's images. Splits share `all_images` and `all_labels`, of which each has the rows `indices`."""
 
-    images: NDArray[np.uint8]
-    labels: NDArray[np.int64]
+    all_images: NDArray[np.uint8]
+    all_labels: NDArray[np.int64]
     indices: NDArray[np.int64]
+
+    @cached_property
+    def images(self) -> NDArray[np.uint8]:
+        """This split's own, [N, C, 32, 32]."""
+        return self.all_images[self.indices]
+
+    @cached_property
+    def labels(self) -> NDArray[np.int64]:
+        """This split's own, [N]."""
+        return self.all_labels[self.indices]
 
     @classmethod
     def of(cls, images: NDArray[np.uint8], labels: NDArray[np.int64]) -> Split:
@@ -94,13 +104,13 @@ class Split:
         if len(self) < 2:
             raise DatasetError("there are too few images to hold some out for validation and testing")
         shuffled = np.random.RandomState(0).permutation(self.indices)
-        labels = self.labels[shuffled]
+        labels = self.all_labels[shuffled]
         position = np.empty(len(self))  # of each image within its class, from 0 to 1
         for label, size in zip(*np.unique(labels, return_counts=True), strict=True):
             position[labels == label] = (np.arange(size) + 0.5) / size
         count = min(VALIDATION_SIZE, max(1, len(self) // 10))
         held, rest = np.split(shuffled[np.argsort(position, kind="stable")], [count])
-        return Split(self.images, self.labels, np.sort(rest)), Split(self.images, self.labels, np.sort(held))
+        return replace(self, indices=np.sort(rest)), replace(self, indices=np.sort(held))
 
 
 @dataclass(frozen=True)
@@ -119,7 +129,7 @@ class Data:
         crc = 0
         for split in self.train, self.validation:
             for rows in np.array_split(split.indices, len(split) // 100 + 1):
-                crc = zlib.crc32(split.labels[rows].tobytes(), zlib.crc32(split.images[rows].tobytes(), crc))
+                crc = zlib.crc32(split.all_labels[rows].tobytes(), zlib.crc32(split.all_images[rows].tobytes(), crc))
         return f"{crc:08x}"
 
 
@@ -158,7 +168,7 @@ def _load_folder(root: Path) -> Data:
 
 
 def _describe(title: str, classes: Sequence[str], side: int, train: Split, validation: Split, test: Split) -> Data:
-    sample = train.images[train.indices[:: len(train) // 1000 + 1]]
+    sample = train.all_images[train.indices[:: len(train) // 1000 + 1]]
     mean = [round(float(sample[:, channel].mean()) / 255, 4) for channel in range(sample.shape[1])]
     std = [max(round(float(sample[:, channel].std()) / 255, 4), 0.01) for channel in range(sample.shape[1])]
     return Data(title, Inputs(list(classes), side, mean, std), train, validation, test)
@@ -208,7 +218,7 @@ class ImageBatches:
 
     @cached_property
     def _images(self) -> Tensor:
-        return minigrad.from_numpy(self.split.images).to(self.device)
+        return minigrad.from_numpy(self.split.all_images).to(self.device)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
         indices, shifts, flips = self.split.indices, None, None
@@ -220,7 +230,7 @@ class ImageBatches:
                 shifts = random.randint(-self.shift, self.shift + 1, (len(indices), 2), np.int64)
             if self.flip:
                 flips = np.random.RandomState(self.seed).randint(0, 2, len(indices), np.int64)[order] == self.epoch % 2
-        labels = minigrad.from_numpy(self.split.labels[indices]).to(self.device)
+        labels = minigrad.from_numpy(self.split.all_labels[indices]).to(self.device)
         for start in range(0, len(indices), self.batch_size):
             rows = slice(start, start + self.batch_size)
             images = prepare_batch(

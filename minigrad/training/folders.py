@@ -11,7 +11,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from minigrad.serialization import atomic_write
+import filelock
+
+from minigrad._files import atomic_write
 from minigrad.training.errors import RunError
 
 RUN = "run.json"
@@ -23,33 +25,60 @@ OPTIMIZERS_FIGURE = "optimizers.png"
 METRICS = "metrics.json"
 # In the order of removal: a folder that is half cleared must not look finished, nor hold another run's checkpoint.
 RESULTS = METRICS, RUN, CHECKPOINT, WEIGHTS, INPUTS, CURVES, OPTIMIZERS_FIGURE
+LOCK = ".lock"
+
+
+def lock(folder: Path) -> filelock.BaseFileLock:
+    """Keeps other commands out of `folder` until the result is released or dropped, or this process dies."""
+    held = filelock.FileLock(folder / LOCK, thread_local=False)
+    try:
+        held.acquire(blocking=False)
+    except filelock.Timeout:
+        raise RunError(f"{folder} is in use by another command. Wait for it, or use another --out.") from None
+    return held
 
 
 @contextmanager
-def output_folder(out: str | PathLike[str] | None, name: str, overwrite: bool = False) -> Iterator[Path]:
-    """Creates `out`, or else the first free runs/NAME-N. If the block fails and leaves it empty, it is removed."""
+def claiming(
+    out: str | PathLike[str] | None, name: str, overwrite: bool
+) -> Iterator[tuple[Path, filelock.BaseFileLock]]:
+    """Creates and locks `out`, or else the first free runs/NAME-N.
+
+    If the block fails, the lock is released, and a new folder that is still empty is removed.
+    """
     folder = Path(os.path.expanduser(out)) if out is not None else None
     is_new = folder is None or not folder.exists()
     if folder is None:
         folder = _numbered_folder(name)
     elif not is_new and not folder.is_dir():
         raise RunError(f"--out must be a folder, but {folder} is a file")
-    elif (found := results_in(folder)) and not overwrite:
-        resume = ", --resume to continue it" if RUN in found and METRICS not in found else ""
-        raise RunError(
-            f"{folder} already holds results ({', '.join(found)}). Use another --out{resume}, or --overwrite to "
-            "replace them."
-        )
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
         raise RunError(f"cannot write to {folder}")
+    held = lock(folder)
     try:
-        yield folder
+        if (found := results_in(folder)) and not overwrite:
+            resume = ", --resume to continue it" if RUN in found and METRICS not in found else ""
+            raise RunError(
+                f"{folder} already holds results ({', '.join(found)}). Use another --out{resume}, or --overwrite to "
+                "replace them."
+            )
+        yield folder, held
     except BaseException:
-        if is_new:
-            with suppress(OSError):
+        with suppress(OSError):
+            if is_new and os.listdir(folder) == [LOCK]:
+                (folder / LOCK).unlink()
                 folder.rmdir()
+        held.release()
         raise
+
+
+@contextmanager
+def output_folder(out: str | PathLike[str] | None, name: str, overwrite: bool = False) -> Iterator[Path]:
+    """The folder of `claiming`, locked for the length of the block."""
+    with claiming(out, name, overwrite) as (folder, held):
+        yield folder
+    held.release()
 
 
 def _numbered_folder(name: str) -> Path:

@@ -16,6 +16,8 @@ from minigrad._tensor import Tensor
 from minigrad.training.checkpoints import TrainingState
 from minigrad.training.errors import DivergedError, SettingsError
 from minigrad.training.history import Epoch, History, Score, Step
+from minigrad.training.setup import describe_data, describe_options
+from minigrad.utils.data import DataLoader
 
 Batches = Iterable[Any]  # of (inputs, targets)
 Criterion = Callable[[Tensor, Tensor], Tensor]  # (outputs, targets) -> mean loss
@@ -36,6 +38,7 @@ def fit(
     patience: int | None = None,
     checkpoint: str | PathLike[str] | None = None,
     identity: Mapping[str, Any] | None = None,
+    strict: bool = True,
     on_step: Callable[[Step], object] | None = None,
     on_epoch: Callable[[Epoch], object] | None = None,
     engine: ModuleType = minigrad,
@@ -54,6 +57,7 @@ def fit(
         checkpoint: A file to write after each epoch. If it exists, training continues from it, and ends with the
             same bits as if it had never stopped.
         identity: Plain values that describe this run. A checkpoint written with other values is refused.
+        strict: Also refuse a checkpoint that began with other options of the optimizer or schedule, or on other data.
         on_step, on_epoch: Called after each step, and after each epoch once its checkpoint is written.
         engine: The library that the model is written in. Pass `torch` to train a PyTorch twin, without checkpoints.
     """
@@ -72,7 +76,9 @@ def fit(
     batch_scheduler = scheduler if schedule_by == "batch" and not on_plateau else None
     state = TrainingState(model, optimizer, scheduler, getattr(train, "generator", None), identity or {})
     if checkpoint is not None:
-        state.restore(checkpoint)
+        state.setup = describe_options(optimizer, scheduler)
+        state.setup |= describe_data("training", train) | describe_data("validation", validation)
+        state.restore(checkpoint, strict)
     history = state.history
     if patience is None:
         state.best_weights = None  # they would go out of date
@@ -85,7 +91,7 @@ def fit(
         val_loss = val_accuracy = None
         if validation is not None:
             val_loss, val_accuracy = evaluate(model, validation, loss_of, engine=engine)
-            _require_finite(val_loss, f"in validation after epoch {number}, which began", lr)
+            _require_finite(val_loss, f"in validation after epoch {number}, which began", lr, validation)
         if scheduler is not None and batch_scheduler is None:
             measured: list[Any] = [val_loss] if on_plateau else []
             scheduler.step(*measured)
@@ -95,6 +101,9 @@ def fit(
             state.best_weights = copy.deepcopy(model.state_dict())
         if checkpoint is not None:
             state.save(checkpoint)
+            for batches in train, validation:
+                if isinstance(batches, DataLoader):
+                    batches._iterator = None  # Persistent workers have random states that no checkpoint holds.
         if on_epoch is not None:
             on_epoch(history.epochs[-1])
 
@@ -121,7 +130,8 @@ def _train_epoch(
         optimizer.zero_grad()
         loss = objective(model(inputs), targets, inputs)
         value = loss.item()
-        _require_finite(value, f"at step {number} of epoch {epoch},", _rate(optimizer))  # before the weights change
+        if not math.isfinite(value):  # before the weights change
+            _require_finite(value, f"at step {number} of epoch {epoch},", _rate(optimizer), [(inputs, targets)])
         loss.backward()
         optimizer.step()
         if scheduler is not None:
@@ -159,8 +169,17 @@ def _rate(optimizer: optim.Optimizer) -> float:
     return float(optimizer.param_groups[0].get("lr", math.nan))
 
 
-def _require_finite(loss: float, when: str, lr: float) -> None:
+def _require_finite(loss: float, when: str, lr: float, batches: Batches) -> None:
     if not math.isfinite(loss):
+        for batch in batches:
+            for name, data in zip(("inputs", "targets"), batch, strict=False):
+                for x in data if isinstance(data, list | tuple) else [data]:
+                    if hasattr(x, "isfinite") and not x.isfinite().all():
+                        place, where = (~x.isfinite()).nonzero()[0].tolist(), when.partition(",")[0]
+                        raise DivergedError(
+                            f"the data is at fault: {where}, a batch's {name} hold {x[tuple(place)].item()} "
+                            f"at {place}, so the loss became {loss}. Remove or fill such values."
+                        )
         raise DivergedError(
             f"training diverged: the loss became {'NaN' if math.isnan(loss) else loss} {when} at a learning rate of "
             f"{lr:g}. Try a lower rate."

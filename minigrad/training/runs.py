@@ -13,6 +13,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock
+
 import minigrad
 from minigrad import models, nn
 from minigrad._tensor import Tensor
@@ -94,6 +96,7 @@ class Run:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self._start = time.perf_counter()
         self.settings, self.folder = settings, folder
+        self._lock: BaseFileLock | None = None
         self.teacher = None if settings.teacher is None else TrainedModel.load(settings.teacher)
         self.experiment = Experiment(settings, load_data(settings.dataset, settings.data))
         if self.teacher is not None:
@@ -102,8 +105,11 @@ class Run:
 
     @classmethod
     def create(cls, settings: Settings, out: str | PathLike[str] | None = None, overwrite: bool = False) -> Run:
-        """Starts a run in `out`, or in a new folder under runs/. An earlier run in `out` needs `overwrite`."""
-        with folders.output_folder(out, settings.model, overwrite) as folder:
+        """Starts a run in `out`, or in a new folder under runs/. An earlier run in `out` needs `overwrite`.
+
+        The folder is locked until `train` ends or the run is dropped.
+        """
+        with folders.claiming(out, settings.model, overwrite) as (folder, lock):
             if str(folder.resolve()) == settings.teacher:
                 raise SettingsError(f"--out and --teacher must be different folders, but both are {folder}")
             describe = partial(write_settings, folder, settings)
@@ -111,13 +117,15 @@ class Run:
                 run = cls(settings, folder)  # first, so that a mistake does not cost the earlier run
                 folders.clear_results(folder)
                 describe()
-                return run
-            describe()  # first, so that the run can be resumed even if it dies while it reads the data
-            try:
-                return cls(settings, folder)
-            except Exception:
-                folders.clear_results(folder)
-                raise
+            else:
+                describe()  # first, so that the run can be resumed even if it dies while it reads the data
+                try:
+                    run = cls(settings, folder)
+                except Exception:
+                    folders.clear_results(folder)
+                    raise
+        run._lock = lock
+        return run
 
     @classmethod
     def open(cls, folder: str | PathLike[str], **given: Any) -> Run:
@@ -142,16 +150,25 @@ class Run:
         self, on_step: Callable[[Step], object] | None = None, on_epoch: Callable[[Epoch], object] | None = None
     ) -> dict[str, Any]:
         """Trains from the last checkpoint to the end, tests once, and writes the results. Returns the metrics."""
+        if self._lock is None and os.access(self.folder, os.W_OK):
+            self._lock = folders.lock(self.folder)
+        try:
+            if _fixed(read_settings(self.folder)) != _fixed(self.settings):
+                raise RunError(f"another run has taken the place of this one in {self.folder}")
+            return self._train(on_step, on_epoch)
+        finally:
+            if self._lock is not None:
+                self._lock.release()
+            self._lock = None
+
+    def _train(
+        self, on_step: Callable[[Step], object] | None, on_epoch: Callable[[Epoch], object] | None
+    ) -> dict[str, Any]:
         settings, experiment, checkpoint = self.settings, self.experiment, self.folder / folders.CHECKPOINT
         if self.is_finished and not checkpoint.exists():
             return self._saved_metrics()
         options: dict[str, Any] = {}
-        # Folders move, so the data and the teacher are known by their contents.
-        identity = {
-            name: value
-            for name, value in asdict(settings).items()
-            if name not in ("dataset", "data", "teacher", "device")
-        }
+        identity = _fixed(settings)
         identity["data checksum"] = experiment.data.fingerprint
         if self.teacher is not None and settings.teacher is not None:
             teacher = partial(self.teacher.logits, inputs=experiment.data.inputs)
@@ -207,6 +224,12 @@ class Run:
         plot_curves(self.folder / folders.CURVES, title, history, settings)
         folders.write_json(self.folder / folders.METRICS, metrics)  # last: it marks the run as finished
         return metrics
+
+
+def _fixed(settings: Settings) -> dict[str, Any]:
+    """The settings that a run cannot change. Folders move, so the data and the teacher are known by their contents."""
+    movable = "dataset", "data", "teacher", "device"
+    return {name: value for name, value in asdict(settings).items() if name not in movable}
 
 
 def _require_same_task(teacher: Inputs, student: Inputs) -> None:

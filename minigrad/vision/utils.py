@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import minigrad
 from minigrad import Tensor
+from minigrad._files import atomic_write
 
 __all__ = ["make_grid", "save_image"]
 
@@ -65,4 +66,10 @@ def save_image(
     from PIL import Image
 
     pixels = (make_grid(tensor, **kwargs) * 255 + 0.5).clamp(0, 255).to(minigrad.uint8)
-    Image.fromarray(pixels.permute(1, 2, 0).cpu().numpy()).save(fp, format)
+    image = Image.fromarray(pixels.permute(1, 2, 0).cpu().numpy())
+    if not isinstance(fp, str | os.PathLike):
+        return image.save(fp, format)
+    if not (format := format or Image.registered_extensions().get(os.path.splitext(fp)[1].lower())):
+        raise ValueError(f"save_image: unknown file extension in {os.fspath(fp)!r}; give format=")
+    with atomic_write(fp) as file:
+        image.save(file, format)

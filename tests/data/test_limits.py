@@ -110,7 +110,7 @@ def header(entries):
 
 def nested(depth):
     structure = "[" * depth + "]" * depth
-    entries = {"version": "1", "structure": structure, "checksum": _checksum(structure, {})}
+    entries = {"version": "1", "structure": structure, "checksum": _checksum(structure, {}, 1)}
     return header({"__metadata__": {f"minigrad.{key}": value for key, value in entries.items()}})
 
 

@@ -115,7 +115,7 @@ def test_a_checkpoint_of_another_model_is_refused_and_changes_nothing(tmp_path):
 
 def test_a_nan_is_reported_before_it_reaches_the_weights():
     model, (x, y) = network(), problem(4, 0)
-    with pytest.raises(DivergedError, match=r"NaN at step 2 of epoch 1.*0\.1"):
+    with pytest.raises(DivergedError, match=r"data is at fault: at step 2 of epoch 1, a batch's inputs hold nan"):
         fit(model, optim.SGD(model.parameters(), 0.1), [(x, y), (x * math.nan, y)], epochs=1)
     assert all(parameter.isfinite().all() for parameter in model.parameters())
 
@@ -143,3 +143,21 @@ def test_distillation_has_the_textbook_gradient_and_leaves_the_teacher_alone():
     soft = 3 * ((logits / 3).softmax(1) - (copy.deepcopy(teacher).eval()(x) / 3).softmax(1))
     minigrad.testing.assert_close(logits.grad, (0.75 * hard + 0.25 * soft) / 6)
     assert all(parameter.grad is None for parameter in teacher.parameters())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"lr": 0.5}, "lr is 0.1.*0.5"), ({"seed": 1}, "training data's checksum"), ({"gamma": 0.1}, "gamma is 0.9")],
+)
+def test_a_checkpoint_of_another_setup_is_refused(tmp_path, change, message):
+    def train(epochs, lr=0.1, seed=0, gamma=0.9, **options):
+        model = network()
+        optimizer = optim.SGD(model.parameters(), lr)
+        options |= {"scheduler": optim.lr_scheduler.ExponentialLR(optimizer, gamma), "checkpoint": tmp_path / "state"}
+        return fit(model, optimizer, [problem(4, seed)], epochs=epochs, **options)
+
+    train(1)
+    with pytest.raises(RunError, match=message):
+        train(2, **change)
+    assert train(2).epochs[-1].lr == pytest.approx(0.09)
+    assert train(3, strict=False, **change).epochs[-1].lr == pytest.approx(0.081)

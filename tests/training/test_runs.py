@@ -226,3 +226,18 @@ def test_a_later_format_asks_for_an_upgrade(unfinished):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": FORMAT + 1}))
     with pytest.raises(RunError, match="upgrade"):
         Run.open(unfinished)
+
+
+def test_a_folder_has_one_user_at_a_time(tmp_path):
+    settings = Settings(dataset=str(write_folder(tmp_path / "images")), epochs=1)
+    first = Run.create(settings, tmp_path / "run")
+    reopened = Run.open(tmp_path / "run")
+    for intrude in reopened.train, lambda: Run.create(settings, tmp_path / "run", overwrite=True):
+        with pytest.raises(RunError, match="in use"):
+            intrude()
+    first.train()
+    Run.create(Settings(dataset=settings.dataset, epochs=2), tmp_path / "run", overwrite=True).train()
+    with pytest.raises(RunError, match="another run has taken the place"):
+        reopened.train()
+    data = first.experiment.data
+    assert [len(split.images) for split in (data.train, data.test)] == [len(data.train), len(data.test)]

@@ -7,12 +7,16 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from http import HTTPStatus
 from pathlib import Path
 from typing import IO
 
 from minigrad.vision.datasets.files import DatasetError, Root, parse_archive
 
 TIMEOUT_SECONDS = 20
+RETRIES = 4  # in a row that bring nothing new
+BACKOFF_SECONDS = 0.5  # doubles with each
 
 
 def places(root: Root | None) -> list[Path]:
@@ -31,46 +35,67 @@ def not_found(dataset: str, wanted: str, searched: Sequence[Path]) -> DatasetErr
     return DatasetError(f"{dataset} was not found in {where}: looked for {wanted}")
 
 
-class _ProgressBar:
-    """A Rich bar with the few members of tqdm that Pooch uses."""
-
-    total = 0
-
-    def __init__(self, name: str) -> None:
-        from rich import console, progress
-
-        columns = progress.TextColumn(name), progress.BarColumn(), progress.DownloadColumn()
-        self.display = progress.Progress(*columns, progress.TransferSpeedColumn(), console=console.Console(stderr=True))
-        self.task = self.display.add_task(name)
-
-    def update(self, count: int) -> None:
-        self.display.start()
-        self.display.update(self.task, advance=count, total=self.total or None)
-
-    def reset(self) -> None:
-        self.display.reset(self.task)
-
-    def close(self) -> None:
-        if self.display.live.is_started:
-            self.display.stop()
-
-
 def fetch(url: str, md5: str, folder: Path) -> Path:
-    """Downloads a file into `folder`. It appears there only once it is whole and its checksum is right."""
+    """Downloads a file into `folder`. It appears there only once it is whole and its checksum is right.
+
+    What has arrived is kept in NAME.part, from which a later call goes on.
+    """
+    import filelock
     import pooch
 
     name = url.rpartition("/")[2]
-    bar = _ProgressBar(name)
-    downloader = pooch.HTTPDownloader(progressbar=bar, timeout=TIMEOUT_SECONDS, chunk_size=1 << 16)
+    part = folder / f"{name}.part"
+
+    def download(url: str, destination: str, _: object) -> None:
+        had_part = part.exists()
+        _complete(url, part)
+        if had_part and pooch.file_hash(part, "md5") != md5:  # The part was of some other file.
+            part.unlink()
+            _complete(url, part)
+        part.replace(destination)
+
     try:
-        return Path(pooch.retrieve(url, f"md5:{md5}", name, folder, downloader=downloader))
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(Path(tempfile.gettempdir(), f"minigrad-{os.getuid()}-{md5}.lock")):
+            return Path(pooch.retrieve(url, f"md5:{md5}", name, folder, downloader=download))
     except (OSError, ValueError) as error:
         cause: BaseException = error
         while deeper := cause.__cause__ or cause.__context__:  # the HTTP libraries wrap the cause several times
             cause = deeper
         raise DatasetError(f"cannot download {url} into {folder}: {cause}") from error
-    finally:
-        bar.close()
+
+
+def _complete(url: str, part: Path) -> None:
+    """Appends the rest of the file. urllib3 repeats a request that fails; a broken transfer starts another."""
+    import requests
+    from rich import console, progress
+    from urllib3 import Retry
+
+    retry = Retry(RETRIES, backoff_factor=BACKOFF_SECONDS, status_forcelist=(408, 429, 500, 502, 503, 504))
+    columns = progress.TextColumn(part.stem), progress.BarColumn(), progress.DownloadColumn()
+    display = progress.Progress(*columns, progress.TransferSpeedColumn(), console=console.Console(stderr=True))
+    task, furthest, stalls = display.add_task(part.stem), 0, 0
+    with requests.Session() as session, ExitStack() as shown:
+        session.mount(url, requests.adapters.HTTPAdapter(max_retries=retry))
+        while True:
+            size = part.stat().st_size if part.exists() else 0
+            stalls, furthest = 0 if size > furthest else stalls + 1, max(size, furthest)
+            headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={size}-"} if size else {})
+            with session.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+                if size and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+                    return
+                response.raise_for_status()
+                size *= response.status_code == HTTPStatus.PARTIAL_CONTENT  # a server may ignore the range
+                length = response.headers.get("Content-Length")
+                shown.enter_context(display).reset(task, completed=size, total=size + int(length) if length else None)
+                try:
+                    with part.open("ab" if size else "wb") as file:
+                        for chunk in response.iter_content(1 << 14):
+                            display.advance(task, file.write(chunk))
+                    return
+                except requests.RequestException:
+                    if stalls > RETRIES:
+                        raise
 
 
 def unpack(archive: Path, names: Iterable[str], folder: Path) -> None:
