@@ -11,6 +11,7 @@ import minigrad
 from minigrad import _C, _printing, _types
 from minigrad.ops import (
     conversion,
+    copying,
     creation,
     diagonals,
     exchange,
@@ -116,14 +117,12 @@ class Tensor(_C.TensorBase):
         return builtins.bool(self.eq(element).any())
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        parts = builtins.type(self), self.numpy(force=True), self.device.type, self.requires_grad
-        return _rebuild, parts, vars(self) or None
+        return copying.view_of, copying.parts_of(self), vars(self) or None
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Self:
         if not self.is_leaf:
             raise RuntimeError("deepcopy: only a leaf tensor can be copied, as its history cannot; detach() it first")
-        result = memo[id(self)] = _C.TensorBase.__new__(builtins.type(self), self.detach().clone())
-        result.requires_grad = self.requires_grad
+        result = memo[id(self)] = copying.view_of(*copy.deepcopy(copying.parts_of(self), memo))
         if self.grad is not None:
             result.grad = self.grad.detach().clone()
         vars(result).update(copy.deepcopy(vars(self), memo))
@@ -273,7 +272,6 @@ class Tensor(_C.TensorBase):
     tensor_split = shapes.tensor_split
     tile = shapes.tile
     unflatten = shapes.unflatten
-    unfold = shapes.unfold
 
     diag = diagonals.diag
     diag_embed = diagonals.diag_embed
@@ -290,6 +288,7 @@ class Tensor(_C.TensorBase):
     slogdet = solving.slogdet
 
     allclose = pointwise.allclose
+    asinh = pointwise.asinh
     atanh = pointwise.atanh
     deg2rad = pointwise.deg2rad
     equal = pointwise.equal
@@ -360,6 +359,5 @@ _C.set_tensor_class(Tensor)
 
 
 def _rebuild(cls: type[Tensor], array: Any, device: str, requires_grad: bool) -> Tensor:
-    """Unpickles a tensor."""
-    data = _C.from_numpy(array if array.flags.writeable else array.copy()).to(device)
-    return _C.TensorBase.__new__(cls, data).requires_grad_(requires_grad)
+    """Unpickles a tensor that version 0.1 pickled."""
+    return _C.TensorBase.__new__(cls, copying.memory_of(array, device).elements).requires_grad_(requires_grad)

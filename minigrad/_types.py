@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any, SupportsIndex, overload
 
+library_name = "minigrad"  # in reprs and type names; "torch" under `minigrad run`
+
 
 class OutOfMemoryError(RuntimeError):
     """An allocation failed. Nothing is lost: free some tensors and go on."""
@@ -21,7 +23,7 @@ class dtype:
         self.is_complex = False
 
     def __repr__(self) -> str:
-        return f"minigrad.{self.name}"
+        return f"{library_name}.{self.name}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _dtype_named, (self.name,)
@@ -102,4 +104,4 @@ class Size(tuple[int, ...]):
         return Size(tuple.__add__(self, other))
 
     def __repr__(self) -> str:
-        return f"minigrad.Size({list(self)})"
+        return f"{library_name}.Size({list(self)})"

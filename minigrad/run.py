@@ -15,10 +15,13 @@ from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
+from minigrad import _types
 from minigrad._tensor import Tensor
+from minigrad.compat.version import INTERFACE_VERSION
 from minigrad.nn import Module
 
 _OURS = {"torchvision": "minigrad.vision", "torch": "minigrad"}
+_AS_PYTORCH = "torch", INTERFACE_VERSION
 
 # Any other name that a module lacks is more likely the script's own mistake.
 _LACKING_MODULE_METHODS = (
@@ -46,7 +49,7 @@ def run_script(path: str | PathLike[str], args: Sequence[str] = ()) -> None:
     if not Path(path).is_file():
         raise FileNotFoundError(f"cannot run {str(path)!r}: there is no such file")
     saved = sys.argv, sys.path
-    sys.argv = _Arguments([str(path), *args])
+    sys.argv, path = _Arguments([str(path), *args]), Path(path).absolute()
     sys.path = [str(Path(path).resolve().parent), *sys.path]
     try:
         with as_torch():
@@ -66,12 +69,22 @@ def as_torch() -> Iterator[None]:
     """Within the block, importing `torch`, `torchvision` or any of their submodules gives minigrad's."""
     hidden = _remove_torch_modules()
     sys.meta_path.insert(0, _ALIASES)
+    outer = _speak_as(_AS_PYTORCH)
     try:
         yield
     finally:
+        _speak_as(outer)
         sys.meta_path.remove(_ALIASES)
         _remove_torch_modules()
         sys.modules.update(hidden)
+
+
+def _speak_as(identity: tuple[str, str]) -> tuple[str, str]:
+    """Sets the library's name in reprs, and its version. Returns what they were."""
+    package: Any = sys.modules["minigrad"]
+    outer = _types.library_name, package.__version__
+    _types.library_name, package.__version__ = identity
+    return outer
 
 
 def _remove_torch_modules() -> dict[str, ModuleType]:
@@ -125,6 +138,7 @@ class _Arguments(list[str]):
 def _arguments_in_child(arguments: list[str]) -> _Arguments:
     if _ALIASES not in sys.meta_path:
         sys.meta_path.insert(0, _ALIASES)
+        _speak_as(_AS_PYTORCH)
     return _Arguments(arguments)
 
 

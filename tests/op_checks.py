@@ -38,8 +38,11 @@ def expanded_tensor(lib, array):
     return lib.from_numpy(array[:1].copy()).expand(array.shape) if array.ndim else contiguous_tensor(lib, array)
 
 
-def assert_matches(got, expected, what="result", tolerance=None):
-    """The same shape, dtype and values. Each side is a tensor of either library, an array or a Python value."""
+def assert_matches(got, expected, what="result", tolerance=None, floor=0.0):
+    """The same shape, dtype and values. Each side is a tensor of either library, an array or a Python value.
+
+    `floor` is the size of the terms, for an expected value in which they cancel.
+    """
     got, expected = (
         x.detach().cpu().clone().numpy() if hasattr(x, "detach") else np.asarray(x) for x in (got, expected)
     )
@@ -48,7 +51,7 @@ def assert_matches(got, expected, what="result", tolerance=None):
         assert np.array_equal(got, expected), f"{what} is\n{got}\nrather than\n{expected}"
         return
     rtol, atol = tolerance or TOLERANCES[expected.dtype.name]
-    atol *= np.abs(expected[np.isfinite(expected)]).max(initial=1)
+    atol *= max(np.abs(expected[np.isfinite(expected)]).max(initial=0), floor)
     if not np.allclose(got, expected, rtol, atol, equal_nan=True):  # much quicker than the assertion below
         np.testing.assert_allclose(got, expected, rtol, atol, err_msg=what)
 
@@ -94,7 +97,7 @@ def observe(lib, call, arrays, order, make=contiguous_tensor):
     return seen
 
 
-def check_against_torch(call, arrays, dtype="float64", order=2, make=contiguous_tensor, tolerance=None):
+def check_against_torch(call, arrays, dtype="float64", order=2, make=contiguous_tensor, tolerance=None, floor=0.0):
     """Compares values, and gradients up to `order` under random cotangents. Float arrays are cast to `dtype`."""
     import torch  # here, because the rest of this file also runs on emulated machines without it
 
@@ -103,7 +106,7 @@ def check_against_torch(call, arrays, dtype="float64", order=2, make=contiguous_
     for stage, expected in theirs.items():
         for i, (got, wanted) in enumerate(zip(ours[stage], expected, strict=True)):
             assert isinstance(got, minigrad.Tensor) == isinstance(wanted, torch.Tensor), f"{stage} {i}"
-            assert_matches(got, wanted, f"{stage} {i}", tolerance)
+            assert_matches(got, wanted, f"{stage} {i}", tolerance, floor)
 
 
 def check_finite_differences(call, arrays, step=1e-6):

@@ -160,7 +160,7 @@ SHAPES = [
           a.clone().unsqueeze_(0).squeeze_(0); a.transpose(0, 2), a.swapaxes(1, 2), a.mT, a.permute(2, 0, 1);
           a.movedim(0, -1), a.movedim((2, 0), (0, 1)); a.expand(2, -1, 4, 5), a[:, :1].expand_as(a);
           a.broadcast_to((2, *a.shape)), lib.broadcast_tensors(a, a[:, :1]); a.narrow(2, 1, 3), a.select(1, -1);
-          a.unfold(2, 3, 2);
+          a.unfold(2, 3, 2); a.unfold(1, 2, 1); a.asinh(); a.contiguous().as_strided((2, 0), (1, 1));
           a.split(3, 2), lib.split(a, [1, 0, 3], 1); a.chunk(2, 2), a.chunk(2); a.unbind(1), list(a);
           a.tensor_split(3, 2), a.tensor_split([1, 3, 2], 1); a.flip(0, 2), a.fliplr(), a.flipud();
           a.rot90(), a.rot90(2, (1, 2)), a.rot90(-1, (2, 0)); a.roll(7), a.roll((1, -2), (0, 2));

@@ -15,9 +15,9 @@ def twice_differentiable_reference():
         yield
 
 
-def check(call, *arrays):
-    check_against_torch(call, arrays)
-    check_against_torch(call, arrays, "float32", order=1, make=scattered_tensor)
+def check(call, *arrays, floor=0.0):
+    check_against_torch(call, arrays, floor=floor)
+    check_against_torch(call, arrays, "float32", order=1, make=scattered_tensor, floor=floor)
 
 
 def attend(**options):
@@ -56,7 +56,7 @@ def test_sizes(sizes, is_causal):
 def test_masks(shape):
     tensors, mask = operands((2, 3), 70, 11), normal(*shape, seed=3)
     check(attend(scale=0.7), *tensors, mask > -0.5)  # with (70, 1), some queries see no key
-    check(attend(), *tensors, mask)
+    check(attend(), *tensors, mask, floor=float(shape[-1] == 1))  # a shift of a whole row has no gradient
     check(lambda lib, q, k, v, m: attend()(lib, q, k, v, m.detach()), *tensors, np.where(mask > 0, mask, -np.inf))
 
 

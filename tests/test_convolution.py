@@ -92,6 +92,26 @@ def test_a_value_that_is_not_finite_reaches_only_its_own_windows(special):
     assert_matches_torch(layer("conv2d", **options), *arrays, order=1)
 
 
+@pytest.mark.parametrize("name", [name for name in LAYERS if "winograd" in name])
+def test_winograd_when_it_is_allowed(name):
+    x, weight, options = LAYERS[name]
+    arrays = operands(x, weight, weight[0], np.float32)
+    with minigrad.backends.cpu.flags(allow_winograd=True):
+        assert_matches_torch(layer("conv2d", **options), *arrays, order=1)
+        arrays[0][1, 5, 6, 3] = np.inf
+        assert_matches_torch(layer("conv2d", **options), *arrays, order=1)
+
+
+@pytest.mark.parametrize("dtype", [minigrad.float32, minigrad.float64])
+def test_each_pass_depends_on_its_own_window_alone(dtype):
+    x = minigrad.zeros(16, 32, 16, 16, dtype=dtype)
+    x[:, :, 5, 6] = minigrad.rand(16, 32) + 1
+    x, weight = x.requires_grad_(), (minigrad.rand(32, 32, 3, 3, dtype=dtype) + 1).requires_grad_()
+    y = minigrad.conv2d(x, weight, padding=1)
+    y.backward(x.detach())
+    assert [int(t.count_nonzero()) for t in (y, x.grad, weight.grad)] == [16 * 32 * 9, 16 * 32 * 9, 32 * 32]
+
+
 def test_huge_stride_and_padding_need_no_huge_memory():
     far = 10**9
     out = minigrad.nn.functional.conv2d(minigrad.ones(1, 1, 1, 1), minigrad.ones(1, 1, 1, 1), stride=far, padding=far)

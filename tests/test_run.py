@@ -133,7 +133,8 @@ def test_the_preamble_of_a_training_script(script, capsys):
         import torch.multiprocessing as mp
         from torch.utils.dlpack import from_dlpack, to_dlpack
 
-        assert torchvision.__version__ == torch.version.__version__ == torch.__version__
+        assert torchvision.__version__ == '0.29.1' and torch.version.__version__ == torch.__version__ > '2.9'
+        assert __import__('os').path.isabs(__file__) and str(torch.ones(1).dtype) == 'torch.float32'
         assert torch.version.cuda is torch.backends.cudnn.version() is None
         assert not (dist.is_available() or dist.is_initialized() or torch.cuda.is_bf16_supported())
         mp.set_sharing_strategy("file_system")

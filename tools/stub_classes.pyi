@@ -9,6 +9,8 @@ from minigrad._types import dtype as _dtype
 @final
 class Entry:
     op: str
+    dtypes: list[_dtype]
+    is_function: bool
     formula: str
     sequence: int
     saved_bytes: int

@@ -49,9 +49,11 @@ void check_not_resized(const Entry& entry, const Tensors& g) {
            " has been changed in place into a ", g[i].dtype(), " one of shape ", g[i].shape(), " on ", g[i].device());
 }
 
+int64_t version_of(const Tensor& x) { return x.storage().version + x.history().version_shift; }
+
 void check_not_overwritten(const Entry& entry, const SavedTensor& kept) {
   const Storage& storage = kept.value.storage();
-  if (storage.version == kept.version) return;
+  if (version_of(kept.value) == kept.version) return;
   fail("one of the variables needed for gradient computation has been modified by an inplace operation: a ",
        kept.value.dtype(), " tensor of shape ", kept.value.shape(), ", saved by ", entry.op, at_line(entry.source),
        ", was overwritten by ", storage.last_writer, at_line(storage.last_writer_source),
@@ -87,13 +89,15 @@ Tensors Entry::differentiate(const Tensors& g, const std::vector<bool>& needed) 
   return gradients;
 }
 
-int Entry::save(const Tensor& x) {
-  SavedTensor kept{x.alias(), x.storage().version};
+int Entry::save(const Tensor& x, bool follows_data) {
+  SavedTensor kept;
   if (entry_of(x).get() == this) {
     kept.own_output = x.history().output;
   } else {
     kept.origin = edge_of(x);
   }
+  kept.value = follows_data && kept.own_output < 0 && !saving_hook ? stand_in_for(x) : x.alias();
+  kept.version = version_of(kept.value);
   if (saving_hook) [[unlikely]]
     kept.reload = (*saving_hook)(std::exchange(kept.value, {}));
   else

@@ -94,8 +94,8 @@ struct Entry : std::enable_shared_from_this<Entry> {
   // The gradients of the needed inputs, each in its input's shape and dtype.
   Tensors differentiate(const Tensors& g, const std::vector<bool>& needed);
 
-  // Returns the slot to give to `unpack`.
-  int save(const Tensor& x);
+  // Returns the slot to give to `unpack`. With `follows_data`, an input is read as a later `x.data = y` leaves it.
+  int save(const Tensor& x, bool follows_data = true);
 
   // Raises if the tensor has been released or overwritten. Its history matters only to a higher derivative.
   Tensor unpack(int slot, bool with_history);

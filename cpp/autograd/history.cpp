@@ -97,6 +97,12 @@ void add_hook(const Tensor& x, std::shared_ptr<GradientHook> hook) {
   hooks.push_back(std::move(hook));
 }
 
+Tensor stand_in_for(const Tensor& x) {
+  std::shared_ptr<TensorImpl>& stand_in = x.history().stand_in;
+  if (!stand_in) stand_in = x.alias().impl();
+  return Tensor(stand_in);
+}
+
 void set_data(const Tensor& x, const Tensor& data) {
   const bool looks_the_same = signature_of(x).fits(data);
   check(is_floating(data.dtype()) || !requires_grad(x),
@@ -106,6 +112,16 @@ void set_data(const Tensor& x, const Tensor& data) {
   check(looks_the_same || !entry_of(x), "the data of a tensor that ", entry_of(x) ? entry_of(x)->op : "",
         " made cannot change its shape, dtype or device; detach it first");
   if (!looks_the_same) x.history().accumulator.reset();
+  if (const auto stand_in = std::exchange(x.history().stand_in, {}); stand_in.use_count() > 1) {
+    if (looks_the_same && (data.is_contiguous() || !stand_in->is_contiguous)) {
+      stand_in->history.version_shift += x.storage().version - data.storage().version;
+      stand_in->take_data_of(*data.impl());
+      x.history().stand_in = stand_in;
+    } else {  // Rules rely on the form of what they saved, so they raise.
+      ++stand_in->history.version_shift;
+      x.storage().last_writer = "an assignment to .data of another shape, dtype or layout";
+    }
+  }
   stop_viewing(x);
   x.impl()->take_data_of(*data.impl());
 }

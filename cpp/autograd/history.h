@@ -35,6 +35,9 @@ void set_grad(const Tensor& x, const Tensor& grad);
 void retain_grad(const Tensor& x);
 void add_hook(const Tensor& x, std::shared_ptr<GradientHook> hook);
 
+// An alias of `x` without history, which `set_data` keeps on the same elements as `x`.
+Tensor stand_in_for(const Tensor& x);
+
 // `x.data = data`: the same tensor, history and Python object, on other elements.
 void set_data(const Tensor& x, const Tensor& data);
 

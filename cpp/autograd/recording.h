@@ -49,6 +49,9 @@ class Recording {
   // An input, a result or any other tensor; an undefined one comes back undefined.
   Saved save(const Tensor& x) { return x.defined() ? Saved(entry_.get(), entry_->save(x)) : Saved(); }
 
+  // The same, for an input of which PyTorch saves a view: a later `x.data = y` then leaves the saved values alone.
+  Saved save_view(const Tensor& x) { return Saved(entry_.get(), entry_->save(x, false)); }
+
   void rule(int input, Rule rule) { entry_->inputs[input].rule = std::move(rule); }
   void joint_rule(JointRule rule) { entry_->joint_rule = std::move(rule); }
 

@@ -89,10 +89,15 @@ MG_INLINE T atan2(T y, T x) {
   return std::atan2(y, x);
 }
 
-// exp(x) for an x far below overflow, such as x <= 0. Its vector form is faster than exp's, and may give zero for a
-// subnormal result.
+// exp(x) for an x far below overflow, such as x <= 0.
 template <class T>
 MG_INLINE T decay(T x) {
+  return std::exp(x);
+}
+
+// The same, for a term that is too small to matter if it is subnormal. The vector form is faster, and gives zero then.
+template <class T>
+MG_INLINE T flushed_decay(T x) {
   return std::exp(x);
 }
 
@@ -121,7 +126,7 @@ inline constexpr double normal_peak = std::numbers::inv_sqrtpi / std::numbers::s
 
 template <class V>
 MG_INLINE V normal_pdf(V x) {
-  return like(x, normal_peak) * decay(-0.5f * x * x);
+  return like(x, normal_peak) * flushed_decay(-0.5f * x * x);
 }
 
 }  // namespace mg::math

@@ -11,6 +11,7 @@
 #include "ops/reductions.h"
 #include "ops/softmax.h"
 #include "ops/views.h"
+#include "tensor/overlap.h"
 
 namespace mg {
 namespace {
@@ -59,7 +60,7 @@ Tensor per_head(const Tensor& x, const Shape& batch) {
 
 Tensor kernel_mask(const Tensor& mask, const Tensor& query, const Tensor& key, const Shape& batch) {
   if (!mask.defined()) return mask;
-  Tensor values = additive(detach(mask), query);
+  Tensor values = additive(mask.alias(without_repeats(mask.layout())), query);
   while (values.ndim() < 2) values = unsqueeze(values, 0);
   return expand(contiguous(transposed(values)), matrices(batch, key.size(-2), query.size(-2)));
 }

@@ -4,7 +4,9 @@
 #include "autograd/recording.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
+#include "ops/indexing.h"
 #include "ops/reductions.h"
+#include "ops/views.h"
 #include "tensor/overlap.h"
 
 namespace mg {
@@ -24,18 +26,18 @@ struct Region {
     copy_elements(copy, x);
     return copy;
   }
-
-  // The same region, with each element that `expand` repeated named once.
-  Region without_repeats() const {
-    Region region = *this;
-    for (int d = 0; d < view.shape.size(); ++d)
-      if (view.strides[d] == 0) region.view.shape[d] = std::min<int64_t>(view.shape[d], 1);
-    return region;
-  }
 };
 
 Tensor read_region(const Tensor& x, const Region& region);
 Tensor write_region(const Tensor& x, const Tensor& part, const Region& region);
+
+// Zeros in the base's shape, plus `part` in a region that names some elements more than once.
+Tensor add_to_region(const Tensor& part, const Region& region) {
+  const int64_t count = extent(region.base);
+  const Tensor places = arange(0, 1, count, DType::int64, part.device());
+  const Tensor total = index_add_(zeros_as(part, {count}), 0, flatten(places.alias(region.view)), flatten(part));
+  return reshape(index_select(total, 0, flatten(places.alias(region.base))), region.base.shape);
+}
 
 // out = x[region]
 Tensor record_read(const Tensor& x, const Region& region, const Tensor& out) {
@@ -47,8 +49,11 @@ Tensor record_read(const Tensor& x, const Region& region, const Tensor& out) {
                        {"stride", region.view.strides},
                        {"storage_offset", region.view.offset},
                        {"base_stride", region.base.strides}}}) {
-    entry.rule(0, [region = region.without_repeats()](const Tensor& g) {
-      return write_region(zeros_as(g, region.base.shape), sum_to(g, region.view.shape), region);
+    entry.rule(0, [region = region,
+                   overlaps = may_overlap_itself(out.alias(without_repeats(out.layout())))](const Tensor& g) mutable {
+      region.view = without_repeats(region.view);
+      const Tensor part = sum_to(g, region.view.shape);
+      return overlaps ? add_to_region(part, region) : write_region(zeros_as(g, region.base.shape), part, region);
     });
   }
   return out;
@@ -64,8 +69,15 @@ Tensor record_write(const Tensor& x, const Tensor& part, const Region& region, c
                        {"stride", region.view.strides},
                        {"storage_offset", region.view.offset},
                        {"base_stride", region.base.strides}}}) {
-    entry.rule(0, [region](const Tensor& g) { return write_region(g, zeros_as(g, {}), region); });
-    entry.rule(1, [region](const Tensor& g) { return read_region(g, region); });
+    entry.joint_rule([region](const Tensors& g, const std::vector<bool>& needed) -> Tensors {
+      // A copy, since a view would keep all of g alive while it waits.
+      const Tensor part = needed[1] ? clone(read_region(g[0], region)) : Tensor();
+      if (!needed[0]) return {Tensor(), part};
+      if (!is_spare(g[0]) || g[0].strides() != region.base.strides)
+        return {write_region(g[0], zeros_as(g[0], {}), region), part};
+      fill_elements(g[0].alias(region.view), 0);
+      return {g[0], part};
+    });
   }
   return out;
 }
@@ -87,6 +99,19 @@ Tensor write_region(const Tensor& x, const Tensor& part, const Region& region) {
 
 Tensor view_again(const Tensor& base, const Tensor& view) {
   return record_read(base, Region(base, view), view.alias());
+}
+
+Tensor as_strided(const Tensor& x, const Shape& size, const Shape& stride, std::optional<int64_t> offset) {
+  check(size.size() == stride.size(), "as_strided: got ", size.size(), " sizes, but ", stride.size(), " strides");
+  const Tensor out = x.alias({size, stride, offset.value_or(x.layout().offset)});
+  link_view(out, x);
+  if (!needs_recording(x)) return out;
+  const int64_t start = out.layout().offset - x.layout().offset;
+  check<NotImplementedError>(
+      is_dense(x) && (out.numel() == 0 || (start >= 0 && start + extent(out.layout()) <= x.numel())),
+      "as_strided: a tensor that requires grad must fill its memory and contain the result; "
+      "call contiguous() first");
+  return record_read(x, Region(x, out), out);
 }
 
 void check_writable(const char* op, const Tensor& self, TensorList sources) {

@@ -53,9 +53,24 @@ void multiply_rows(const Tensor& a, const Matrices& b, int64_t n, const Matrices
   launch(out.device(), kernels::MatrixProduct{{}, out.numel() / n, n, k, left, b, addend, out});
 }
 
-// The gradients of matrices a[..., m, k] and b[..., k, n]. The engine sums each over the dimensions that it lacks.
+// The gradient left[..., m, k] right[..., k, n] of an operand whose own batch is `batch`. The dimensions along which it
+// was broadcast join k, so that the product sums over them and their separate terms are never stored.
 // An operand that is stored transposed gets a gradient that is too, which saves a copy when it is accumulated.
-Tensor gradient_of_factor(const Tensor& left, const Tensor& right, bool is_transposed) {
+Tensor gradient_of_factor(Tensor left, Tensor right, const Shape& batch, bool is_transposed) {
+  const int rank = std::max(left.ndim(), right.ndim());
+  for (int d = -rank; d < -2; ++d) {
+    const auto size = [d](const Tensor& x) { return -d > x.ndim() ? 1 : x.size(d); };
+    const int64_t count = size(left), own = -d - 2 > batch.size() ? 1 : batch[batch.size() + d + 2];
+    if (own != 1 || count == 1 || size(right) != count) continue;
+    const auto folded = [&](const Tensor& x) {  // [..., count, ..., k, n] to [..., 1, ..., count * k, n]
+      Shape order, shape = x.shape().with(x.ndim() + d, 1).with(x.ndim() - 2, count * x.size(-2));
+      for (int i = 0; i < x.ndim(); ++i)
+        if (i != x.ndim() + d) order.push_back(i);
+      order.insert(x.ndim() - 3, d);
+      return reshape(permute(x, order), shape);
+    };
+    left = transposed(folded(transposed(left))), right = folded(right);
+  }
   return is_transposed ? transposed(matmul(transposed(right), transposed(left))) : matmul(left, right);
 }
 
@@ -68,18 +83,21 @@ void add_product_rules(Recording& entry, int first, const Tensor& a, const Tenso
     const Tensor with_columns = b_is_vector ? unsqueeze(weighted(g), -1) : weighted(g);
     return a_is_vector ? unsqueeze(with_columns, -2) : with_columns;
   };
+  const bool is_direct = std::max(a.ndim(), b.ndim()) <= 2 || entry.entry()->op == std::string_view("bmm");
+  const auto save = [&](const Tensor& x) { return is_direct ? entry.save(x) : entry.save_view(x); };
   if (entry.needs(first))
-    entry.rule(first, [=, b = entry.save(b), is_transposed = is_stored_transposed(a)](const Tensor& g) {
+    entry.rule(first, [=, b = save(b), batch = leading(a.shape()),
+                       is_transposed = is_stored_transposed(a)](const Tensor& g) {
       if (a_is_vector && b_is_vector) return weighted(g) * b;
-      return gradient_of_factor(as_matrices(g), b_is_vector ? unsqueeze(b, 0) : transposed(b), is_transposed);
+      return gradient_of_factor(as_matrices(g), b_is_vector ? unsqueeze(b, 0) : transposed(b), batch, is_transposed);
     });
   if (entry.needs(first + 1))
-    entry.rule(first + 1, [=, a = entry.save(a), is_shared = b.ndim() <= 2,
+    entry.rule(first + 1, [=, a = save(a), batch = leading(b.shape()), is_shared = b.ndim() <= 2,
                            is_transposed = is_stored_transposed(b)](const Tensor& g) {
       if (a_is_vector && b_is_vector) return weighted(g) * a;
       Tensor left = a_is_vector ? unsqueeze(a, 0) : Tensor(a), right = as_matrices(g);
       if (is_shared) left = stacked_rows(left), right = stacked_rows(right);  // one product then sums over the batch
-      const Tensor gradient = gradient_of_factor(transposed(left), right, is_transposed);
+      const Tensor gradient = gradient_of_factor(transposed(left), right, batch, is_transposed);
       return b_is_vector ? select(gradient, -1, 0) : gradient;
     });
 }
@@ -192,9 +210,12 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const Tensor out = empty_as(x, x.shape().with(x.ndim() - 1, n));
   multiply_rows(x, {weight.data(), weight.stride(1), weight.stride(0)}, n, {bias.data(), 0, 1}, out);
   if (Recording entry{"linear", "dx = g W, dW = g^T x, db = sum(g)", {x, weight, bias}, out}) {
-    if (entry.needs(0)) entry.rule(0, [weight = entry.save(weight)](const Tensor& g) { return matmul(g, weight); });
+    if (entry.needs(0))
+      entry.rule(0, [weight = entry.save_view(weight)](const Tensor& g) { return matmul(g, weight); });
     if (entry.needs(1))
-      entry.rule(1, [x = entry.save(x)](const Tensor& g) { return mm(transposed(stacked_rows(g)), stacked_rows(x)); });
+      entry.rule(1, [x = x.ndim() == 2 ? entry.save(x) : entry.save_view(x)](const Tensor& g) {
+        return mm(transposed(stacked_rows(g)), stacked_rows(x));
+      });
     if (entry.needs(2)) entry.rule(2, [](const Tensor& g) { return g; });
   }
   return out;

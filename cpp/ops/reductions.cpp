@@ -6,6 +6,7 @@
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/views.h"
+#include "tensor/overlap.h"
 
 namespace mg {
 namespace {
@@ -20,7 +21,9 @@ struct Plan {
   int64_t count = 1;  // of elements behind each result
 
   Plan(const char* op, const Tensor& x, const Shape& dims, bool keepdim)
-      : mask(dims.empty() ? ~0u : dim_mask(op, dims, x.ndim())), kept(x.shape()) {
+      : Plan(dims.empty() ? ~0u : dim_mask(op, dims, x.ndim()), x, keepdim) {}
+
+  Plan(unsigned mask, const Tensor& x, bool keepdim) : mask(mask), kept(x.shape()) {
     for (int d = 0; d < x.ndim(); ++d) {
       if (reduces(d)) count *= x.size(d), kept[d] = 1;
       if (keepdim || !reduces(d)) shape.push_back(kept[d]);
@@ -30,9 +33,31 @@ struct Plan {
   bool reduces(int64_t dim) const { return mask >> dim & 1; }
 };
 
+Tensor widened(const Tensor& x) { return is_floating(x.dtype()) ? x : to(x, DType::int64); }
+
+// The kernels read contiguous memory. If that copy of `x` would be large, and far larger than its data, as it is after
+// `expand` or `unfold`, this gives the dimension along which to halve it first.
+std::optional<int> dim_to_halve(const Tensor& x, unsigned allowed = ~0u) {
+  constexpr int64_t most_elements_to_copy = 1 << 20;
+  if (x.numel() <= most_elements_to_copy || x.is_contiguous() || x.numel() <= 2 * extent(x.layout())) return {};
+  std::optional<int> longest;
+  for (int d = 0; d < x.ndim(); ++d)
+    if (allowed >> d & 1 && x.size(d) > (longest ? x.size(*longest) : 1)) longest = d;
+  return longest;
+}
+
+Tensors halves(const Tensor& x, int dim) { return split(detach(x), {x.size(dim) / 2, (x.size(dim) + 1) / 2}, dim); }
+
 // The kernel walks one axis, so each run of neighbouring reduced dimensions takes one pass, the innermost first.
-Tensor reduce(Reduction reduction, const Tensor& x, const Plan& plan) {
+Tensor reduce(Reduction reduction, Tensor x, const Plan& plan) {
   const GradMode off(false);
+  if (const std::optional<int> dim = dim_to_halve(x)) {
+    Tensors parts = halves(x, *dim);
+    for (Tensor& part : parts) part = reduce(reduction, part, Plan(plan.mask, part, true));
+    const Tensor joined = cat(parts, *dim);
+    return reduce(of_partial_results(reduction), joined, plan);
+  }
+  if (reduction == Reduction::sum || reduction == Reduction::prod) x = widened(x);
   const Tensor out = empty_as(x, plan.shape);
   if (out.numel() == 0) return out;
 
@@ -55,17 +80,15 @@ Tensor reduce(Reduction reduction, const Tensor& x, const Plan& plan) {
   return out;
 }
 
-Tensor widened(const Tensor& x) { return is_floating(x.dtype()) ? x : to(x, DType::int64); }
-
 // For each element, the product of the others along dimension 0. It multiplies neighbours up a tree and never divides,
 // so zeros need no special case at any order of derivative.
 Tensor product_of_others(const Tensor& x) {
   const int64_t count = x.size(0), half = ceil_div(count, 2);
   const auto ones = [&](int64_t rows) { return full(x.shape().with(0, rows), 1, x.dtype(), x.device()); };
   if (count <= 1) return ones(count);
-  const Tensors halves = split(cat({x, ones(count % 2)}, 0), {half, half}, 0);
-  const Tensor outside_pair = product_of_others(halves[0] * halves[1]);
-  return narrow(cat({outside_pair * halves[1], outside_pair * halves[0]}, 0), 0, 0, count);
+  const Tensors pair = split(cat({x, ones(count % 2)}, 0), {half, half}, 0);
+  const Tensor outside_pair = product_of_others(pair[0] * pair[1]);
+  return narrow(cat({outside_pair * pair[1], outside_pair * pair[0]}, 0), 0, 0, count);
 }
 
 Tensor extreme(const char* op, Reduction reduction, const Tensor& x, const Shape& dims, bool keepdim) {
@@ -90,6 +113,11 @@ Tensor position_of(const char* op, Reduction reduction, const Tensor& x, std::op
   const Plan plan(op, x, dim ? Shape{*dim} : Shape{}, keepdim);
   check<IndexError>(plan.count > 0, op, ": expected the reduced dimension to have non-zero size, but the shape is ",
                     x.shape());
+  if (const std::optional<int> other = dim_to_halve(x, ~plan.mask)) {
+    Tensors parts = halves(x, *other);
+    for (Tensor& part : parts) part = position_of(op, reduction, part, dim, true);
+    return view(cat(parts, *other), plan.shape);
+  }
   const kernels::Axis axis =
       dim ? kernels::axis_of(x.shape(), wrap_dim(op, *dim, x.ndim())) : kernels::Axis{1, x.numel(), 1};
   const Tensor out = empty(plan.shape, DType::int64, x.device());
@@ -101,7 +129,7 @@ Tensor position_of(const char* op, Reduction reduction, const Tensor& x, std::op
 
 Tensor sum(const Tensor& x, const Shape& dims, bool keepdim) {
   const Plan plan("sum", x, dims, keepdim);
-  const Tensor out = reduce(Reduction::sum, widened(x), plan);
+  const Tensor out = reduce(Reduction::sum, x, plan);
   if (Recording entry{
           "sum", "dx = g, repeated for each summed element", {x}, out, {{"dim", dims}, {"keepdim", keepdim}}})
     entry.rule(0, [kept = plan.kept, shape = x.shape()](const Tensor& g) { return expand(reshape(g, kept), shape); });
@@ -122,7 +150,7 @@ Tensor mean(const Tensor& x, const Shape& dims, bool keepdim) {
 Tensor prod(const Tensor& x, const Shape& dims, bool keepdim) {
   check<TypeError>(dims.size() <= 1, "prod: expected one dimension, but got ", dims);
   const Plan plan("prod", x, dims, keepdim);
-  const Tensor out = reduce(Reduction::prod, widened(x), plan);
+  const Tensor out = reduce(Reduction::prod, x, plan);
   if (Recording entry{
           "prod", "dx = g * the product of the other elements", {x}, out, {{"dim", dims}, {"keepdim", keepdim}}}) {
     entry.rule(0, [saved = entry.save(x), dims, kept = plan.kept](const Tensor& g) {

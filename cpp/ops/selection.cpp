@@ -5,6 +5,7 @@
 #include "ops/creation.h"
 #include "ops/in_place.h"
 #include "ops/views.h"
+#include "tensor/overlap.h"
 
 namespace mg {
 namespace {
@@ -84,14 +85,8 @@ Tensor checked_index(const char* op, ErrorKind kind, const Tensor& index, int di
   if (!index.numel()) return empty(index.shape(), DType::int64, index.device());
   if (index.dtype() != DType::int64 && index.dtype() != DType::int32)
     throw_error(kind, {op, ": indices must be int64 or int32, but got ", index.dtype()});
-  Tensor distinct = index;
-  if (!index.is_contiguous()) {
-    Layout layout = index.layout();
-    for (int d = 0; d < index.ndim(); ++d)
-      if (layout.strides[d] == 0) layout.shape[d] = 1;
-    distinct = contiguous(index.alias(layout));
-  }
-  distinct = to(distinct, DType::int64);
+  const Tensor distinct =
+      to(index.is_contiguous() ? index : contiguous(index.alias(without_repeats(index.layout()))), DType::int64);
   bool may_be_negative = lowest < 0;
   kernels::launch(index.device(), kernels::CheckIndices{distinct, {op, kind, dim, lowest, length}, may_be_negative});
   if (has_negatives) *has_negatives = may_be_negative;

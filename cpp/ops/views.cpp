@@ -5,6 +5,7 @@
 #include "autograd/recording.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
+#include "ops/indexing.h"
 
 namespace mg {
 namespace {
@@ -227,6 +228,27 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second) 
                       out,
                       {{"offset", offset}, {"dim1", rows}, {"dim2", columns}}})
     entry.rule(0, into_zeros(x, [=](const Tensor& dx) { return diagonal(dx, offset, rows, columns); }));
+  return out;
+}
+
+Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step) {
+  const int d = wrap_dim("unfold", dim, x.ndim());
+  const int64_t length = x.ndim() ? x.size(d) : 1;
+  check(size >= 0 && size <= length && step > 0, "unfold: cannot take windows of size ", size, " with step ", step,
+        " from ", length, " elements");
+  if (x.ndim() == 0) return slice(view(x, {1}), 0, 0, size);
+  Layout layout = slice_layout(x, d, 0, (length - size) / step + 1, step);
+  layout.shape.push_back(size), layout.strides.push_back(x.stride(d));
+  const Tensor out = view_with(x, layout);
+  if (Recording entry{
+          "unfold", "dx = 0, then dx[window] += g", {x}, out, {{"dimension", d}, {"size", size}, {"step", step}}})
+    entry.rule(0, [=, shape = x.shape()](const Tensor& g) {
+      const Tensor places = unfold(arange(0, 1, length, DType::int64, g.device()), 0, size, step);
+      Shape order;  // puts each window's elements right after its number
+      while (order.size() < shape.size()) order.push_back(order.size());
+      order.insert(d + 1, -1);
+      return index_add_(zeros_as(g, shape), d, flatten(places), flatten(permute(g, order), d, d + 1));
+    });
   return out;
 }
 

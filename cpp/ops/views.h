@@ -1,6 +1,8 @@
 // Ops that show the same memory in another layout. Dimensions may be negative.
 #pragma once
 
+#include <optional>
+
 #include "tensor/tensor.h"
 
 namespace mg {
@@ -24,6 +26,8 @@ Tensor select(const Tensor& x, int64_t dim, int64_t index);
 Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step = 1);  // clamps, as Python does
 Tensor narrow(const Tensor& x, int64_t dim, int64_t start, int64_t length);
 Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second);
+Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step);
+Tensor as_strided(const Tensor& x, const Shape& size, const Shape& stride, std::optional<int64_t> offset);
 Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim);
 Tensors unbind(const Tensor& x, int64_t dim);
 

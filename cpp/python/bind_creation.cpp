@@ -6,6 +6,7 @@
 #include "ops/views.h"
 #include "python/binder.h"
 #include "python/generator.h"
+#include "tensor/overlap.h"
 
 namespace mg::python {
 namespace {
@@ -30,6 +31,7 @@ struct Defaults {
   Shape shape;
   DType dtype = default_dtype;
   Device device = default_device;
+  Shape strides = {};  // if it keeps another tensor's order in memory
 };
 
 Defaults like(const Tensor& x, const Shape& shape) { return {shape, x.dtype(), x.device()}; }
@@ -44,8 +46,12 @@ Callable maker(auto defaults_for, auto fill) {
              const std::optional<std::string>& layout, bool /* pin_memory */, const MemoryFormat& format) {
     check<NotImplementedError>(!layout || layout == "strided", "minigrad has only strided tensors");
     const Defaults defaults = defaults_for(leading...);
+    const DType type = dtype.value_or(defaults.dtype);
+    const Device place = device.value_or(defaults.device);
     const Tensor out =
-        in_format(empty(defaults.shape, dtype.value_or(defaults.dtype), device.value_or(defaults.device)), format);
+        in_format(defaults.strides.empty() ? empty(defaults.shape, type, place)
+                                           : empty_strided(defaults.shape, defaults.strides, type, place),
+                  format);
     fill(out, std::get<sizeof...(Leading) - 1>(std::tie(leading...)));
     if (requires_grad) set_requires_grad(out, true);
     return out;
@@ -67,8 +73,13 @@ void bind_forms(Binder& bind, const std::string& name, const std::string& size, 
 
   const std::string input = size.starts_with('*') ? "input, *, " : "input, ";
   bind.function(name + "_like(" + input + extra + keywords,
-                ("A contiguous tensor of " + what + ", with the shape, dtype and device of input.").c_str(),
-                maker<Tensor, Extra...>([](const Tensor& x, const Extra&...) { return like(x, x.shape()); }, fill));
+                ("A tensor of " + what + ", with the shape, dtype and device of input.").c_str(),
+                maker<Tensor, Extra...>(
+                    [](const Tensor& x, const Extra&...) {
+                      return Defaults{x.shape(), x.dtype(), x.device(),
+                                      !x.is_contiguous() && is_dense(x) ? x.strides() : Shape{}};
+                    },
+                    fill));
   bind.export_name(name + "_like");
 
   if constexpr (!(std::is_same_v<Extra, Draw> || ...)) {

@@ -18,7 +18,7 @@ struct ManagedTensor {
   void (*deleter)(ManagedTensor*);
 };
 
-constexpr int32_t dlpack_cuda = 2;
+constexpr int32_t dlpack_cpu = 1, dlpack_cuda = 2, dlpack_pinned = 3;
 constexpr const char *fresh_name = "dltensor", *used_name = "used_dltensor";
 
 uint8_t type_code(DType dtype) {
@@ -57,12 +57,15 @@ Object to_capsule(const Tensor& x) {
   }));
 }
 
-// None, with the capsule untouched, unless it holds a GPU's tensor.
+// None, with the capsule untouched, unless it is a fresh one without a version. NumPy would make those read-only.
 OptionalTensor from_capsule(const Object& capsule) {
   if (!PyCapsule_IsValid(capsule.get(), fresh_name)) return {};
   auto* managed = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule.get(), fresh_name));
-  if (managed->device_type != dlpack_cuda) return {};
-  usable_cuda();
+  const Device device = managed->device_type == dlpack_cuda ? Device::cuda : Device::cpu;
+  if (device == Device::cuda) usable_cuda();
+  check<ValueError>(
+      device == Device::cuda || managed->device_type == dlpack_cpu || managed->device_type == dlpack_pinned,
+      "from_dlpack: the array is on a device of type ", managed->device_type, ", which minigrad lacks");
   check(managed->device_index == 0, "from_dlpack: minigrad uses only cuda:0, but got cuda:", managed->device_index);
 
   std::optional<DType> dtype;
@@ -84,7 +87,7 @@ OptionalTensor from_capsule(const Object& capsule) {
   const std::shared_ptr<ManagedTensor> lender(managed, [](ManagedTensor* lent) {
     if (lent->deleter) lent->deleter(lent);
   });
-  auto storage = std::make_shared<Storage>(data, bytes, Device::cuda, lender, false);
+  auto storage = std::make_shared<Storage>(data, bytes, device, lender, false);
   return Tensor(std::make_shared<TensorImpl>(std::move(storage), layout, *dtype));
 }
 
@@ -100,7 +103,7 @@ const Family gpu([](Binder& bind) {
                 });
   bind.function("empty_cache(device)", "Gives cached memory back to the system.", empty_cache);
   bind.function("cuda_to_dlpack(input)", "A DLPack capsule for a tensor on the GPU.", to_capsule);
-  bind.function("cuda_from_dlpack(capsule)", "The tensor in a DLPack capsule, or None if it is not on a GPU.",
+  bind.function("from_dlpack_capsule(capsule)", "The tensor in a DLPack capsule, or None if NumPy must read it.",
                 from_capsule);
 });
 

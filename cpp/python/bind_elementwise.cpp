@@ -167,7 +167,8 @@ const Family operators([](Binder& bind) {
                 [](Mode mode, const Operand& a, const Operand& b) { return add_or_subtract(mode, a, b, 1, true); });
   bind_operator(bind, "pow", power);
   for (const auto& [name, op] : Named{{"eq", eq}, {"ne", ne}, {"lt", lt}, {"le", le}, {"gt", gt}, {"ge", ge}})
-    bind.method("__" + name + "__(self, other)", "", [op = op](const Tensor& a, const Operand& b) { return op(a, b); });
+    bind.method("__" + name + "__(self, other)", "",
+                [op = op](const Tensor& a, const Comparand& b) { return op(a, b.operand); });
   for (const auto& [name, op] : Named{{"neg", neg}, {"abs", abs}, {"invert", bitwise_not}})
     bind.method("__" + name + "__(self)", "", [op = op](const Tensor& a) { return op(a); });
   bind.method("__pos__(self)", "", [](const Tensor& a) { return a; });

@@ -52,6 +52,15 @@ const Family classes([](Binder& bind) {
       .def("__repr__", [](const Entry& entry) { return "<" + node_name(entry) + ">"; })
       .def("register_hook", add_rule_hook, py::arg("hook"),
            "Calls hook(grad_inputs, grad_outputs) after the rule; it may return new grad_inputs.")
+      .def_property_readonly("is_function",
+                             [](const Entry& entry) { return bool(entry.joint_rule.target<PythonRule>()); })
+      .def_property_readonly("dtypes",
+                             [](const Entry& entry) {
+                               py::list dtypes;
+                               for (const Entry::Output& output : entry.outputs)
+                                 dtypes.append(wrap(Convert<DType>::to(output.signature.dtype)));
+                               return dtypes;
+                             })
       .def_readonly("op", &Entry::op)
       .def_readonly("formula", &Entry::formula)
       .def_readonly("sequence", &Entry::sequence)

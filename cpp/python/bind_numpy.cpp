@@ -21,6 +21,12 @@ std::optional<DType> matching_dtype(const py::dtype& theirs) {
   return std::nullopt;
 }
 
+// Keeps an array alive, as the deleter of a storage's `lender`.
+struct ArrayLender {
+  void operator()(void*) { array = {}; }
+  Object array;
+};
+
 Tensor from_numpy(const Object& object) {
   check<TypeError>(py::isinstance<py::array>(object.get()), "expected np.ndarray (got ", Py_TYPE(object.get())->tp_name,
                    ")");
@@ -48,16 +54,17 @@ Tensor from_numpy(const Object& object) {
   if (array.size() == 0) return empty(layout.shape, *dtype, Device::cpu);
   check<ValueError>(uintptr_t(array.data()) % size == 0, "the array is not aligned; use array.copy() first");
 
-  auto storage = std::make_shared<Storage>(const_cast<void*>(array.data()), checked_multiply(extent(layout), size),
-                                           Device::cpu, std::make_shared<Object>(object), !array.writeable());
+  auto storage =
+      std::make_shared<Storage>(const_cast<void*>(array.data()), checked_multiply(extent(layout), size), Device::cpu,
+                                std::shared_ptr<void>(object.get(), ArrayLender{object}), !array.writeable());
   return Tensor(std::make_shared<TensorImpl>(std::move(storage), layout, *dtype));
 }
 
 // What keeps the memory alive for an array. Memory from NumPy is handed back through its own array, or else each round
 // trip would add a link to a chain of owners, which is freed by recursion.
 py::object owner_of(const Tensor& x) {
-  if (const auto* array = static_cast<Object*>(x.storage().lender.get()))
-    return py::reinterpret_borrow<py::object>(array->get());
+  if (const auto* lent = std::get_deleter<ArrayLender>(x.storage().lender))
+    return py::reinterpret_borrow<py::object>(lent->array.get());
   using Owner = std::shared_ptr<Storage>;
   return py::capsule(new Owner(x.impl()->storage), [](void* storage) { delete static_cast<Owner*>(storage); });
 }

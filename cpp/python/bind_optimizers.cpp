@@ -32,7 +32,9 @@ Tensor step_count(const Object& state) {
 
 double steps_taken(const Object& state) {
   if (const Tensor count = step_count(state); count.defined()) return item(count).as<double>();
-  return state.get() && PyDict_GET_SIZE(state.get()) > 0;
+  static PyObject* const name = Object::steal(PyUnicode_InternFromString("momentum_buffer")).release();
+  const Object buffer = state.get() ? lookup(state, name) : Object();
+  return buffer.get() ? buffer.get() != Py_None : state.get() && PyDict_GET_SIZE(state.get()) > 0;
 }
 
 using Cohort = std::tuple<double, std::vector<Object>>;

@@ -22,7 +22,7 @@ Tensor reshape_in_place(const char* op, const Tensor& self, auto make_view) {
   const Tensor view = make_view();
   self.impl()->take_data_of(*view.impl());
   self.history().accumulator.reset();
-  self.history().grad = nullptr;
+  self.history().grad = self.history().stand_in = nullptr;
   if (entry_of(view)) set_edge(self, edge_of(view));
   return self;
 }
@@ -61,6 +61,11 @@ const Family views([](Binder& bind) {
           [](const Tensor& x, int64_t dim, int64_t index) { return select(x, dim, index); });
   bind.op("narrow(input, dim, start, length)", "A view of part of one dimension.", narrow);
   bind.op("diagonal(input, offset=0, dim1=0, dim2=1)", "A view of a diagonal, as the last dimension.", diagonal);
+  bind.method("unfold(self, dimension, size, step)", "A view of the windows along a dimension, as a new last one.",
+              unfold);
+  bind.op("as_strided(input, size, stride, storage_offset=None)", "A view of the memory in any layout.", as_strided);
+  bind.function("whole_storage(input)", "A vector of all the memory that the tensor views, off the tape.",
+                [](const Tensor& x) { return x.alias({{x.storage().bytes / item_size(x.dtype())}, {1}}); });
   bind.op("unbind(input, dim=0)", "A view of each position along a dimension.", unbind);
   bind.function("split(tensor, split_size_or_sections, dim=0)",
                 "Views of consecutive parts, of one size or of listed sizes.", split_by_size_or_sizes);

@@ -8,7 +8,8 @@ namespace mg::python {
 namespace {
 
 // Kept for the life of the process.
-PyObject *dtypes[dtype_count], *devices[2], *device_class, *size_class, *out_of_memory_error, *numpy_scalar_class;
+PyObject *dtypes[dtype_count], *devices[2], *device_class, *size_class, *out_of_memory_error, *numpy_scalar_class,
+    *numpy_array_class;
 
 bool is_numpy_scalar(PyObject* object) { return PyObject_TypeCheck(object, (PyTypeObject*)numpy_scalar_class); }
 
@@ -36,6 +37,7 @@ void import_types() {
   size_class = keep(types.attr("Size"));
   out_of_memory_error = keep(types.attr("OutOfMemoryError"));
   numpy_scalar_class = keep(py::module_::import("numpy").attr("generic"));
+  numpy_array_class = keep(py::module_::import("numpy").attr("ndarray"));
 }
 
 void throw_python_error() { throw py::error_already_set(); }
@@ -92,7 +94,15 @@ Object Convert<std::string>::to(const std::string& value) { return steal(py::str
 Scalar Convert<Scalar>::from(PyObject* object) {
   if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
   if (PyBool_Check(object)) return object == Py_True;
-  if (PyLong_Check(object)) return from_python_int(object);
+  if (PyLong_Check(object)) {  // One that only 64 unsigned bits hold can still meet floats.
+    int overflow;
+    const int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (!overflow) return value;
+    const uint64_t huge = PyLong_AsUnsignedLongLong(object);
+    if (!PyErr_Occurred()) return Scalar::huge_integer(huge);
+    PyErr_Clear();
+    return from_python_int(object);  // which raises
+  }
   if (is_tensor(object)) {
     const Tensor x = Convert<Tensor>::from(object);
     if (x.numel() == 1 && !requires_grad(x)) return item(x);
@@ -110,6 +120,11 @@ Object Convert<Scalar>::to(const Scalar& value) {
 
 Operand Convert<Operand>::from(PyObject* object) {
   return is_tensor(object) ? Operand(Convert<Tensor>::from(object)) : Operand(Convert<Scalar>::from(object));
+}
+
+Comparand Convert<Comparand>::from(PyObject* object) {
+  if (!PyObject_TypeCheck(object, (PyTypeObject*)numpy_array_class)) return {Convert<Operand>::from(object)};
+  return {Convert<Tensor>::from(py::module_::import("minigrad").attr("tensor")(py::handle(object)).ptr())};
 }
 
 Shape Convert<Shape>::from(PyObject* object) {

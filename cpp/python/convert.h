@@ -44,6 +44,11 @@ class Object {
 // Out of line, because GCC 12 gives false warnings on joining strings whose lengths it knows.
 std::string spelled(const char* text);
 
+// The other side of `==` or `<`. It may be a NumPy array, which Python would otherwise compare by identity.
+struct Comparand {
+  Operand operand;
+};
+
 // `annotation` is the type as the stubs and error messages spell it.
 template <class T>
 struct Convert;
@@ -63,6 +68,7 @@ MG_CONVERT(std::string, "str");
 MG_CONVERT(Scalar, "float");   // as a parameter, also a NumPy scalar or a one-element tensor that needs no gradient
 MG_CONVERT(Tensor, "Tensor");  // as a result, an undefined tensor is None
 MG_CONVERT(Operand, "Tensor | float");
+MG_CONVERT(Comparand, "Any");
 MG_CONVERT(Shape, "int | Sequence[int]");  // as a result, a tuple
 MG_CONVERT(DType, "_dtype");
 MG_CONVERT(Device, "_device | str");

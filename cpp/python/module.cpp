@@ -4,6 +4,7 @@
 #include "autograd/grad_mode.h"
 #include "kernels/cpu/runtime/thread_pool.h"
 #include "kernels/launch.h"
+#include "kernels/settings.h"
 #include "python/binder.h"
 #include "python/gil.h"
 #include "python/tensor_object.h"
@@ -25,6 +26,10 @@ void bind_settings(Binder& bind) {
                 [] { return int64_t{cpu::thread_count()}; });
   bind.function("set_num_threads(count)", "Sets the number of threads that kernels use. Results do not depend on it.",
                 cpu::set_thread_count);
+  bind.function("allows_winograd()", "Whether float32 convolutions may use Winograd's algorithm.",
+                [] { return kernels::settings.allows_winograd; });
+  bind.function("allow_winograd(allowed)", "See `minigrad.backends.cpu`.",
+                [](bool allowed) { kernels::settings.allows_winograd = allowed; });
   bind.function("cpu_target()", "The instruction set of the kernels in use.",
                 [] { return to_string(kernels::cpu_target); });
   bind.function("supported_cpu_targets()", "The values that MINIGRAD_ISA may take here.",

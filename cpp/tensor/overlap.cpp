@@ -28,6 +28,12 @@ bool may_overlap_itself(const Tensor& x) {
   return false;
 }
 
+Layout without_repeats(Layout layout) {
+  for (int d = 0; d < layout.shape.size(); ++d)
+    if (layout.strides[d] == 0) layout.shape[d] = std::min<int64_t>(layout.shape[d], 1);
+  return layout;
+}
+
 bool may_overlap(const Tensor& a, const Tensor& b) {
   if (a.numel() == 0 || b.numel() == 0) return false;
   // Addresses, not storages: two tensors may have borrowed the same array.

@@ -14,6 +14,9 @@ bool is_dense(const Tensor& x);
 // False only if no two elements of `x` share an address, as they do after `expand`.
 bool may_overlap_itself(const Tensor& x);
 
+// The same layout, with each element that `expand` repeated named once.
+Layout without_repeats(Layout layout);
+
 // False only if `a` and `b` have no address in common.
 bool may_overlap(const Tensor& a, const Tensor& b);
 

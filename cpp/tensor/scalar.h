@@ -28,11 +28,22 @@ class Scalar {
     }
   }
 
+  // An integer from 2^63 up. It can become a float, and raises if it is asked to be anything else.
+  static Scalar huge_integer(uint64_t value) {
+    Scalar scalar(int64_t(value ^ 1ull << 63));
+    scalar.is_huge_ = true;
+    return scalar;
+  }
+
   DType dtype() const { return dtype_; }  // boolean, int64 or float64
   DType natural_dtype() const { return is_floating(dtype_) ? default_dtype : dtype_; }
 
   template <class T>
   T as() const {
+    if (is_huge_) [[unlikely]] {
+      check(std::is_floating_point_v<T>, "overflow: an integer does not fit in 64 bits");
+      return convert<T>(double(integer_) + 0x1p63);
+    }
     return is_floating(dtype_) ? convert<T>(real_) : convert<T>(integer_);
   }
 
@@ -50,6 +61,7 @@ class Scalar {
 
  private:
   DType dtype_ = DType::int64;
+  bool is_huge_ = false;
   union {
     int64_t integer_ = 0;
     double real_;

@@ -28,6 +28,10 @@ struct History {
   std::weak_ptr<Entry> accumulator;
   std::vector<std::shared_ptr<GradientHook>> leaf_hooks;
 
+  // What entries save in place of this tensor. It has no history, so it makes no cycle, and it follows `.data = ...`.
+  std::shared_ptr<TensorImpl> stand_in;
+  int64_t version_shift = 0;  // of a stand-in: keeps its count of writes going when its storage changes
+
   std::shared_ptr<TensorImpl> base;  // for a view, the tensor that it looks into, which is not itself a view
   uint64_t base_sequence = 0;        // the base's entry when the view's own was made
 };

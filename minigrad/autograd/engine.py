@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import minigrad
 from minigrad import _C
 
 if TYPE_CHECKING:
@@ -79,7 +78,7 @@ def grad(
         found = list(_C.run_backward(roots, gradients, retain, create_graph, targets, False))
     for index, gradient in enumerate(found):
         if gradient is None and materialize_grads:
-            found[index] = minigrad.zeros_like(targets[index]).requires_grad_(create_graph)
+            found[index] = _C.zeros_like(targets[index]).requires_grad_(create_graph)
         elif gradient is None and not allow_unused:
             raise RuntimeError(
                 f"grad: input {index}, of shape {list(targets[index].shape)}, appears to not have been used in the "
@@ -96,7 +95,7 @@ def _batched_gradients(roots: Any, gradients: Any, retain: bool, create_graph: b
         _C.run_backward(roots, [g[i] for g in gradients], retain or i < size - 1, create_graph, targets, False)
         for i in range(size)
     ]
-    return [None if column[0] is None else minigrad.stack(column) for column in zip(*rows, strict=True)]
+    return [None if column[0] is None else _C.stack(column) for column in zip(*rows, strict=True)]
 
 
 def _as_tuple(tensors: Any) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from minigrad import models, training
+from minigrad.backends import cpu
 from minigrad.cli import options
 from minigrad.cli.options import by_model, described
 from minigrad.cli.output import progress_bar, say
@@ -107,7 +108,7 @@ def _train(run: Run) -> None:
     settings, steps = run.settings, len(run.experiment.train_batches)
     _introduce(run)
     try:
-        with progress_bar("Training", settings.epochs * steps) as advance_to:
+        with cpu.flags(allow_winograd=True), progress_bar("Training", settings.epochs * steps) as advance_to:
             metrics = run.train(
                 on_step=lambda step: advance_to((step.epoch - 1) * steps + step.number),
                 on_epoch=lambda epoch: say(epoch_line(epoch, settings.epochs)),

@@ -63,7 +63,7 @@ def to(
 def type(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Casts to a dtype, to a class such as FloatTensor or to that class's name. Alone, gives the tensor's own."""
     if dtype is None:
-        return f"minigrad.{'cuda.' * input.is_cuda}{TYPE_NAMES[input.dtype]}"
+        return f"{_types.library_name}.{'cuda.' * input.is_cuda}{TYPE_NAMES[input.dtype]}"
     if isinstance(dtype, _types.dtype | _types.UnsupportedDtype):
         return to(input, dtype)
     *modules, name = str(getattr(dtype, "__name__", dtype)).split(".")

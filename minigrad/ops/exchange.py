@@ -70,8 +70,8 @@ def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None
     if hasattr(ext_tensor, "__dlpack_device__") and ext_tensor.__dlpack_device__()[0] == _DLPACK_CUDA[0]:
         ext_tensor = ext_tensor.__dlpack__(stream=_DEFAULT_STREAM)
     if type(ext_tensor).__name__ == "PyCapsule":
-        if (on_gpu := _C.cuda_from_dlpack(ext_tensor)) is not None:
-            return on_gpu.to(device, copy=bool(copy))
+        if (shared := _C.from_dlpack_capsule(ext_tensor)) is not None:
+            return shared.to(device, copy=bool(copy))
         ext_tensor = _Capsule(ext_tensor)
     if not hasattr(ext_tensor, "__dlpack__"):
         raise TypeError(f"from_dlpack: expected an object with __dlpack__, but got {type(ext_tensor).__name__}")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from minigrad._tensor import Tensor
 
 __all__ = [
-    "allclose", "atanh", "deg2rad", "equal", "erfinv", "exp2", "fmod", "frac", "hypot", "isclose", "logaddexp",
+    "allclose", "asinh", "atanh", "deg2rad", "equal", "erfinv", "exp2", "fmod", "frac", "hypot", "isclose", "logaddexp",
     "logical_xor", "logit", "rad2deg", "result_type", "where", "xlogy",
 ]  # fmt: skip
 
@@ -106,6 +106,18 @@ def rad2deg(input: Tensor) -> Tensor:
 def atanh(input: Tensor) -> Tensor:
     """The inverse of tanh."""
     return (input.log1p() - (input * -1.0).log1p()) / 2
+
+
+@op
+def asinh(input: Tensor) -> Tensor:
+    """The inverse of sinh."""
+    x = input * 1.0
+    sign = _C.where(x < 0, -1, 1)
+    size = x * sign  # unlike abs, it has a slope at 0
+    is_huge = size > 1e8  # where 1 + size² rounds to size², and soon overflows
+    small, large = _C.where(is_huge, 0, size), _C.where(is_huge, size, 1)
+    near = (small + small.square() / (1 + (1 + small.square()).sqrt())).log1p()
+    return _C.where(is_huge, large.log() + math.log(2), near) * sign
 
 
 @op

@@ -47,18 +47,6 @@ def _unflattened(shape: tuple[int, ...], dim: int, sizes: tuple[int, ...]) -> tu
     return (*shape[:dim], *resolved, *shape[dim + 1 :])
 
 
-def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
-    """The windows of `size` elements along a dimension, `step` apart. Each lies along a new last dimension.
-
-    The result is a copy, where PyTorch's is a view.
-    """
-    dim, length = wrap_dim("unfold", dimension, input.ndim), input.size(dimension)
-    if not 0 <= size <= length or step <= 0:
-        raise RuntimeError(f"unfold: cannot take windows of size {size} with step {step} from {length} elements")
-    positions = arange(0, length - size + 1, step, device=input.device)[:, None] + arange(size, device=input.device)
-    return input[(slice(None),) * dim + (positions,)].movedim(dim + 1, -1)
-
-
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """`transpose`, under NumPy's name."""
     return input.transpose(axis0, axis1)

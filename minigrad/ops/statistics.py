@@ -102,10 +102,15 @@ def quantile(
     ordered = lines.sort().values
     ranks = fractions.flatten() * (_line_length("quantile", lines, -1) - 1)
     below, above = ranks.floor(), ranks.ceil()
-    weights = {"linear": ranks - below, "lower": 0.0, "higher": 1.0, "midpoint": 0.5, "nearest": ranks.round() - below}
-    if interpolation not in weights:
-        raise RuntimeError(f"quantile: interpolation must be one of {', '.join(weights)}, but got {interpolation!r}")
-    result = ordered[..., below.long()].lerp(ordered[..., above.long()], weights[interpolation])  # type: ignore[arg-type]
+    picks = {"lower": below, "higher": above, "nearest": ranks.round()}
+    if interpolation in picks:
+        result = ordered[..., picks[interpolation].long()]
+    elif interpolation in ("linear", "midpoint"):
+        weight = ranks - below if interpolation == "linear" else 0.5
+        result = ordered[..., below.long()].lerp(ordered[..., above.long()], weight)
+    else:
+        names = "linear, lower, higher, midpoint, nearest"
+        raise RuntimeError(f"quantile: interpolation must be one of {names}, but got {interpolation!r}")
     result = result.masked_fill(ordered[..., -1:].isnan(), math.nan).movedim(-1, 0)
     return result.reshape(fractions.shape + input.detach().sum(dim, keepdim).shape)
 

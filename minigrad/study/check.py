@@ -12,12 +12,13 @@ from minigrad.study.entries import Call, Edge, Entry
 from minigrad.study.finite_differences import Uncheckable, check_function
 from minigrad.study.passes import Pass
 from minigrad.study.report import CheckedEntry, Report
+from minigrad.study.second_derivative import check_second_derivative
 from minigrad.study.text import Array
 from minigrad.study.twins import Twin
 
 # Relative to a tensor's largest element. Results that lose more than this to cancellation get more room: see `_noise`.
-# Float64 cannot be tighter: some of PyTorch's rules, such as hardsigmoid's, hold their constants in float32.
-_TOLERANCE = {"float32": 1e-4, "float64": 1e-7}
+_TOLERANCE = {"float32": 1e-4, "float64": 1e-9}
+HARDSIGMOID_TOLERANCE = 1e-7  # PyTorch's rule holds its 1/6 in float32
 _NOISE_ALLOWED = 30
 
 
@@ -25,7 +26,19 @@ def check(torch: Any, entries: list[Entry], strangers: list[Entry], backward: Pa
     """Checks the entries by the gradients that `backward` saw. It also passed through `strangers`."""
     rows = [CheckedEntry(entry, "unchecked", note="it ran while this tape was not recording") for entry in strangers]
     with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-        return Report(rows + [_check_with_parts(torch, entry, backward) for entry in entries])
+        rows += [_check_with_parts(torch, entry, backward) for entry in entries]
+    for row in rows:
+        for _, part in row.walk():
+            if problem := _wrong_second_derivative(part.entry):
+                part.status, part.method, part.note = "mismatch", "finite differences of backward", problem
+                row.status = "mismatch"
+    return Report(rows)
+
+
+def _wrong_second_derivative(entry: Entry) -> str:
+    """For a Function whose backward was itself recorded, and may therefore be differentiated."""
+    call = next((call for call in entry.calls if call.function is not None), None)
+    return check_second_derivative(call) if call and entry.is_differentiated_on_the_tape else ""
 
 
 def _check_with_parts(torch: Any, entry: Entry, backward: Pass) -> CheckedEntry:
@@ -85,7 +98,8 @@ def _replay(twin: Twin, entry: Entry, incoming: dict[Edge, Array], claimed: dict
     floats = [value.array.dtype for value in call.inputs + call.outputs if value.array.dtype.kind == "f"]
     precision = min(floats, key=lambda dtype: dtype.itemsize)
 
-    wrong = [key for key in found if found[key].relative > _TOLERANCE[precision.name] * (ours[key].dtype.kind == "f")]
+    tolerance = max(_TOLERANCE[precision.name], HARDSIGMOID_TOLERANCE * entry.op.startswith("hardsigmoid"))
+    wrong = [key for key in found if found[key].relative > tolerance * (ours[key].dtype.kind == "f")]
     method = "PyTorch" if incoming else "PyTorch; no gradient reaches it"
     if wrong:
         method = "PyTorch, allowing for cancellation"
@@ -94,7 +108,7 @@ def _replay(twin: Twin, entry: Entry, incoming: dict[Edge, Array], claimed: dict
     wrong_outputs = [key for key in wrong if isinstance(key, int)]
     if wrong_outputs and not call.is_public:
         raise Uncheckable(f"PyTorch's {call.name} computes something else")
-    if wrong_outputs and all(ours[key].dtype.kind == "i" for key in wrong_outputs):
+    if wrong_outputs == [1] and _is_a_tie(call):
         if wrong != wrong_outputs:
             raise Uncheckable("PyTorch breaks a tie another way")
         wrong = []
@@ -105,6 +119,24 @@ def _replay(twin: Twin, entry: Entry, incoming: dict[Edge, Array], claimed: dict
         row.method = "PyTorch"
         row.status, row.note = "mismatch", f"in {_name(call, wrong[0])}, {found[wrong[0]].where} as in PyTorch"
     return row
+
+
+def _is_a_tie(call: Call) -> bool:
+    """Whether the second result holds distinct positions at which the input really has the first."""
+    if call.name not in ("sort", "topk", "kthvalue", "median", "mode", "max", "min") or len(call.outputs) != 2:
+        return False
+    x, values, indices = (value.array for value in (call.inputs[0], *call.outputs))
+    place = 2 if call.name in ("topk", "kthvalue") else 1
+    dim = call.args[place] if len(call.args) > place else call.kwargs.get("dim", call.kwargs.get("axis", -1))
+    if values.ndim < x.ndim:
+        values, indices = np.expand_dims(values, dim), np.expand_dims(indices, dim)
+    if (
+        not x.ndim
+        or ((indices < 0) | (indices >= x.shape[dim])).any()
+        or not np.diff(np.sort(indices, dim), axis=dim).all()
+    ):
+        return False
+    return np.array_equal(np.take_along_axis(x, indices, dim), values, equal_nan=True)
 
 
 def _name(call: Call, key: int | Edge) -> str:

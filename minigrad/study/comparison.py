@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,13 +11,14 @@ import numpy as np
 import minigrad
 from minigrad._tensor import Tensor
 from minigrad.run import real_torch
+from minigrad.study.check import HARDSIGMOID_TOLERANCE
 from minigrad.study.difference import difference, magnitude, values_of
 from minigrad.study.model_run import ModelRun, modules_of
-from minigrad.study.nests import map_leaves
+from minigrad.study.nests import leaves_of, map_leaves
 from minigrad.study.tape import record
 from minigrad.study.text import table
 
-_TOLERANCE = {"float32": 5e-4, "float64": 1e-7}  # relative to a tensor's largest element; see check.py
+_TOLERANCE = {"float32": 5e-4, "float64": 1e-9}  # relative to a tensor's largest element; see check.py
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,10 @@ class ComparedTensor:
     relative: float  # in units of the largest element of PyTorch's tensor
     ok: bool
     where: str = field(repr=False)
+    layer: str = field(default="", repr=False)  # the name of its class
 
     def __str__(self) -> str:
-        return f"the {self.kind} of {self.name or 'the model'}: {self.where}"
+        return f"the {self.kind} of {self.name or 'the model'}{f' ({self.layer})' * bool(self.layer)}: {self.where}"
 
 
 @dataclass
@@ -89,24 +92,38 @@ def compare(ours: Callable[..., Any], theirs: Callable[..., Any], *inputs: Any) 
         )
     if not report.ok and getattr(ours, "training", None) != getattr(theirs, "training", None):
         report.notes.append("Only one of the two models is in training mode.")
-    if (row := report.first_mismatch) and row.kind != "output" and _is_only_a_kink(torch, ours, theirs, arrays, names):
+    wide = _compare_in_float64(torch, ours, theirs, arrays, names)
+    if wide is not None and not wide.ok:
+        wide.notes += [*report.notes, "These figures are from float64 copies of the models, where rounding hides less."]
+        return wide
+    if wide is not None and not report.ok and _each_op_agrees(ours, arrays):
         report.rows[:] = [replace(row, ok=True) for row in report.rows]
+        report.output = replace(report.output, ok=True)
         report.gradients.update({row.name: row for row in report.rows if row.kind == "gradient"})
         report.notes.append(
-            "Rounding put the libraries on different sides of a kink, such as a ReLU's at zero: the gradients agree in "
-            "float64, and each op agrees with PyTorch's as it is."
+            "The differences come from rounding, as when it puts the libraries on different sides of a kink: the "
+            "models agree in float64, and each op agrees with PyTorch's as it is."
         )
     return report
 
 
-def _is_only_a_kink(torch: Any, ours: Any, theirs: Any, inputs: Any, names: dict[str, str]) -> bool:
-    """Among a million float32 activations, one is likely to be within rounding of a kink."""
+def _compare_in_float64(torch: Any, ours: Any, theirs: Any, inputs: Any, names: dict[str, str]) -> Comparison | None:
+    """None if there is nothing to widen, or if the models cannot run in float64."""
+    held = [values_of(x) for x in ours.state_dict().values()] if modules_of(ours) else []
+    if not any(array.dtype == np.float32 for array in leaves_of(inputs, np.ndarray) + held):
+        return None
     wide = map_leaves(lambda x: x.astype(np.float64) if getattr(x, "dtype", None) == np.float32 else x, inputs)
-    try:
-        if not _compare_runs(torch, _variant(ours, "double"), _variant(theirs, "double"), wide, names):
-            return False
-    except RuntimeError:  # The model holds float32 tensors that are not its parameters.
-        return False
+    with ExitStack() as cleanup:
+        for library in minigrad, torch:  # for the constants that forward makes
+            cleanup.callback(library.set_default_dtype, library.get_default_dtype())
+            library.set_default_dtype(library.float64)
+        try:
+            return _compare_runs(torch, _variant(ours, "double"), _variant(theirs, "double"), wide, names)
+        except (RuntimeError, TypeError):  # A model holds float32 tensors that are not its parameters.
+            return None
+
+
+def _each_op_agrees(ours: Any, inputs: Any) -> bool:
     with record() as tape:
         run = ModelRun(minigrad, ours, inputs, [], {})
     return run.loss is not None and tape.check_against_torch(run.loss).ok
@@ -166,9 +183,15 @@ def _compare_runs(torch: Any, ours: Any, theirs: Any, inputs: Any, names: dict[s
         if name in layers and array.shape != reference.shape:
             continue  # The libraries feed this layer in different layouts.
         found = difference(array, reference)
-        allowed = _TOLERANCE.get(array.dtype.name, 0.0) * magnitude(reference)
+        tolerance = _TOLERANCE.get(array.dtype.name, 0.0)
+        if tolerance:
+            tolerance = max(
+                tolerance, _TOLERANCE[got.narrowest], HARDSIGMOID_TOLERANCE * (got.has_hardsigmoid and kind != "output")
+            )
+        allowed = tolerance * magnitude(reference)
         if kind == "gradient":
-            allowed += 100 * float(np.finfo(array.dtype).eps) * layer_scale[name.rpartition(".")[0]]
-        rows.append(ComparedTensor(name, kind, found.absolute, found.relative, found.absolute <= allowed, found.where))
+            allowed += 100 * float(np.finfo(got.narrowest).eps) * layer_scale[name.rpartition(".")[0]]
+        is_ok, layer = found.absolute <= allowed, type(our_layers[name]).__name__ if name in layers else ""
+        rows.append(ComparedTensor(name, kind, found.absolute, found.relative, is_ok, found.where, layer))
     output = max((row for row in rows if not row.name), key=lambda row: row.relative)
     return Comparison(rows, output, {row.name: row for row in rows if row.kind == "gradient"})

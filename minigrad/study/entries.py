@@ -128,6 +128,7 @@ class Entry:
     saved_bytes: int = 0  # what its rule keeps alive until backward
     seconds: float = 0.0
     backward_of: Entry | None = None  # under create_graph, the entry whose rule ran this op
+    is_differentiated_on_the_tape: bool = False  # its rule has run under create_graph
     time: int = 0  # orders all calls, those off the tape included
     _parent: weakref.ref[Entry] | None = None
 

@@ -1,5 +1,6 @@
 """Running a model forward and backward in either library, and keeping what passes between its layers."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autograd.history import history_of
 from minigrad.study.difference import values_of
 from minigrad.study.nests import leaves_of, map_leaves
 from minigrad.study.text import Array
@@ -54,6 +56,21 @@ class ModelRun:
             for index, output in enumerate(self.results):
                 self._keep(("", "output", 0, index), output)
             self._differentiate(targets)
+
+    @functools.cached_property
+    def _history(self) -> list[Any]:
+        return list(history_of(self.results))
+
+    @property
+    def has_hardsigmoid(self) -> bool:
+        """For minigrad's run: whether gradients pass that op."""
+        return any(node.op.startswith("hardsigmoid") for node in self._history)
+
+    @property
+    def narrowest(self) -> str:
+        """For minigrad's run: the least precise float type on the way to its results."""
+        dtypes = [dtype.name for node in self._history for dtype in node.dtypes] + [y.dtype.name for y in self.results]
+        return "float32" if "float32" in dtypes else "float64"
 
     def keys_in_order(self) -> Iterator[_Key]:
         """Outputs from first to last, then gradients from last to first."""

@@ -237,6 +237,8 @@ class Recorder(threading.local):
 
     def before_step(self, node: _C.Entry, watcher: _Watcher | None = None) -> None:
         """Backward has reached an entry. One without a watcher joined the tape while nobody was recording."""
+        if watcher and _C.is_grad_enabled():
+            watcher.entry.is_differentiated_on_the_tape = True
         if self._rules is not None:
             self._rules.append(watcher.entry if watcher else _unwatched_entry(node))
         if self._undo:

@@ -6,22 +6,26 @@ import html
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self, overload
 
 import minigrad
 from minigrad import _C
+from minigrad._files import atomic_write
 from minigrad._tensor import Tensor
 from minigrad.autograd.history import history_of
 from minigrad.run import real_torch
 from minigrad.study import check, dot, missing_gradient, nonfinite, page
 from minigrad.study.context import edge_of
 from minigrad.study.difference import values_of
-from minigrad.study.entries import Entry
+from minigrad.study.entries import Edge, Entry
 from minigrad.study.passes import Pass, Step
 from minigrad.study.recorder import recorder
 from minigrad.study.report import Report
 from minigrad.study.text import shapes, size_in_bytes, table
+
+
+class AmbiguousLoss(ValueError):
+    """The tape was not told which tensor is the loss, and there is more than one that could be."""
 
 
 def record() -> Tape:
@@ -40,7 +44,9 @@ class Tape(Sequence[Entry]):
         self._entries: list[Entry] = []
         self._calls: list[Entry] = []  # the entries, and the calls that stayed off the tape
         self._passes: dict[int, Pass] = {}  # the real ones, by number
-        self._likely_loss: Tensor | None = None
+        self._likely_loss: Tensor | None = None  # the one that the user named, or else the last result
+        self._is_loss_named = False
+        self._unused_scalars: dict[Edge | None, tuple[Entry, Tensor]] = {}  # any of them could be the loss
         self._is_loss_newer = False  # than the last real pass
 
     def __enter__(self) -> Self:
@@ -60,13 +66,19 @@ class Tape(Sequence[Entry]):
         if entry.is_recorded:
             self._entries.append(entry)
             if possible_loss is not None:
-                self._likely_loss, self._is_loss_newer = possible_loss, True
+                self._likely_loss, self._is_loss_newer, self._is_loss_named = possible_loss, True, False
+                for value in entry.calls[0].inputs:
+                    self._unused_scalars.pop(value.edge, None)
+                if possible_loss.numel() == 1:
+                    self._unused_scalars[entry.calls[0].outputs[0].edge] = entry, possible_loss
 
     def _on_step(self, step: Step, number: int, has_targets: bool) -> None:
         if number not in self._passes:
             self._passes[number] = Pass(number, has_targets)
         self._passes[number].add(step)
-        self._is_loss_newer = False
+        if not has_targets:
+            self._is_loss_newer = False
+            self._unused_scalars.clear()
 
     # Reading
 
@@ -125,7 +137,7 @@ class Tape(Sequence[Entry]):
                     _C.step_pass(engine)
                 if is_done := _C.next_in_pass(engine) is None:
                     _C.finish_pass(engine, retain_graph)
-            self._likely_loss, self._is_loss_newer = loss, not is_done
+            self._likely_loss, self._is_loss_newer, self._is_loss_named = loss, not is_done, True
             yield from steps
 
     def grad(self, tensor: Tensor, loss: Tensor | None = None) -> Tensor | None:
@@ -158,24 +170,41 @@ class Tape(Sequence[Entry]):
         """The backward pass from `loss`, or from what seems to be the loss."""
         real = list(self._passes.values())
         if loss is None:
-            if self._likely_loss is None or (real and not self._is_loss_newer):
-                return real[-1] if real else Pass()
-            root = self._likely_loss
+            whole = [past for past in real if not past.has_targets]
+            if self._likely_loss is None or (whole and not self._is_loss_newer and not self._is_loss_named):
+                return whole[-1] if whole else Pass()
+            if whole and not self._is_loss_named and not self._runs_again(whole[-1]):
+                return whole[-1]  # what came after it only measured something
+            root = self._likely_loss if self._is_loss_named else self._only_candidate(method)
         else:
             self._check_leads_here(root := loss, method)
             if loss.numel() != 1:
                 raise ValueError(f"{method}: the loss must have one element, but its shape is {list(loss.shape)}")
+            self._likely_loss, self._is_loss_named = loss, True
         if (edge := edge_of(root)[0]) is None:
             return Pass()
         dry = _dry_run(root)
         if dry.failure:
             # A real pass that went further, or as far, has freed the graph since.
             real = [past for past in real if dry.failure[0] in past.steps]
-            if real := [past for past in real if loss is None or edge.sequence in past.steps]:
+            if real := [past for past in real if edge.sequence in past.steps]:
                 return real[-1]
             if not may_fail:
                 raise dry.failure[1]
         return dry
+
+    def _runs_again(self, past: Pass) -> bool:
+        """Whether a later result comes from a new forward pass, and not from the one that `past` differentiated."""
+        latest = [tensor for _, tensor in self._unused_scalars.values()]
+        return bool(latest) and not any(node.sequence in past.steps for node in history_of(latest))
+
+    def _only_candidate(self, method: str) -> Tensor:
+        candidates = list(self._unused_scalars.values())
+        if len(candidates) > 1:
+            places = "; ".join(entry.where for entry, _ in candidates[-5:])
+            raise AmbiguousLoss(f"{method}: several results could be the loss ({places}). Name it, with loss=")
+        assert self._likely_loss is not None
+        return candidates[0][1] if candidates else self._likely_loss
 
     # Checks and diagnoses
 
@@ -218,14 +247,15 @@ class Tape(Sequence[Entry]):
         return dot.to_dot(self._entries)
 
     def to_html(self, loss: Tensor | None = None, title: str = "Backward, step by step") -> str:
-        """A self-contained page that walks the pass from `loss`; by default the latest pass, or the last result's."""
+        """A self-contained page that walks the pass from `loss`, by default the one last named or the only one."""
         page.check_size(self._entries)
         with recorder.looking_away():
             return page.render(self._entries, self._gradients(loss, "save_html", may_fail=True), title)
 
     def save_html(self, path: str | PathLike[str], loss: Tensor | None = None, **options: Any) -> None:
         """Writes the page of `to_html`, which works offline."""
-        Path(path).write_text(self.to_html(loss, **options), encoding="utf-8")
+        with atomic_write(path) as file:
+            file.write(self.to_html(loss, **options).encode(errors="backslashreplace"))
 
     def _repr_html_(self) -> str:
         try:
@@ -234,6 +264,8 @@ class Tape(Sequence[Entry]):
             )
         except page.TooLarge as error:
             return f"<p>{html.escape(str(error))}</p>"
+        except AmbiguousLoss as error:
+            frame = f"<p>{html.escape(str(error))}</p>"
         return f'<pre style="max-height:24em;overflow:auto">{html.escape(repr(self))}</pre>{frame}'
 
 

@@ -292,3 +292,33 @@ def test_finite_differences_raise_no_false_alarm(forward):
         loss = (y * minigrad.randn_like(y)).sum()
     report = tape.check_against_torch(loss)
     assert report.ok, report
+
+
+@pytest.mark.parametrize("stays_on_the_tape", [True, False])
+def test_a_second_derivative_is_checked(stays_on_the_tape):
+    class Sine(minigrad.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, g):
+            (x,) = ctx.saved_tensors
+            return g * (x if stays_on_the_tape else x.detach()).cos()
+
+    x = minigrad.linspace(0, 2, 5).requires_grad_()
+    with minigrad.study.record() as tape:
+        (slope,) = minigrad.autograd.grad(Sine.apply(x).sum(), x, create_graph=True)
+        loss = (slope * x).sum()
+    report = tape.check_against_torch(loss)
+    assert report.ok == stays_on_the_tape and ("second derivative" in str(report)) != stays_on_the_tape
+
+
+def test_the_tape_asks_which_scalar_is_the_loss():
+    x = minigrad.ones(2, requires_grad=True)
+    with minigrad.study.record() as tape:
+        loss, _ = (3 * x).sum(), x.mean()
+    with pytest.raises(ValueError, match=r"several results could be the loss.*sum.*mean"):
+        tape.grad(x)
+    assert tape.grad(x, loss).tolist() == tape.grad(x).tolist() == [3, 3]

@@ -102,7 +102,7 @@ class Weights {
   [[gnu::flatten]] Vec<T> exponentiate(T* scores) const {
     const Vec<T> peak = larger(columns().max(scores), broadcast(std::numeric_limits<T>::lowest()));
     const Vec<T> total = columns().sum([&](Piece<T> at) {
-      const Vec<T> term = math::decay(at.load(scores) - peak);
+      const Vec<T> term = math::flushed_decay(at.load(scores) - peak);
       at.store(scores, term);
       return term;
     });

@@ -4,12 +4,18 @@
 #include "kernels/cpu/slab.h"
 #include "kernels/cpu/tile.h"
 #include "kernels/cpu/winograd.h"
+#include "kernels/settings.h"
 
 namespace mg::cpu::inline MG_TARGET {
 namespace {
 
 using Pixel = PixelClass::Pixel;
 using Tap = PixelClass::Tap;
+
+template <class T>
+bool allows_winograd() {
+  return std::is_same_v<T, float> && kernels::settings.allows_winograd;
+}
 
 // What one chunk computes.
 struct Share {
@@ -129,9 +135,9 @@ void swap_channels(const ConvolutionShape& shape, const T* from, T* to) {
 template <class T>
 void convolve(const kernels::Convolve& kernel) {
   const Pass pass = kernel.is_transposed ? Pass::transposed : Pass::forward;
-  const ConvolutionPlan* plan = &plan_convolution(kernel.shape, pass, lanes<T>, true);
+  const ConvolutionPlan* plan = &plan_convolution(kernel.shape, pass, lanes<T>, allows_winograd<T>());
   if (plan->is_winograd) {
-    if (winograd_convolve<T>(kernel, *plan)) return;
+    if (winograd_convolve<float>(kernel, *plan)) return;
     plan = &plan_convolution(kernel.shape, pass, lanes<T>, false);
   }
 
@@ -243,9 +249,9 @@ void correlate_share(const kernels::ConvolutionWeightGradient& kernel, const Con
 template <class T>
 void correlate(const kernels::ConvolutionWeightGradient& kernel) {
   const ConvolutionShape& shape = kernel.shape;
-  const ConvolutionPlan* plan = &plan_convolution(shape, Pass::weight_gradient, lanes<T>, true);
+  const ConvolutionPlan* plan = &plan_convolution(shape, Pass::weight_gradient, lanes<T>, allows_winograd<T>());
   if (plan->is_winograd) {
-    if (winograd_weight_gradient<T>(kernel, *plan)) return;
+    if (winograd_weight_gradient<float>(kernel, *plan)) return;
     plan = &plan_convolution(shape, Pass::weight_gradient, lanes<T>, false);
   }
   const PartialSums<T> weights(kernel.grad_weight, plan->parts.slabs), biases(kernel.grad_bias, plan->parts.slabs);

@@ -26,11 +26,15 @@ template <class T>
       mean[r] =
           kernel.groups.is_centred ? row.sum([&](Piece<T> at) { return at.load(x + r * length); })[0] / length : 0;
     for (int64_t r = first; r < last; ++r) {
-      const T squares = row.sum([&, centre = mean[r]](Piece<T> at) {
-        const Vec<T> deviation = at.load(x + r * length) - centre;
-        return deviation * deviation;
-      })[0];
-      scale[r] = 1 / std::sqrt(squares / length + T(kernel.eps));
+      const Pair<Vec<T>> sums = row.lane_sums([&, centre = mean[r]](Piece<T> at) {
+        const Vec<T> deviation = at.pad(at.load(x + r * length) - centre);
+        return Pair<Vec<T>>{deviation, deviation * deviation};
+      });
+      // The mean deviation is what rounding cost the mean. Uncorrected, it would be all that a constant row gives.
+      const T error = kernel.groups.is_centred ? sum_lanes(sums.first) / length : 0;
+      const T variance = sum_lanes(sums.second) / length - error * error;
+      mean[r] += error;
+      scale[r] = 1 / std::sqrt((variance < 0 ? 0 : variance) + T(kernel.eps));
     }
     for (int64_t r = first; r < last; ++r)
       row.each([&, centre = mean[r], factor = scale[r]](Piece<T> at) {

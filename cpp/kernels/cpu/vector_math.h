@@ -136,8 +136,15 @@ MG_INLINE V exp(V x) {
   return Exponential<V>(at_most(at_least(x, -Exponential<V>::limit), Exponential<V>::limit)).times(1);
 }
 
+// A mask's -inf never reaches the products, since an underflow is slow on some processors.
 template <Vector V>
 MG_INLINE V decay(V x) {
+  const auto vanishes = x < -Exponential<V>::limit;
+  return vanishes ? 0 : Exponential<V>(vanishes ? 0 : x).times(1);
+}
+
+template <Vector V>
+MG_INLINE V flushed_decay(V x) {
   const Exponential<V> e(at_least(x, Exponential<V>::underflow));
   return e.fraction * e.power() + e.power();
 }
@@ -177,13 +184,13 @@ MG_INLINE V normal_tail(V x, V bell) {
 
 template <Vector V>
 MG_INLINE V normal_cdf(V x) {
-  const V tail = normal_tail(abs(x), decay(-0.5f * x * x));
+  const V tail = normal_tail(abs(x), flushed_decay(-0.5f * x * x));
   return x < 0 ? tail : 1 - tail;
 }
 
 template <Vector V>
 MG_INLINE V erf(V x) {
-  const V squared = x * x, tail = normal_tail(abs(x) * like(x, std::numbers::sqrt2), decay(-squared));
+  const V squared = x * x, tail = normal_tail(abs(x) * like(x, std::numbers::sqrt2), flushed_decay(-squared));
   return squared < 1 ? x + x * polynomial(squared, fitted::erf) : with_sign_of(1 - 2 * tail, x);
 }
 
@@ -241,7 +248,7 @@ MG_INLINE V pow_by_logarithm(V base, V exponent) {
   cpu::Vec<double> halves[2], exponent_halves[2];
   std::memcpy(halves, &sizes, sizeof sizes);
   std::memcpy(exponent_halves, &exponents, sizeof exponents);
-  for (int i = 0; i < 2; ++i) halves[i] = decay(at_most(exponent_halves[i] * log(halves[i]), 100));
+  for (int i = 0; i < 2; ++i) halves[i] = flushed_decay(at_most(exponent_halves[i] * log(halves[i]), 100));
   std::memcpy(&sizes, halves, sizeof sizes);
   if (!cpu::any_lane((base <= 0) | (base == 1))) return __builtin_convertvector(sizes, V);
 

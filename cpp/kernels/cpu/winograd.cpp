@@ -256,8 +256,6 @@ bool winograd_weight_gradient(const kernels::ConvolutionWeightGradient& kernel, 
 }
 
 template bool winograd_convolve<float>(const kernels::Convolve&, const ConvolutionPlan&);
-template bool winograd_convolve<double>(const kernels::Convolve&, const ConvolutionPlan&);
 template bool winograd_weight_gradient<float>(const kernels::ConvolutionWeightGradient&, const ConvolutionPlan&);
-template bool winograd_weight_gradient<double>(const kernels::ConvolutionWeightGradient&, const ConvolutionPlan&);
 
 }  // namespace mg::cpu::inline MG_TARGET

@@ -86,6 +86,8 @@ def _plan(
 @functools.lru_cache(64)
 def _nearest(old: int, length: int, step: float, exact: bool, device: str) -> Tensor:
     """The input pixel of each output pixel."""
+    if not exact and length in (old, 2 * old):  # PyTorch then ignores the given factor
+        step = old / length
     # Positions are rounded to float32, as PyTorch's are, so that both fall on the same side of a pixel's edge.
     positions = (minigrad.arange(length, dtype=minigrad.float32, device=device) + 0.5 * exact) * step
     return positions.long().clamp_max(old - 1)
@@ -105,12 +107,17 @@ def _linear(
 
 
 def _filtered(x: Tensor, dim: int, length: int, step: float) -> Tensor:
-    """A triangle filter that spans a step to either side, as a (length, old length) matrix."""
-    centres = (minigrad.arange(length, dtype=x.dtype, device=x.device) + 0.5) * step
-    pixels = minigrad.arange(x.shape[dim], dtype=x.dtype, device=x.device) + 0.5
-    weights = (1 - (pixels - centres.unsqueeze(1)).abs() / max(step, 1)).clamp_min(0)
-    weights = weights / weights.sum(1, keepdim=True)
-    return x @ weights.t() if dim == x.ndim - 1 else weights @ x
+    """A triangle filter that spans a step to either side. Each output reads only the pixels under its own."""
+    reach, old = max(step, 1), x.shape[dim]
+    centres = (minigrad.arange(length, dtype=x.dtype, device=x.device).unsqueeze(1) + 0.5) * step
+    first, end = (centres - reach + 0.5).long().clamp_min(0), (centres + reach + 0.5).long().clamp_max(old)
+    pixels = first + minigrad.arange(min(math.ceil(2 * reach) + 1, old), device=x.device)  # [length, taps]
+    weights = (1 - (pixels + 0.5 - centres).abs() / reach).clamp_min(0) * (pixels < end)
+    weights = (weights / weights.sum(1, keepdim=True)).view(length, -1, *[1] * (x.ndim - 1 - dim))
+    # A tap past the end of its window reads a pixel of zeros, which is appended for that.
+    padded = minigrad.cat([x, x.new_zeros(x.narrow(dim, 0, 1).shape)], dim)
+    taps = padded.index_select(dim, pixels.where(pixels < end, old).flatten()).unflatten(dim, pixels.shape)
+    return (taps * weights).sum(dim + 1)
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from minigrad.nn.modules.backward_hooks import BackwardHooks
+from minigrad.nn.modules.last_op_hooks import watch_last_op
 
 Hook = Callable[..., Any]
 
@@ -98,7 +99,7 @@ class ModuleCall:
             while isinstance(output, tuple | list | dict):
                 output = next(iter(output.values() if isinstance(output, dict) else output))
             if output.grad_fn is not None:
-                output.grad_fn.register_hook(functools.partial(hook, module))
+                watch_last_op(output, functools.partial(hook, module))
 
         return self.register_forward_hook(watch)
 

@@ -75,7 +75,8 @@ class LRScheduler:
         self._set_rates(self._get_closed_form_lr())
 
     def _rates(self) -> list[float]:
-        return [group["lr"] for group in self.optimizer.param_groups]
+        """Copies, since a rate that is a tensor is changed in place."""
+        return [copy.deepcopy(group["lr"]) for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: Sequence[float]) -> None:
         groups = self.optimizer.param_groups
@@ -84,7 +85,7 @@ class LRScheduler:
                 group["lr"].fill_(float(rate))
             else:
                 group["lr"] = rate
-        self._last_lr: list[float] = [copy.deepcopy(rate) for rate in self._rates()]
+        self._last_lr: list[float] = self._rates()
 
     def _per_group(self, name: str, value: Any) -> list[Any]:
         """An option that is either one value for all groups or a list with one for each."""

@@ -1,0 +1,1 @@
+"""Names that exist only so that PyTorch's scripts run."""

@@ -1,0 +1,45 @@
+"""Pickling and deep-copying tensors so that views of one block of memory still share their copy of it."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from minigrad import _C
+
+if TYPE_CHECKING:
+    from minigrad._tensor import Tensor
+
+
+@dataclass(eq=False)
+class Memory:
+    """A whole block. Its views all name the same object, so `pickle` and `deepcopy` copy it once."""
+
+    elements: Tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return memory_of, (self.elements.numpy(force=True), self.elements.device.type)
+
+    def __deepcopy__(self, memo: object) -> Memory:
+        return Memory(self.elements.clone())
+
+
+_in_use = weakref.WeakValueDictionary[tuple[Any, ...], Memory]()  # a copier's memo keeps each alive
+
+
+def memory_of(array: Any, device: str) -> Memory:
+    """Unpickles a block."""
+    return Memory(_C.from_numpy(array if array.flags.writeable else array.copy()).to(device))
+
+
+def parts_of(x: Tensor) -> tuple[Any, ...]:
+    """The arguments of `view_of` that give `x` again."""
+    whole = _C.whole_storage(x)
+    memory = _in_use.setdefault((whole.data_ptr(), len(whole), whole.dtype, whole.device), Memory(whole))
+    return type(x), memory, tuple(x.shape), x.stride(), x.storage_offset(), x.requires_grad
+
+
+def view_of(cls: Any, memory: Memory, size: Any, stride: Any, offset: int, requires_grad: bool) -> Any:
+    """A leaf of class `cls` on the block."""
+    return _C.TensorBase.__new__(cls, memory.elements.as_strided(size, stride, offset)).requires_grad_(requires_grad)
