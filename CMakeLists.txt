@@ -33,7 +33,7 @@ if(MINIGRAD_WIDE_SETS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 file(GLOB engine_sources CONFIGURE_DEPENDS
-     cpp/tensor/*.cpp cpp/kernels/*.cpp cpp/kernels/cpu/runtime/*.cpp cpp/autograd/*.cpp cpp/ops/*.cpp
+     cpp/tensor/*.cpp cpp/seam/*.cpp cpp/kernels/*.cpp cpp/kernels/cpu/runtime/*.cpp cpp/autograd/*.cpp cpp/ops/*.cpp
      cpp/ops/elementwise/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/python/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/kernels/cpu/*.cpp cpp/ops/elementwise/instantiate/cpu.cpp)

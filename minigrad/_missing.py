@@ -11,6 +11,6 @@ def missing_name(owner: str, lazy: Collection[str] = ()) -> Callable[[str], Any]
     def find(name: str) -> Any:
         if name in lazy:
             return importlib.import_module(f"{owner}.{name}")
-        raise AttributeError(f"minigrad lacks {owner}.{name}")
+        raise AttributeError(f"minigrad lacks {owner.replace('.compat', '')}.{name}")
 
     return find

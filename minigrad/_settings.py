@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from minigrad import _C, _types
-from minigrad.ops.arguments import DeviceLike
+from minigrad._C import get_default_device
+from minigrad._types import DeviceLike
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
@@ -14,14 +15,13 @@ __all__ = [
     "use_deterministic_algorithms",
 ]
 
-_default_device = _types.DEVICES[0]
 _asked_for_determinism = False
 
 
 def resolve_device(device: DeviceLike) -> _types.device:
     """The device that a `device=` argument names, which must exist."""
     if device is None:
-        return _default_device
+        return get_default_device()
     if not isinstance(device, _types.device):
         device = _types.DEVICES[0] if device == "cpu" else _types.device(device)
     if device.type == "cpu":
@@ -35,9 +35,7 @@ def resolve_device(device: DeviceLike) -> _types.device:
 
 def set_default_device(device: DeviceLike) -> None:
     """Sets where new tensors live unless `device=` says otherwise."""
-    global _default_device
-    _default_device = resolve_device("cpu" if device is None else device)
-    _C.set_default_device(_default_device)
+    _C.set_default_device(resolve_device("cpu" if device is None else device))
 
 
 def set_default_tensor_type(t: object) -> None:
@@ -45,11 +43,6 @@ def set_default_tensor_type(t: object) -> None:
     example = _C.empty(0, device="cpu").type(t)
     _C.set_default_dtype(example.dtype)
     set_default_device(example.device)
-
-
-def get_default_device() -> _types.device:
-    """Where new tensors live unless `device=` says otherwise."""
-    return _default_device
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:

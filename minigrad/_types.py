@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, SupportsIndex, overload
+from typing import Any, SupportsIndex, TypeAlias, overload
 
 library_name = "minigrad"  # in reprs and type names; "torch" under `minigrad run`
 
@@ -105,3 +105,8 @@ class Size(tuple[int, ...]):
 
     def __repr__(self) -> str:
         return f"{library_name}.Size({list(self)})"
+
+
+DeviceLike: TypeAlias = device | str | int | None
+
+strided = "strided"  # the layout of a dense tensor

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import ContextDecorator
 from typing import Any
 
-import minigrad
+from minigrad import _C
 from minigrad._tensor import Tensor
 
 __all__ = ["GradScaler", "autocast"]
@@ -15,7 +15,7 @@ def _check_off(name: str, device: object, enabled: bool) -> None:
     # PyTorch too switches these off when they are meant for a GPU and there is none.
     if not isinstance(device, str):
         raise TypeError(f"{name}: expected a device type such as 'cuda', but got {device!r}")
-    if enabled and (not device.startswith("cuda") or minigrad.cuda.is_available()):
+    if enabled and (not device.startswith("cuda") or not _C.why_no_cuda()):
         raise NotImplementedError(f"{name}: minigrad has no mixed precision; pass enabled=False")
 
 

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from operator import methodcaller
 from typing import Any
 
-import minigrad
+from minigrad import autograd, ops
 from minigrad._missing import missing_name
+from minigrad._nests import leaves_of, map_tensors
 from minigrad._tensor import Tensor
+from minigrad.autograd.grad_mode import enable_grad
 from minigrad.autograd.history import history_of
 from minigrad.nn.modules.module import Module
 
@@ -57,7 +59,7 @@ def functional_call(
         for path, tensor in given.items():
             parent, _, name = path.rpartition(".")
             owner = module.get_submodule(parent)
-            for table in (owner._parameters, owner._buffers, vars(owner)):
+            for table in (owner._parameters, owner._buffers, owner.__dict__):
                 if name in table:
                     replaced.append((table, name, table[name]))
                     table[name] = tensor
@@ -68,25 +70,9 @@ def functional_call(
             table[name] = original
 
 
-def _map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Applies `function` to each tensor in nested dicts, lists and tuples, and to its like in `others`."""
-    if isinstance(tree, Mapping):
-        return {key: _map(function, value, *(other[key] for other in others)) for key, value in tree.items()}
-    if isinstance(tree, list | tuple) and not isinstance(tree, minigrad.Size):
-        items = [_map(function, *alike) for alike in zip(tree, *others, strict=True)]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return function(tree, *others) if isinstance(tree, Tensor) else tree
-
-
-def _tensors(tree: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    _map(found.append, tree)
-    return found
-
-
 def _has_other_leaves(results: Any, variables: list[Tensor]) -> bool:
     """Whether the results' history reaches a leaf that is not among `variables`."""
-    own, entries = set(variables), history_of(result.view_as(result) for result in _tensors(results))
+    own, entries = set(variables), history_of(result.view_as(result) for result in leaves_of(results))
     return any(not entry.next_functions and entry.variable not in own for entry in entries)
 
 
@@ -94,32 +80,34 @@ def _jacobian_and_result(
     func: Callable[..., Any], argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, Any]:
     """Both are on the tape only if they depend on something outside that requires a gradient, so that calls nest."""
-    arguments, recording = list(args), minigrad.is_grad_enabled()
+    arguments, recording = list(args), ops.is_grad_enabled()
     positions = (argnums,) if isinstance(argnums, int) else argnums
-    with minigrad.enable_grad():
+    with enable_grad():
         for i in positions:
-            arguments[i] = _map(lambda x: x.view_as(x) if x.requires_grad else x.detach().requires_grad_(), args[i])
+            arguments[i] = map_tensors(
+                lambda x: x.view_as(x) if x.requires_grad else x.detach().requires_grad_(), args[i]
+            )
         chosen = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[i] for i in argnums)
-        variables = _tensors(chosen)
+        variables = leaves_of(chosen)
         result = func(*arguments, **kwargs)
     recording = recording and _has_other_leaves(result, variables)
 
     def jacobian(output: Tensor) -> Any:
         found: Sequence[Tensor | None] = [None] * len(variables)
         if output.requires_grad:
-            rows = minigrad.eye(output.numel(), dtype=output.dtype, device=output.device).view(-1, *output.shape)
-            found = minigrad.autograd.grad(
-                output, variables, rows, True, recording, allow_unused=True, is_grads_batched=True
-            )
+            rows = ops.eye(output.numel(), dtype=output.dtype, device=output.device).view(-1, *output.shape)
+            found = autograd.grad(output, variables, rows, True, recording, allow_unused=True, is_grads_batched=True)
         blocks = dict(zip(variables, found, strict=True))
 
         def block(x: Tensor) -> Tensor:
             shape = output.shape + x.shape
             return x.new_zeros(shape) if (flat := blocks[x]) is None else flat.reshape(shape)
 
-        return _map(block, chosen)
+        return map_tensors(block, chosen)
 
-    return _map(jacobian, result[0] if has_aux else result), result if recording else _map(Tensor.detach, result)
+    return map_tensors(jacobian, result[0] if has_aux else result), result if recording else map_tensors(
+        Tensor.detach, result
+    )
 
 
 def grad_and_value(func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
@@ -173,17 +161,17 @@ def vmap(
         if len(dims) != len(args) or not all(isinstance(dim, int | None) for dim in dims):
             raise ValueError(f"vmap: in_dims must have a number or None for each of {len(args)} arguments: {in_dims}")
         pairs = list(zip(args, dims, strict=True))
-        sizes = {x.size(dim) for arg, dim in pairs if dim is not None for x in _tensors(arg)}
+        sizes = {x.size(dim) for arg, dim in pairs if dim is not None for x in leaves_of(arg)}
         if len(sizes) != 1 or 0 in sizes:
             raise ValueError(f"vmap: the mapped dimensions must have one size, above 0, but got {sorted(sizes)}")
-        results, generator = [], minigrad.get_rng_state()
+        results, generator = [], ops.get_rng_state()
         for i in range(sizes.pop()):
             if randomness == "same":
-                minigrad.set_rng_state(generator)
-            slices = [arg if dim is None else _map(methodcaller("select", dim, i), arg) for arg, dim in pairs]
+                ops.set_rng_state(generator)
+            slices = [arg if dim is None else map_tensors(methodcaller("select", dim, i), arg) for arg, dim in pairs]
             results.append(func(*slices, **kwargs))
-        if randomness == "error" and not generator.equal(minigrad.get_rng_state()):
+        if randomness == "error" and not generator.equal(ops.get_rng_state()):
             raise RuntimeError("vmap: the function draws random numbers; pass randomness='same' or 'different'")
-        return _map(lambda *rows: minigrad.stack(rows, out_dims), *results)
+        return map_tensors(lambda *rows: ops.stack(rows, out_dims), *results)
 
     return mapped

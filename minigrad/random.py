@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import os
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C, _types
 from minigrad._settings import resolve_device
-from minigrad.ops.arguments import DeviceLike, is_tensor
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
 
 __all__ = ["Generator", "default_generator", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
 
@@ -52,7 +50,7 @@ class Generator:
 
     def set_state(self, new_state: Tensor) -> Generator:
         """Goes back to a position from `get_state`."""
-        if not is_tensor(new_state) or new_state.dtype.name != "uint8":
+        if not isinstance(new_state, Tensor) or new_state.dtype.name != "uint8":
             raise TypeError("set_state: the state must be a uint8 tensor from get_state() or get_rng_state()")
         if new_state.shape != (_STATE.size,):
             raise RuntimeError(

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import re
 import runpy
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec
 from os import PathLike
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
 
 from minigrad import _types
+from minigrad._aliases import Aliases
 from minigrad._tensor import Tensor
 from minigrad.compat.version import INTERFACE_VERSION
 from minigrad.nn import Module
 
 _OURS = {"torchvision": "minigrad.vision", "torch": "minigrad"}
+_ALIASES = Aliases(_OURS)
 _AS_PYTORCH = "torch", INTERFACE_VERSION
 
 # Any other name that a module lacks is more likely the script's own mistake.
@@ -88,41 +88,14 @@ def _speak_as(identity: tuple[str, str]) -> tuple[str, str]:
 
 
 def _remove_torch_modules() -> dict[str, ModuleType]:
-    return {name: sys.modules.pop(name) for name in list(sys.modules) if _our_name(name)}
-
-
-def _our_name(name: str) -> str | None:
-    package, dot, rest = name.partition(".")
-    return _OURS[package] + dot + rest if package in _OURS else None
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if _ALIASES.target_of(name)}
 
 
 def _their_name(name: str) -> str | None:
     for theirs, ours in _OURS.items():
         if f"{name}.".startswith(f"{ours}."):
-            return theirs + name.removeprefix(ours)
+            return theirs + name.removeprefix(ours).replace(".compat", "")
     return None
-
-
-class _Aliases:
-    """The import hook. An alias is the very same module object, so classes and state exist once."""
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        ours = _our_name(name)
-        if ours is None:
-            return None
-        if ours not in sys.modules and importlib.util.find_spec(ours) is None:
-            # Returning None would let the next finder supply PyTorch's own.
-            raise ModuleNotFoundError(f"minigrad lacks the module {name}", name=name)
-        return ModuleSpec(name, self, loader_state=ours, is_package=True)  # type: ignore[arg-type]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: Any) -> None:
-        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
-
-
-_ALIASES = _Aliases()
 
 
 class _Arguments(list[str]):
@@ -153,7 +126,7 @@ def _lacking_name(error: Exception) -> str | None:
             owner = "torch.Tensor" if error.obj is Tensor or isinstance(error.obj, Tensor) else None
         return owner and f"{owner}.{error.name}"
     if isinstance(error, ModuleNotFoundError) and str(error).endswith("is not a package"):  # raised before the hook
-        return error.name if _our_name(error.name or "") else None
+        return error.name if _ALIASES.target_of(error.name or "") else None
     if isinstance(error, ImportError) and (found := re.match(r"cannot import name '(\w+)'", str(error))):
         owner = _their_name(error.name or "")
         return owner and f"{owner}.{found[1]}"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import minigrad
-from minigrad import Generator, Tensor, nn
+from minigrad import nn
+from minigrad._tensor import Tensor
+from minigrad.random import Generator
 
 
 class Perceptron(nn.Module):

@@ -60,7 +60,7 @@ def test_max_pool_stays_inside_its_input_whatever_its_saved_positions():
 
 
 def test_split_blames_its_sizes():
-    with pytest.raises(TypeError, match="a size or a list of sizes"):
+    with pytest.raises(TypeError, match="argument 'split_size' must be int"):
         mg.ones(4).split(1.5)
 
 
@@ -78,7 +78,7 @@ def test_write_to_a_view_that_the_tape_cannot_follow_is_refused(lib):
 
 
 def test_var_does_not_blame_its_last_argument():
-    with pytest.raises(TypeError, match="an argument has the wrong type"):
+    with pytest.raises(TypeError, match="argument 'dim' must be int"):
         mg.ones(4).var(1.5)
 
 

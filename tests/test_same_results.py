@@ -65,7 +65,7 @@ def old_backward_hooks(lib):
 @program
 def comparisons_with_arrays(lib):
     x = lib.tensor([1, 2, 3])
-    return x == np.array([1, 0, 3]), lib.as_tensor(x.double() > np.array([1.0, 0, 3])).bool()
+    return x == np.array([1, 0, 3]), x == np.array([2.0])
 
 
 @program

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, Self, final
+from typing import Any, Literal, Self, final
 
 from minigrad._tensor import Tensor
 from minigrad._types import Size
@@ -9,6 +9,7 @@ from minigrad._types import dtype as _dtype
 @final
 class Entry:
     op: str
+    declaration: Op | None
     dtypes: list[_dtype]
     is_function: bool
     formula: str
@@ -25,3 +26,37 @@ class HookHandle:
     def remove(self) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *details: object) -> None: ...
+
+@final
+class Op:
+    name: str
+    signature: str
+    doc: str
+    formula: str
+    twin: str
+    parameters: dict[str, Literal["tensor", "tensors", "option"]]
+    is_in_place: bool
+    is_composed: bool
+    is_pointwise: bool
+    is_linear: bool
+    is_bilinear: bool
+    is_view: bool
+    is_random: bool
+    reads_values: bool
+    casts_down: bool
+    casts_up: bool
+    rules_only: bool
+    @staticmethod
+    def all() -> list[Op]: ...
+
+@final
+class Scoped:
+    def __new__(cls, function: Any, kind: str, /) -> Self: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def push_interceptor(interceptor: Any, /) -> None: ...
+def remove_interceptor(interceptor: Any, /) -> None: ...
+def hear_scopes(hears: bool, /) -> bool: ...
+def hear_subclasses(hears: bool, /) -> bool: ...
+def note_subclass() -> None: ...
+def call_in_scope(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any: ...

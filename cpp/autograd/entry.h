@@ -49,6 +49,7 @@ using RuleHook = std::function<Tensors(const Tensors& grad_inputs, const Tensors
 using SavingHook = std::function<std::function<Tensor()>(const Tensor& x)>;
 inline thread_local constinit const SavingHook* saving_hook = nullptr;
 
+class Op;
 struct Observer;
 
 // A tensor that a rule will read, and the version that it had when it was saved.
@@ -73,8 +74,9 @@ struct Entry : std::enable_shared_from_this<Entry> {
     std::weak_ptr<TensorImpl> retains_grad;
   };
 
-  const char* op;       // "mul"
-  const char* formula;  // "da = g * b, db = g * a"
+  const char* op;                   // "mul"
+  const char* formula;              // "da = g * b, db = g * a"
+  const Op* declaration = nullptr;  // null for a leaf or a Function
   uint64_t sequence;
   SmallVector<Input> inputs;
   SmallVector<Output> outputs;

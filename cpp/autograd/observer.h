@@ -1,22 +1,10 @@
-// The seam through which the study tools watch the tape. It costs one branch per op while nobody watches.
+// How the study tools watch the tape. It costs one branch per op while nobody watches.
 #pragma once
 
 #include "autograd/entry.h"
+#include "seam/value.h"
 
 namespace mg {
-
-// An op's argument that is not a tensor: {"dim", 1}, {"stride", shape} or {"reduction", "mean"}.
-struct Argument {
-  Argument(const char* name, Scalar number) : name(name), number(number) {}
-  Argument(const char* name, const Shape& list) : name(name), list(&list) {}
-  template <std::same_as<char> Char>  // a template, so that the number 0 is not taken for a pointer
-  Argument(const char* name, const Char* word) : name(name), word(word) {}
-
-  const char* name;
-  Scalar number;
-  const Shape* list = nullptr;
-  const char* word = nullptr;
-};
 
 // One entry's turn in a backward pass.
 struct BackwardStep {
@@ -34,7 +22,7 @@ struct Observer {
 
   // An entry has joined the tape; it has yet to save its tensors. The observer may give it a watcher.
   virtual void recorded(const std::shared_ptr<Entry>& entry, TensorList inputs, TensorList outputs,
-                        std::span<const Argument> arguments) = 0;
+                        Arguments options) = 0;
 
   // Only an entry's own watcher hears that it has saved a tensor.
   virtual void saved(const Entry& entry) = 0;

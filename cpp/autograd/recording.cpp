@@ -2,24 +2,18 @@
 
 namespace mg {
 
-void Recording::begin(const char* op, const char* formula, TensorList inputs, TensorList outputs,
-                      std::initializer_list<Argument> arguments) {
+void Recording::begin(const char* name, const char* formula, TensorList inputs, TensorList outputs) {
   // Edges first: finding one may record an entry, which must come before this one.
   SmallVector<Entry::Input> sources(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) sources[i].edge = edge_of(inputs[i]);
 
-  entry_ = new_entry(op, formula);
+  entry_ = new_entry(name, formula);
   entry_->inputs = std::move(sources);
   entry_->outputs.reserve(outputs.size());
   for (const Tensor& output : outputs) {
     const int position = int(entry_->outputs.size());
     entry_->outputs.emplace_back(output);
     if (output.defined() && is_floating(output.dtype())) set_edge(output, {entry_, position});
-  }
-
-  if (Observer* const watching = observer) [[unlikely]] {
-    entry_->source = watching->source();
-    watching->recorded(entry_, inputs, outputs, arguments);
   }
 }
 

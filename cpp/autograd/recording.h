@@ -1,6 +1,6 @@
 // How an op puts itself on the tape, once it has computed its result:
 //
-//   if (Recording entry{"mm", "da = g b^T, db = a^T g", {a, b}, out}) {
+//   if (Recording entry{mm_op, {a, b}, out}) {
 //     if (entry.needs(0)) entry.rule(0, [b = entry.save(b)](const Tensor& g) { return mm(g, t(b)); });
 //     if (entry.needs(1)) entry.rule(1, [a = entry.save(a)](const Tensor& g) { return mm(t(a), g); });
 //   }
@@ -12,6 +12,7 @@
 #include "autograd/grad_mode.h"
 #include "autograd/history.h"
 #include "autograd/observer.h"
+#include "seam/op.h"
 
 namespace mg {
 
@@ -32,13 +33,27 @@ inline bool needs_recording(TensorList inputs) {
   return grad_enabled && std::any_of(inputs.begin(), inputs.end(), requires_grad);
 }
 
+// Whether a rule must be written in ops, and not launch a fused kernel: its pass is being recorded, or transformed.
+inline bool rules_must_compose() { return grad_enabled || any_interceptor(&Interceptor::is_transform); }
+
 class Recording {
  public:
-  // `inputs` are all of the op's tensor arguments, undefined ones included, and `arguments` are the others: together
-  // they let an observer repeat the call. `outputs` are new tensors; the floating ones get the entry as their history.
-  Recording(const char* op, const char* formula, TensorList inputs, TensorList outputs,
-            std::initializer_list<Argument> arguments = {}) {
-    if (needs_recording(inputs)) begin(op, formula, inputs, outputs, arguments);
+  // `inputs` are the op's tensor arguments, undefined ones included, and `options` are the others, each in the order of
+  // its signature: together they let an observer repeat the call. `outputs` are new tensors; the floating ones get the
+  // entry as their history.
+  Recording(const Op& op, TensorList inputs, TensorList outputs, const auto&... options) {
+    if (!needs_recording(inputs)) return;
+    begin(op.name.c_str(), op.declaration.formula, inputs, outputs);
+    entry_->declaration = &op;
+    if (observer) [[unlikely]]
+      report(inputs, outputs, options...);
+  }
+
+  // For a Function, which has no declaration.
+  Recording(const char* name, const char* formula, TensorList inputs, TensorList outputs) {
+    if (!needs_recording(inputs)) return;
+    begin(name, formula, inputs, outputs);
+    if (observer) report(inputs, outputs);
   }
 
   explicit operator bool() const { return entry_ != nullptr; }
@@ -56,8 +71,14 @@ class Recording {
   void joint_rule(JointRule rule) { entry_->joint_rule = std::move(rule); }
 
  private:
-  void begin(const char* op, const char* formula, TensorList inputs, TensorList outputs,
-             std::initializer_list<Argument> arguments);
+  void begin(const char* name, const char* formula, TensorList inputs, TensorList outputs);
+
+  [[gnu::noinline, gnu::cold]] void report(TensorList inputs, TensorList outputs, const auto&... options) {
+    const Value values[] = {Value(options)..., Value()};
+    Observer* const watching = observer;
+    entry_->source = watching->source();
+    watching->recorded(entry_, inputs, outputs, {values, sizeof...(options)});
+  }
 
   std::shared_ptr<Entry> entry_;
 };

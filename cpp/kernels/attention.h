@@ -8,22 +8,28 @@ namespace mg::kernels {
 // All tensors share their leading dimensions, in which they may have any strides, and none is empty. Rows are
 // contiguous, except that the mask's may repeat one element.
 struct AttentionInputs {
-  const Tensor &query, &key, &value;  // [..., L, D], [..., S, D], [..., S, E]
-  const Tensor& mask;                 // optional: [..., S, L], added to the transposed scores
-  bool is_causal;                     // query i sees only keys 0 to i
+  Tensor query, key, value;  // [..., L, D], [..., S, D], [..., S, E]
+  Tensor mask;               // optional: [..., S, L], added to the transposed scores
+  bool is_causal;            // query i sees only keys 0 to i
   double scale;
+
+  void operands(OperandVisitor& visit) { visit.read(query, key, value, mask); }
 };
 
 // out[..., L, E] = softmax(scale * query key^T + mask) value. A query whose mask hides every key gives zeros.
 struct Attention {
   AttentionInputs inputs;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { inputs.operands(visit.write(out)); }
 };
 
 // Each gradient to be written is optional.
 struct AttentionBackward {
   AttentionInputs inputs;
-  const Tensor &grad, &grad_query, &grad_key, &grad_value;
+  Tensor grad, grad_query, grad_key, grad_value;
+
+  void operands(OperandVisitor& visit) { inputs.operands(visit.read(grad).write(grad_query, grad_key, grad_value)); }
 };
 
 }  // namespace mg::kernels

@@ -21,11 +21,12 @@ struct IndexBounds {
   }
 };
 
-// Checks a contiguous int64 tensor that is not empty. It clears `may_be_negative` if it knows that no index is.
+// Checks a contiguous int64 tensor that is not empty.
 struct CheckIndices {
-  const Tensor& index;
+  Tensor index;
   IndexBounds bounds;
-  bool& may_be_negative;
+
+  void operands(OperandVisitor& visit) { visit.read(index); }
 };
 
 }  // namespace mg::kernels

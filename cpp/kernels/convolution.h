@@ -21,15 +21,23 @@ struct ConvolutionShape {
 // Computes the output from the input or, if transposed, the input's gradient from the output's. Either way it adds
 // one bias to each channel of the target.
 struct Convolve {
-  const ConvolutionShape& shape;
+  ConvolutionShape shape;
   bool is_transposed;
-  const Tensor &source, &weight, &bias, &target;
+  Tensor source, weight, bias, target;
+
+  void operands(OperandVisitor& visit) { visit.read(source, weight, bias).write(target); }
 };
 
 // The gradients of the weight and the bias, from the input and the output's gradient.
 struct ConvolutionWeightGradient {
-  const ConvolutionShape& shape;
-  const Tensor &input, &grad_output, &grad_weight, &grad_bias;
+  ConvolutionShape shape;
+  Tensor input, grad_output, grad_weight, grad_bias;
+
+  void operands(OperandVisitor& visit) { visit.read(input, grad_output).write(grad_weight, grad_bias); }
 };
+
+// A backend tries these first. They return false, having done nothing, unless the convolution is a matrix product.
+bool run_as_product(const Convolve& kernel);
+bool run_as_product(const ConvolutionWeightGradient& kernel);
 
 }  // namespace mg::kernels

@@ -11,8 +11,10 @@ namespace mg::kernels {
 // `images` is uint8 [N, C, H, W] with any strides; the others are contiguous, and `shifts` and `flips` may be
 // undefined. A uint8 `out` gets the bytes, and a float32 one gets (byte / 255 - mean[c]) / deviation[c].
 struct GatherImages {
-  const Tensor &images, &indices, &shifts, &flips, &out;
-  std::span<const double> mean, deviation;
+  Tensor images, indices, shifts, flips, out;
+  std::vector<double> mean, deviation;
+
+  void operands(OperandVisitor& visit) { visit.read(images, indices, shifts, flips).write(out); }
 };
 
 }  // namespace mg::kernels

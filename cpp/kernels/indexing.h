@@ -17,33 +17,43 @@ struct Selection {
 
 // out[i] = the selected element.
 struct Take {
-  const Selection& from;
-  const Strided& out;
+  Selection from;
+  Strided out;
+
+  void operands(OperandVisitor& visit) { visit.read(from.table, from.index).write(out); }
 };
 
 // The selected element = values[i], or += if accumulating. Writes to one element happen in the order of i.
 struct Put {
-  const Selection& to;
-  const Strided& values;
+  Selection to;
+  Strided values;
   bool accumulate;
+
+  void operands(OperandVisitor& visit) { visit.read(to.index, values).update(to.table); }
 };
 
 // The number of true elements in a contiguous mask.
 struct CountTrue {
-  const Tensor& mask;
-  int64_t& count;
+  Tensor mask;
+  Tensor count;  // one int64, on the CPU
+
+  void operands(OperandVisitor& visit) { visit.read(mask).write(count); }
 };
 
 // out[count, ndim] = the indices of a contiguous mask's true elements, in order. Needs ndim > 0.
 struct FindTrue {
-  const Tensor &mask, &out;
+  Tensor mask, out;
+
+  void operands(OperandVisitor& visit) { visit.read(mask).write(out); }
 };
 
 // Copies contiguous matrices, with zeros where column - row is not in [lowest, highest].
 struct KeepBand {
-  const Tensor& in;
+  Tensor in;
   int64_t lowest, highest;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(out); }
 };
 
 }  // namespace mg::kernels

@@ -1,10 +1,12 @@
 // The seam between ops and backends.
 //
-// A kernel is a plain struct of arguments, declared in this folder. The op checks those arguments, allocates the
-// results and calls `launch(device, Kernel{...})`. The CPU specialises `run` for each kernel; CUDA sets `cuda_kernel`.
+// A kernel is a value: a plain struct, declared in this folder, that owns its operands, and whose `operands` method
+// says which it reads and writes. The op checks the arguments, allocates the results and calls `launch(device,
+// Kernel{...})`, and no element is written any other way. The CPU specialises `run` for each kernel; CUDA sets
+// `cuda_kernel`.
 #pragma once
 
-#include "tensor/tensor.h"
+#include "kernels/operands.h"
 
 namespace mg::kernels {
 
@@ -30,8 +32,9 @@ bool has_kernel(Device device) {
   return device == Device::cpu || cuda_kernel<Kernel>;
 }
 
+// For a kernel that does a part of its work through another.
 template <class Kernel>
-void launch(Device device, const Kernel& kernel) {
+void run_on(Device device, const Kernel& kernel) {
   if (device == Device::cuda) {
     check<NotImplementedError>(cuda_kernel<Kernel>, "this op has no kernel on cuda");
     return cuda_kernel<Kernel>(kernel);
@@ -41,6 +44,45 @@ void launch(Device device, const Kernel& kernel) {
   if (cpu_target == Target::avx2) return run<Target::avx2>(kernel);
 #endif
   run<Target::baseline>(kernel);
+}
+
+// A launch, with the kernel's type erased. It can be kept, and run again.
+struct Launch {
+  explicit Launch(Device device) : device(device) {}
+  virtual ~Launch() = default;
+  virtual void run() const = 0;
+  virtual void operands(OperandVisitor& visit) = 0;
+
+  Device device;
+};
+
+template <class Kernel>
+struct LaunchOf final : Launch {
+  LaunchOf(Device device, const Kernel& kernel) : Launch(device), kernel(kernel) {}
+  void run() const override { run_on(device, kernel); }
+  void operands(OperandVisitor& visit) override { kernel.operands(visit); }
+
+  Kernel kernel;
+};
+
+// Hears of all that this thread computes. It costs one branch per launch while there is none.
+struct LaunchObserver {
+  virtual ~LaunchObserver() = default;
+
+  // The observer runs it.
+  virtual void launch(std::unique_ptr<Launch> launch) = 0;
+
+  // `reader` is about to see the values of `x` outside any kernel.
+  virtual void host_reads(const Tensor& x, const char* reader) = 0;
+};
+
+inline thread_local constinit LaunchObserver* launch_observer = nullptr;
+
+template <class Kernel>
+void launch(Device device, const Kernel& kernel) {
+  if (launch_observer) [[unlikely]]
+    return launch_observer->launch(std::make_unique<LaunchOf<Kernel>>(device, kernel));
+  run_on(device, kernel);
 }
 
 }  // namespace mg::kernels

@@ -11,18 +11,26 @@ namespace mg::kernels {
 
 // One value for each group. A forward kernel writes them and its backward kernel reads them.
 struct Statistics {
-  const Tensor &mean, &inverse_std;
+  Tensor mean, inverse_std;
 };
 
 struct NormTensors {
-  const Tensor &in, &weight, &bias, &out;
+  Tensor in, weight, bias, out;
   Statistics statistics;
+
+  void operands(OperandVisitor& visit) {
+    visit.read(in, weight, bias).write(out, statistics.mean, statistics.inverse_std);
+  }
 };
 
 struct NormGradients {
-  const Tensor &grad, &in, &weight;
+  Tensor grad, in, weight;
   Statistics statistics;
-  const Tensor &grad_in, &grad_weight, &grad_bias;
+  Tensor grad_in, grad_weight, grad_bias;
+
+  void operands(OperandVisitor& visit) {
+    visit.read(grad, in, weight, statistics.mean, statistics.inverse_std).write(grad_in, grad_weight, grad_bias);
+  }
 };
 
 // Layer norm's groups: the rows of [rows, length], with a weight for each column. RMS norm takes the mean as zero.
@@ -35,11 +43,15 @@ struct RowNorm {
   RowGroups groups;
   double eps;
   NormTensors tensors;
+
+  void operands(OperandVisitor& visit) { tensors.operands(visit); }
 };
 
 struct RowNormBackward {
   RowGroups groups;
   NormGradients tensors;
+
+  void operands(OperandVisitor& visit) { tensors.operands(visit); }
 };
 
 // Groups of `group_size` neighbouring channels of [samples, channels, plane], with a weight for each channel. Batch
@@ -55,13 +67,20 @@ struct ChannelNorm {
   ChannelGroups groups;
   double eps;
   NormTensors tensors;
-  const Tensor &running_mean, &running_var;
+  Tensor running_mean, running_var;
   double momentum;
+
+  void operands(OperandVisitor& visit) {
+    tensors.operands(groups.uses_running ? visit.read(running_mean, running_var)
+                                         : visit.update(running_mean, running_var));
+  }
 };
 
 struct ChannelNormBackward {
   ChannelGroups groups;
   NormGradients tensors;
+
+  void operands(OperandVisitor& visit) { tensors.operands(visit); }
 };
 
 }  // namespace mg::kernels

@@ -133,20 +133,40 @@ struct Objective {
   }
 };
 
-// Arrays of `count` elements in the same order. A null moment reads as zero and is not stored.
+struct OptimizerPointers {
+  void *parameter, *gradient, *moments[max_moments];
+};
+
+// Arrays of `count` elements in the same order. An undefined moment reads as zero and is not stored.
 struct OptimizerArrays {
   DType dtype;
   int64_t count;
-  void* parameter;
-  const void* gradient;
-  void* moments[max_moments];
+  Tensor parameter, gradient, moments[max_moments];
+
+  OptimizerPointers pointers() const {
+    return {parameter.data(), gradient.data(), {moments[0].data(), moments[1].data(), moments[2].data()}};
+  }
 };
 
 // Moments that turn subnormal are stored as zero: a dead unit's decay there, and some processors then crawl.
 struct OptimizerStep {
   Objective objective;
-  const OptimizerRule& rule;
-  std::span<const OptimizerArrays> parameters;  // no two overlap
+  OptimizerRule rule;
+  std::vector<OptimizerArrays> parameters;  // no two overlap
+
+  void operands(OperandVisitor& visit) {
+    for (OptimizerArrays& p : parameters)
+      visit.read(p.gradient).update(p.parameter, p.moments[0], p.moments[1], p.moments[2]);
+  }
+};
+
+// Adds one to each of these single numbers on the CPU.
+struct CountSteps {
+  Tensors counts;
+
+  void operands(OperandVisitor& visit) {
+    for (Tensor& count : counts) visit.update(count);
+  }
 };
 
 }  // namespace mg::kernels

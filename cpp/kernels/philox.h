@@ -5,13 +5,9 @@
 #pragma once
 
 #include "kernels/lanes.h"
+#include "tensor/draw.h"
 
 namespace mg {
-
-// Names the stream that fills one random tensor. A generator hands out numbers 0, 1, 2, ... under its seed.
-struct Draw {
-  uint64_t seed, number;
-};
 
 template <class Bits>
 struct PhiloxBlock {

@@ -37,20 +37,26 @@ struct PoolShape {
 // `positions` may be undefined. It gets the int32 place in its plane of each window's last NaN, or else of its first
 // maximum, or -1 if the window is all padding.
 struct MaxPool {
-  const PoolShape& shape;
-  const Tensor &input, &output, &positions;
+  PoolShape shape;
+  Tensor input, output, positions;
+
+  void operands(OperandVisitor& visit) { visit.read(input).write(output, positions); }
 };
 
 // grad_input = 0, then grad_input[positions] += grad_output.
 struct MaxPoolGradient {
-  const PoolShape& shape;
-  const Tensor &grad_output, &positions, &grad_input;
+  PoolShape shape;
+  Tensor grad_output, positions, grad_input;
+
+  void operands(OperandVisitor& visit) { visit.read(grad_output, positions).write(grad_input); }
 };
 
 // output = input[positions]
 struct PickPositions {
-  const PoolShape& shape;
-  const Tensor &input, &positions, &output;
+  PoolShape shape;
+  Tensor input, positions, output;
+
+  void operands(OperandVisitor& visit) { visit.read(input, positions).write(output); }
 };
 
 // What the sum of a window is divided by.
@@ -66,10 +72,12 @@ struct Divisor {
 
 // Computes the output from the input or, if transposed, the input's gradient from the output's. There is no dilation.
 struct AveragePool {
-  const PoolShape& shape;
+  PoolShape shape;
   Divisor divisor;
   bool is_transposed;
-  const Tensor &source, &target;
+  Tensor source, target;
+
+  void operands(OperandVisitor& visit) { visit.read(source).write(target); }
 };
 
 }  // namespace mg::kernels

@@ -6,8 +6,7 @@
 namespace mg::kernels {
 
 // Matrices in memory, one for each index of a batch. A stride of 0 repeats.
-struct Matrices {
-  const void* data = nullptr;
+struct Matrices : Address {
   int64_t row_stride = 0, column_stride = 0;
   Shape batch_strides;
 };
@@ -15,11 +14,13 @@ struct Matrices {
 // out[batch..., m, n] = a[batch..., m, k] b[batch..., k, n] + addend[m, n], for a contiguous `out` that is not empty.
 // The addend is optional and only for floats; its column stride is 0 or 1.
 struct MatrixProduct {
-  const Shape& batch;
+  Shape batch;
   int64_t m, n, k;
-  const Matrices &a, &b, &addend;
-  const Tensor& out;
+  Matrices a, b, addend;
+  Tensor out;
   bool sums_batch = false;  // for floats: `out` is [m, n], the sum of the products of a batch that is not empty
+
+  void operands(OperandVisitor& visit) { visit.read(a, b, addend).write(out); }
 };
 
 }  // namespace mg::kernels

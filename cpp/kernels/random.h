@@ -10,13 +10,17 @@ namespace mg::kernels {
 struct Uniform {
   Draw draw;
   double low, high;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { visit.write(out); }
 };
 
 struct Normal {
   Draw draw;
   double mean, deviation;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { visit.write(out); }
 };
 
 // int64 values in [low, low + count).
@@ -24,27 +28,35 @@ struct Integers {
   Draw draw;
   int64_t low;
   uint64_t count;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { visit.write(out); }
 };
 
 // Booleans that are true with the given probability.
 struct Bernoulli {
   Draw draw;
   double probability;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { visit.write(out); }
 };
 
 // The int64 values 0, 1, 2, ... in random order.
 struct Permutation {
   Draw draw;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { visit.write(out); }
 };
 
 // out = keep ? in * scale : 0, for contiguous tensors of one shape.
 struct ScaleKept {
-  const Tensor &in, &keep;
+  Tensor in, keep;
   double scale;
-  const Tensor& out;
+  Tensor out;
+
+  void operands(OperandVisitor& visit) { visit.read(in, keep).write(out); }
 };
 
 }  // namespace mg::kernels

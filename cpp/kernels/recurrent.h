@@ -102,20 +102,24 @@ struct Sequences {
 // Every tensor is contiguous. With R rows in all, B sequences, H hidden units and G gates:
 struct Recurrence {
   Cell cell;
-  const Sequences& sequences;
-  const Tensor &x, &weight, &bias;  // [R, G H], [G H, H], and [G H] or undefined
-  const Tensor &h, &c;              // [B, H]: the initial states, which become the final ones
-  const Tensor& output;             // [R, H]: h after each step
-  const Tensor &previous, &kept;    // [R, H]: h before each step, and [R, kept_count H]; both or neither defined
+  Sequences sequences;
+  Tensor x, weight, bias;  // [R, G H], [G H, H], and [G H] or undefined
+  Tensor h, c;             // [B, H]: the initial states, which become the final ones
+  Tensor output;           // [R, H]: h after each step
+  Tensor previous, kept;   // [R, H]: h before each step, and [R, kept_count H]; both or neither defined
+
+  void operands(OperandVisitor& visit) { visit.read(x, weight, bias).update(h, c).write(output, previous, kept); }
 };
 
 struct RecurrenceBackward {
   Cell cell;
-  const Sequences& sequences;
-  const Tensor &weight, &kept;
-  const Tensor& d_output;  // undefined for zeros
-  const Tensor &dh, &dc;   // the final states' gradients, which become the initial ones'
-  const Tensor &dx, &dz;   // [R, G H]; one tensor if the cell adds its terms
+  Sequences sequences;
+  Tensor weight, kept;
+  Tensor d_output;  // undefined for zeros
+  Tensor dh, dc;    // the final states' gradients, which become the initial ones'
+  Tensor dx, dz;    // [R, G H]; one tensor if the cell adds its terms
+
+  void operands(OperandVisitor& visit) { visit.read(weight, kept, d_output).update(dh, dc).write(dx, dz); }
 };
 
 }  // namespace mg::kernels

@@ -25,20 +25,26 @@ constexpr Reduction of_partial_results(Reduction reduction) {
 struct Reduce {
   Reduction reduction;
   Axis axis;
-  const Tensor &in, &out;
+  Tensor in, out;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(out); }
 };
 
 // The int64 position of the first maximum or minimum, or of the first NaN. Needs length > 0.
 struct ArgReduce {
   Reduction reduction;
   Axis axis;
-  const Tensor &in, &positions;
+  Tensor in, positions;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(positions); }
 };
 
 // Running sums along the axis.
 struct CumulativeSum {
   Axis axis;
-  const Tensor &in, &out;
+  Tensor in, out;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(out); }
 };
 
 }  // namespace mg::kernels

@@ -13,7 +13,9 @@ namespace mg::kernels {
 struct ArgSort {
   int64_t rows, length, k;
   bool descending;
-  const Tensor &in, &positions;
+  Tensor in, positions;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(positions); }
 };
 
 // positions[rows, count] = for each of values[rows, count], how many elements of its row of sorted[rows, length] are
@@ -21,7 +23,9 @@ struct ArgSort {
 struct SearchSorted {
   int64_t rows, length, count;
   bool right;
-  const Tensor &sorted, &values, &positions;
+  Tensor sorted, values, positions;
+
+  void operands(OperandVisitor& visit) { visit.read(sorted, values).write(positions); }
 };
 
 // Elements become signed integer keys in the same order, so that sorts need only two types.

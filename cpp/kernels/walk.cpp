@@ -5,7 +5,7 @@ namespace mg::kernels {
 Walk::Walk(const Shape& full_shape, const Strided& out, std::span<const Strided> inputs)
     : operand_count(int(inputs.size()) + 1), element_count(full_shape.product()) {
   const auto original = [&](int i) -> const Strided& { return i == 0 ? out : inputs[i - 1]; };
-  for (int i = 0; i < operand_count; ++i) operands[i].data = original(i).data, operands[i].dtype = original(i).dtype;
+  for (int i = 0; i < operand_count; ++i) operands[i].data = original(i).first(), operands[i].dtype = original(i).dtype;
 
   for (int64_t d : full_shape.size() == 1 ? Shape{0} : memory_order(out.strides)) {
     if (full_shape[d] == 1) continue;

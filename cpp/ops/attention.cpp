@@ -81,6 +81,11 @@ Tensor empty_in_order_of(const Tensor& x, int64_t columns) {
 
 }  // namespace
 
+const Op attention_weights_op{attention_weights,
+                              {"attention_weights(query, key, attn_mask=None, is_causal=False, scale=None)",
+                               "softmax(scale * query key^T + attn_mask), with zeros for a query that sees no key.", "",
+                               is_composed | package_only}};
+
 Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& mask, bool is_causal,
                          std::optional<double> scale) {
   check_weights(query, key, mask, is_causal);
@@ -95,8 +100,19 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& m
   return where(sees_nothing, 0, softmax(where(sees_nothing, 0, scores), -1));
 }
 
+const Op attention_op{
+    attention,
+    {"scaled_dot_product_attention(query, key, value, attn_mask=None, is_causal=False, scale=None)",
+     "softmax(scale * query key^T + attn_mask) value, in one fused op.",
+     "p = softmax(c q k^T), h = g v^T, ds = p * (h - sum(p * h)): dq = c ds k, dk = c ds^T q, dv = p^T g",
+     casts_down | package_only,
+     "F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)"}};
+
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask, bool is_causal,
                  std::optional<double> given_scale) {
+  if (any_interceptor(&Interceptor::opens_fused_ops))
+    return matmul(attention_weights(query, key, mask, is_causal, given_scale), value);
+  if (interceptor) return attention_op.intercept(query, key, value, mask, is_causal, given_scale);
   const Shape batch = broadcast_shapes(op, check_weights(query, key, mask, is_causal), batch_of(value));
   check_same_float_type(op, {query, value});
   check(value.ndim() >= 2 && value.size(-2) == key.size(-2), op,
@@ -113,13 +129,11 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
                                                     kernel_mask(mask, query, key, batch), is_causal, scale},
                                                    out});
 
-  const char* formula =
-      "p = softmax(c q k^T), h = g v^T, ds = p * (h - sum(p * h)): dq = c ds k, dk = c ds^T q, dv = p^T g";
-  Recording entry{op, formula, {query, key, value, mask}, out, {{"is_causal", is_causal}, {"scale", scale}}};
+  Recording entry{attention_op, {query, key, value, mask}, out, is_causal, scale};
   if (!entry) return out;
   entry.joint_rule([=, query = entry.save(query), key = entry.save(key), value = entry.save(value),
                     mask = entry.save(mask)](const Tensors& g, const std::vector<bool>& needed) -> Tensors {
-    if (grad_enabled) {
+    if (rules_must_compose()) {
       const Tensor p = attention_weights(query, key, mask, is_causal, scale), h = matmul(g[0], transposed(value));
       const Tensor ds = p * (h - sum(p * h, {-1}, true)) * scale;
       return {matmul(ds, key), matmul(transposed(ds), query), matmul(transposed(p), g[0]), Tensor()};

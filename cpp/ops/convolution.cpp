@@ -7,7 +7,6 @@
 
 #include "autograd/recording.h"
 #include "kernels/convolution.h"
-#include "kernels/products.h"
 #include "ops/copies.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
@@ -16,8 +15,6 @@
 namespace mg {
 namespace {
 
-using kernels::Matrices;
-using kernels::MatrixProduct;
 using kernels::Sliding;
 
 enum Role { input, weight, output };
@@ -31,62 +28,15 @@ struct Convolution {
 // The two tensors from which a third is computed, in the order in which ops take them.
 constexpr Role operand_roles[3][2] = {{output, weight}, {input, output}, {input, weight}};
 
-// Some convolutions are matrix products as they stand. The others need the patches of their input rearranged.
-bool is_pointwise(const kernels::ConvolutionShape& s) {
-  const auto keeps = [](const Sliding& axis) { return axis.taps == 1 && axis.stride == 1 && axis.padding == 0; };
-  return s.groups == 1 && keeps(s.rows) && keeps(s.columns) && s.rows.in * s.columns.in >= 24;
-}
-
-bool is_fully_connected(const kernels::ConvolutionShape& s) {
-  const auto covers = [](const Sliding& axis) {
-    return axis.taps == axis.in && axis.dilation == 1 && axis.padding == 0;
-  };
-  return s.groups == 1 && covers(s.rows) && covers(s.columns);
-}
-
-// For each image, output[channels, pixels] = weight input[channels, pixels].
-void multiply_pixels(const kernels::ConvolutionShape& s, Role role, const Tensor& a, const Tensor& b,
-                     const Tensor& bias, const Tensor& result) {
-  const int64_t pixels = s.rows.in * s.columns.in, in = s.in_channels, out = s.out_channels;
-  const auto images = [&](const Tensor& x, int64_t channels) {
-    return Matrices{x.data(), pixels, 1, {channels * pixels}};
-  };
-  const Matrices biases{bias.data(), 1, 0};
-  if (role == output)
-    launch(a.device(), MatrixProduct{{s.batch}, out, pixels, in, {b.data(), in, 1}, images(a, in), biases, result});
-  else if (role == input)
-    launch(a.device(), MatrixProduct{{s.batch}, in, pixels, out, {b.data(), 1, in}, images(a, out), biases, result});
-  else
-    launch(a.device(),
-           MatrixProduct{
-               {s.batch}, out, in, pixels, images(b, out), {a.data(), 1, pixels, {in * pixels}}, {}, result, true});
-}
-
-// output[batch, channels] = input[batch, everything] weight^T
-void multiply_images(const kernels::ConvolutionShape& s, Role role, const Tensor& a, const Tensor& b,
-                     const Tensor& bias, const Tensor& result) {
-  const int64_t in = s.in_channels * s.taps(), out = s.out_channels;
-  if (role == output)
-    launch(a.device(),
-           MatrixProduct{{}, s.batch, out, in, {a.data(), in, 1}, {b.data(), 1, in}, {bias.data(), 0, 1}, result});
-  else if (role == input)
-    launch(a.device(), MatrixProduct{{}, s.batch, in, out, {a.data(), out, 1}, {b.data(), in, 1}, {}, result});
-  else
-    launch(a.device(), MatrixProduct{{}, out, in, s.batch, {b.data(), 1, out}, {a.data(), in, 1}, {}, result});
-}
-
 // For the input or the output, `bias` is added to each channel. For the weight, it receives the bias's gradient.
 Tensor compute(const Convolution& c, Role role, const Tensor& first, const Tensor& second, const Tensor& any_bias) {
   const GradMode unrecorded(false);
+  const InterceptorScope unseen(nullptr);
   const Tensor a = contiguous(first), b = contiguous(second), bias = contiguous(any_bias);
   const Tensor result = empty_as(a, c.shapes[role]);
   if (a.numel() == 0 || b.numel() == 0 || result.numel() == 0) {
     fill_elements(result, 0);
     if (bias.defined()) copy_elements(result, view(bias, Shape::filled(c.dims + 1, 1).with(0, bias.numel())));
-  } else if (is_pointwise(c.sizes)) {
-    multiply_pixels(c.sizes, role, a, b, bias, result);
-  } else if (is_fully_connected(c.sizes) && !(role == input && bias.defined())) {
-    multiply_images(c.sizes, role, a, b, bias, result);
   } else if (role == weight) {
     launch(a.device(), kernels::ConvolutionWeightGradient{c.sizes, a, b, result, bias});
   } else {
@@ -97,7 +47,7 @@ Tensor compute(const Convolution& c, Role role, const Tensor& first, const Tenso
 
 // Whether `compute` can give the bias's gradient along with the weight's, in one pass over the output's.
 bool fuses_bias_gradient(const kernels::ConvolutionShape& s) {
-  return !grad_enabled && s.batch > 0 && s.in_channels > 0 && !is_pointwise(s) && !is_fully_connected(s);
+  return !rules_must_compose() && s.batch > 0 && s.in_channels > 0;
 }
 
 Tensor bias_gradient(const Tensor& g, int dims) {
@@ -133,16 +83,61 @@ void add_rules(Recording& entry, const Convolution& c, Role role, const Tensor& 
   });
 }
 
-// Computes one of the three tensors from the other two, inside a rule.
-Tensor gradient(const Convolution& c, Role role, const std::array<Tensor, 3>& tensors) {
-  constexpr const char* names[] = {"convolution_input_gradient", "convolution_weight_gradient", "convolution"};
-  constexpr const char* formulas[] = {"dy = conv(g, W), dW = correlate(g, y)",
-                                      "dx = conv_transpose(y, g), dy = conv(x, g)",
-                                      "dx = conv_transpose(g, W), dW = correlate(x, g)"};
-  const Tensor &a = tensors[operand_roles[role][0]], &b = tensors[operand_roles[role][1]];
+// Computes one of the three tensors from the other two. `size` is that of the result's axes of space.
+Tensor convolve(Role role, const Tensor& a, const Tensor& b, const Shape& size, const Shape& stride,
+                const Shape& padding, const Shape& dilation, int64_t groups);
+
+constexpr unsigned role_traits = is_bilinear | rules_only;
+const Op role_ops[] = {
+    {with_first<convolve, input>(),
+     {"convolution_input_gradient(output, weight, size, stride, padding, dilation, groups)",
+      "The gradient of a convolution's input.", "dy = conv(g, W), dW = correlate(g, y)", role_traits,
+      "pull_back(lambda x: convolve(x, weight, output.shape[-len(size):], stride, padding, dilation, groups), zeros, "
+      "output)"}},
+    {with_first<convolve, weight>(),
+     {"convolution_weight_gradient(input, output, size, stride, padding, dilation, groups)",
+      "The gradient of a convolution's weight.", "dx = conv_transpose(y, g), dy = conv(x, g)", role_traits,
+      "pull_back(lambda w: convolve(input, w, output.shape[-len(size):], stride, padding, dilation, groups), zeros, "
+      "output)"}},
+    {with_first<convolve, output>(),
+     {"convolution(input, weight, size, stride, padding, dilation, groups)",
+      "A convolution with a given size of result.", "dx = conv_transpose(g, W), dW = correlate(x, g)", role_traits,
+      "convolve(input, weight, size, stride, padding, dilation, groups)"}}};
+
+Tensor convolve(Role role, const Tensor& a, const Tensor& b, const Shape& size, const Shape& stride,
+                const Shape& padding, const Shape& dilation, int64_t groups) {
+  if (interceptor) return role_ops[role].intercept(a, b, size, stride, padding, dilation, groups);
+  const int dims = size.size(), channels = a.ndim() - dims - 1;
+  Convolution c{.dims = dims};
+  c.shapes[operand_roles[role][0]] = a.shape(), c.shapes[operand_roles[role][1]] = b.shape();
+  Shape& shape = c.shapes[role] = role == weight ? Shape{b.size(channels), a.size(channels) / groups}
+                                  : channels     ? Shape{a.size(0), 0}
+                                                 : Shape{0};
+  if (role != weight) shape.back() = role == output ? b.size(0) : b.size(1) * groups;
+  for (const int64_t length : size) shape.push_back(length);
+
+  const auto axis = [&](int d) {
+    const auto length = [&](Role of) { return c.shapes[of].end()[d - dims]; };
+    return Sliding{length(input), length(output), length(weight), stride[d], padding[d], dilation[d]};
+  };
+  c.sizes = {channels ? a.size(0) : 1,        groups,        c.shapes[weight][1], c.shapes[weight][0] / groups,
+             dims == 2 ? axis(0) : Sliding{}, axis(dims - 1)};
   const Tensor result = compute(c, role, a, b, {});
-  if (Recording entry{names[role], formulas[role], {a, b}, result}) add_rules(entry, c, role, a, b);
+  if (Recording entry{role_ops[role], {a, b}, result, size, stride, padding, dilation, groups})
+    add_rules(entry, c, role, a, b);
   return result;
+}
+
+Tensor gradient(const Convolution& c, Role role, const std::array<Tensor, 3>& tensors) {
+  const auto per_axis = [&](int64_t Sliding::* field) {
+    return c.dims == 2 ? Shape{c.sizes.rows.*field, c.sizes.columns.*field} : Shape{c.sizes.columns.*field};
+  };
+  return convolve(role, tensors[operand_roles[role][0]], tensors[operand_roles[role][1]],
+                  per_axis(role == input    ? &Sliding::in
+                           : role == weight ? &Sliding::taps
+                                            : &Sliding::out),
+                  per_axis(&Sliding::stride), per_axis(&Sliding::padding), per_axis(&Sliding::dilation),
+                  c.sizes.groups);
 }
 
 // What both layers check. Returns the weight's two axes, with their other fields still to be set.
@@ -171,19 +166,25 @@ void check_channels(const char* op, const Tensor& x, int64_t channels, const Ten
 
 }  // namespace
 
+const TwoRanks<convolution> convolution_ops{
+    {"conv#d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
+     "Slides filters of shape (out_channels, in_channels / groups, *kernel_size) over the input.\n\n"
+     "The padding is zeros. It may also be 'valid' for none, or 'same' to keep the input's size.",
+     "dx = conv_transpose(g, W), dW = correlate(x, g), db = sum(g)", is_bilinear | casts_down | package_only}};
+
 Tensor convolution(int dims, const Tensor& x, const Tensor& w, const Tensor& bias, const Shape& stride,
-                   const Padding& padding, const Shape& dilation, int64_t groups) {
+                   const Value& padding, const Shape& dilation, int64_t groups) {
+  if (interceptor) return convolution_ops[dims].intercept(x, w, bias, stride, padding, dilation, groups);
   const char* op = dims == 1 ? "conv1d" : "conv2d";
   const Images images(op, x, dims);
   auto axes = check_layer(op, dims, x, w, bias, stride, dilation, groups);
   check_channels(op, x, images.channels, w, groups, checked_multiply(w.size(1), groups), bias, w.size(0));
 
-  const Shape* sizes = std::get_if<Shape>(&padding);
-  const std::string* word = std::get_if<std::string>(&padding);
+  const std::string* word = padding.get_if<std::string>();
   const bool keeps_size = word && *word == "same";
   if (word)
     check(keeps_size || *word == "valid", op, ": padding must be 'same', 'valid' or sizes, but got '", *word, "'");
-  const Shape given = sizes ? per_axis(op, "padding", *sizes, dims, 0) : Shape{0, 0};
+  const Shape given = word ? Shape{0, 0} : per_axis(op, "padding", padding.as<Shape>(), dims, 0);
   axes[0].in = images.height, axes[1].in = images.width;
   for (int d = 0; Sliding& axis : axes) {
     check(!keeps_size || axis.stride == 1, op, ": padding='same' needs a stride of 1, but got ", stride);
@@ -196,21 +197,21 @@ Tensor convolution(int dims, const Tensor& x, const Tensor& w, const Tensor& bia
                       dims,
                       {x.shape(), w.shape(), images.resized(w.size(0), axes[0].out, axes[1].out)}};
   const Tensor out = compute(c, output, x, w, bias);
-  if (Recording entry{op,
-                      "dx = conv_transpose(g, W), dW = correlate(x, g), db = sum(g)",
-                      {x, w, bias},
-                      out,
-                      {{"stride", stride},
-                       sizes ? Argument("padding", *sizes) : Argument("padding", keeps_size ? "same" : "valid"),
-                       {"dilation", dilation},
-                       {"groups", groups}}})
+  if (Recording entry{convolution_ops[dims], {x, w, bias}, out, stride, padding, dilation, groups})
     add_rules(entry, c, output, x, w);
   return out;
 }
 
+const TwoRanks<transposed_convolution> transposed_ops{
+    {"conv_transpose#d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
+     "The transpose of a convolution, with filters of shape (in_channels, out_channels / groups, *kernel_size).\n\n"
+     "With a stride, several sizes convolve to the input's size; `output_padding` chooses among them.",
+     "dx = conv(g, W), dW = correlate(g, x), db = sum(g)", is_bilinear | casts_down | package_only}};
+
 Tensor transposed_convolution(int dims, const Tensor& x, const Tensor& w, const Tensor& bias, const Shape& stride,
                               const Shape& padding, const Shape& output_padding, int64_t groups,
                               const Shape& dilation) {
+  if (interceptor) return transposed_ops[dims].intercept(x, w, bias, stride, padding, output_padding, groups, dilation);
   const char* op = dims == 1 ? "conv_transpose1d" : "conv_transpose2d";
   const Images images(op, x, dims);
   auto axes = check_layer(op, dims, x, w, bias, stride, dilation, groups);
@@ -234,15 +235,7 @@ Tensor transposed_convolution(int dims, const Tensor& x, const Tensor& w, const 
                       dims,
                       {images.resized(channels, axes[0].in, axes[1].in), w.shape(), x.shape()}};
   const Tensor out = compute(c, input, x, w, bias);
-  if (Recording entry{op,
-                      "dx = conv(g, W), dW = correlate(g, x), db = sum(g)",
-                      {x, w, bias},
-                      out,
-                      {{"stride", stride},
-                       {"padding", padding},
-                       {"output_padding", output_padding},
-                       {"groups", groups},
-                       {"dilation", dilation}}})
+  if (Recording entry{transposed_ops[dims], {x, w, bias}, out, stride, padding, output_padding, groups, dilation})
     add_rules(entry, c, input, x, w);
   return out;
 }

@@ -1,18 +1,14 @@
 // Convolution over `dims` axes of space, which is 1 or 2. The batch is optional, and the bias may be undefined.
 #pragma once
 
-#include <variant>
-
-#include "tensor/tensor.h"
+#include "seam/value.h"
 
 namespace mg {
 
-// Sizes, or "valid" for none, or "same" for as much as keeps the size of the input.
-using Padding = std::variant<Shape, std::string>;
-
+// The padding is sizes, or "valid" for none, or "same" for as much as keeps the size of the input.
 // weight: [out_channels, in_channels / groups, taps...]
 Tensor convolution(int dims, const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& stride,
-                   const Padding& padding, const Shape& dilation, int64_t groups);
+                   const Value& padding, const Shape& dilation, int64_t groups);
 
 // The gradient of `convolution` with respect to its input, as a layer. weight: [in_channels, out_channels / groups,
 // taps...]

@@ -7,7 +7,6 @@
 #include "ops/creation.h"
 #include "ops/in_place.h"
 #include "ops/views.h"
-#include "tensor/cuda_runtime.h"
 #include "tensor/overlap.h"
 
 namespace mg {
@@ -25,17 +24,14 @@ void copy_between_devices(const Tensor& to, const Tensor& from) {
   const bool is_alike =
       to.shape() == source.shape() && to.strides() == source.strides() && to.dtype() == source.dtype();
   const Tensor landing = is_alike ? to : empty_like(source, source.dtype(), to.device());
-  if (to.device() == Device::cuda)
-    usable_cuda().upload(landing.data(), source.data(), source.bytes());
-  else
-    usable_cuda().download(landing.data(), source.data(), source.bytes());
+  kernels::launch(Device::cuda, kernels::Transfer{source, landing});
   if (!is_alike) copy_elements(to, landing);
 }
 
-Tensor copy_into(const char* op, const Tensor& x, const Tensor& out) {
+Tensor copy_into(const Op& op, const Tensor& x, const Tensor& out, const auto&... options) {
   copy_elements(out, x);
   if (!is_floating(out.dtype())) return out;
-  if (Recording entry{op, "dx = g", {x}, out}) entry.rule(0, [](const Tensor& g) { return g; });
+  if (Recording entry{op, {x}, out, options...}) entry.rule(0, [](const Tensor& g) { return g; });
   return out;
 }
 
@@ -54,28 +50,49 @@ void copy_elements(const Tensor& to, const Tensor& from) {
 }
 
 void fill_elements(const Tensor& to, Scalar value) {
-  if (to.numel() == 1 && to.device() == Device::cpu) return value.store(to.data(), to.dtype());
-  alignas(8) char element[8];
-  value.store(element, to.dtype());
-  const kernels::Strided repeated{element, to.dtype(), Shape::filled(to.ndim(), 0)};
+  if (to.numel() == 1 && to.device() == Device::cpu) return kernels::launch(Device::cpu, kernels::Store{value, to});
+  kernels::Strided repeated;
+  repeated.repeat(value, to.dtype(), to.ndim());
   kernels::launch(to.device(), kernels::Copy{to.shape(), kernels::strided(to, to.shape()), repeated});
 }
 
-Tensor clone(const Tensor& x) { return copy_into("clone", x, empty_like(x, x.dtype(), x.device())); }
+const Op clone_op{clone, {"clone(input)", "A copy with memory of its own.", "dx = g", is_linear | rules_only}};
+
+Tensor clone(const Tensor& x) {
+  if (interceptor) return clone_op.intercept(x);
+  return copy_into(clone_op, x, empty_like(x, x.dtype(), x.device()));
+}
+
+const Op contiguous_op{contiguous,
+                       {"contiguous(input)", "The tensor in row-major order.", "dx = g", is_linear | rules_only}};
 
 Tensor contiguous(const Tensor& x) {
-  return !x.defined() || x.is_contiguous() ? x : copy_into("contiguous", x, empty_as(x, x.shape()));
+  if (!x.defined() || x.is_contiguous()) return x;
+  if (interceptor) return contiguous_op.intercept(x);
+  return copy_into(contiguous_op, x, empty_as(x, x.shape()));
 }
+
+const Op to_op{to, {"to(input, dtype)", "The tensor in another dtype.", "dx = g", is_linear | rules_only}};
 
 Tensor to(const Tensor& x, DType dtype) {
-  return !x.defined() || x.dtype() == dtype ? x : copy_into("to", x, empty_like(x, dtype, x.device()));
+  if (!x.defined() || x.dtype() == dtype) return x;
+  if (interceptor) return to_op.intercept(x, dtype);
+  return copy_into(to_op, x, empty_like(x, dtype, x.device()), dtype);
 }
+
+const Op move_op{move_to, {"to(input, device)", "The tensor on another device.", "dx = g", is_linear | rules_only}};
 
 Tensor move_to(const Tensor& x, Device device) {
-  return !x.defined() || x.device() == device ? x : copy_into("to", x, empty_like(x, x.dtype(), device));
+  if (!x.defined() || x.device() == device) return x;
+  if (interceptor) return move_op.intercept(x, device);
+  return copy_into(move_op, x, empty_like(x, x.dtype(), device), device);
 }
 
+const Op flip_op{
+    flip, {"flip(input, *dims)", "A copy that is reversed along some dimensions.", "dx = g, flipped back", is_linear}};
+
 Tensor flip(const Tensor& x, const Shape& dims) {
+  if (interceptor) return flip_op.intercept(x, dims);
   const unsigned mask = dim_mask("flip", dims, x.ndim());
   kernels::Strided backward = kernels::strided(x, x.shape());
   for (int d = 0; d < x.ndim() && x.numel() > 0; ++d) {
@@ -85,12 +102,17 @@ Tensor flip(const Tensor& x, const Shape& dims) {
   }
   const Tensor out = empty_as(x, x.shape());
   kernels::launch(x.device(), kernels::Copy{x.shape(), kernels::strided(out, x.shape()), backward});
-  if (Recording entry{"flip", "dx = g, flipped back", {x}, out, {{"dims", dims}}})
-    entry.rule(0, [dims](const Tensor& g) { return flip(g, dims); });
+  if (Recording entry{flip_op, {x}, out, dims}) entry.rule(0, [dims](const Tensor& g) { return flip(g, dims); });
   return out;
 }
 
+const Op constant_pad_op{constant_pad,
+                         {"constant_pad(input, before, after, value)", "Adds margins to each dimension. See `F.pad`.",
+                          "dx = g, with the margins undone", package_only,
+                          "F.pad(input, [n for pair in [*zip(before, after)][::-1] for n in pair], value=value)"}};
+
 Tensor constant_pad(const Tensor& x, const Shape& before, const Shape& after, Scalar value) {
+  if (interceptor) return constant_pad_op.intercept(x, before, after, value);
   check(before.size() == x.ndim() && after.size() == x.ndim(), "pad: expected margins for each dimension of ",
         x.shape());
   value.check_fits("pad", x.dtype());
@@ -121,16 +143,17 @@ Tensor constant_pad(const Tensor& x, const Shape& before, const Shape& after, Sc
   }
   copy_elements(out.alias(rest), x.alias(kept));
 
-  if (Recording entry{"constant_pad",
-                      "dx = g, with the margins undone",
-                      {x},
-                      out,
-                      {{"before", before}, {"after", after}, {"value", value}}})
+  if (Recording entry{constant_pad_op, {x}, out, before, after, value})
     entry.rule(0, [=](const Tensor& g) { return constant_pad(g, negated_before, negated_after, 0); });
   return out;
 }
 
+const Op cat_op{cat,
+                {"cat(tensors, dim=0)", "Joins tensors along one of their dimensions.",
+                 "each part's gradient is its own slice of g", is_linear | function_only}};
+
 Tensor cat(const Tensors& parts, int64_t dim) {
+  if (interceptor) return cat_op.intercept(parts, dim);
   check<ValueError>(!parts.empty(), "cat: expected a non-empty list of Tensors");
   check_same_device("cat", parts);
   const auto found = std::find_if_not(parts.begin(), parts.end(), is_placeholder);
@@ -153,7 +176,7 @@ Tensor cat(const Tensors& parts, int64_t dim) {
     if (parts[i].numel() > 0)
       copy_elements(out.alias({parts[i].shape(), out.strides(), starts[i] * out.stride(d)}), parts[i]);
 
-  if (Recording entry{"cat", "each part's gradient is its own slice of g", parts, out, {{"dim", d}}}) {
+  if (Recording entry{cat_op, parts, out, d}) {
     for (size_t i = 0; i < parts.size(); ++i) {
       if (!entry.needs(int(i))) continue;
       entry.rule(int(i), [d, start = starts[i], end = starts[i + 1], flat = is_placeholder(parts[i])](const Tensor& g) {
@@ -164,7 +187,12 @@ Tensor cat(const Tensors& parts, int64_t dim) {
   return out;
 }
 
+const Op stack_op{stack,
+                  {"stack(tensors, dim=0)", "Joins tensors of one shape along a new dimension.",
+                   "each part's gradient is its own slice of g", is_linear | function_only}};
+
 Tensor stack(const Tensors& parts, int64_t dim) {
+  if (interceptor) return stack_op.intercept(parts, dim);
   check(!parts.empty(), "stack expects a non-empty list of Tensors");
   check_same_device("stack", parts);
   const Shape& part_shape = parts[0].shape();
@@ -183,12 +211,17 @@ Tensor stack(const Tensors& parts, int64_t dim) {
   strides.erase(d);
   for (int64_t i = 0; i < shape[d]; ++i) copy_elements(out.alias({part_shape, strides, i * out.stride(d)}), parts[i]);
 
-  if (Recording entry{"stack", "each part's gradient is its own slice of g", parts, out, {{"dim", d}}})
+  if (Recording entry{stack_op, parts, out, d})
     entry.joint_rule([d](const Tensors& g, const auto&) { return unbind(g[0], d); });
   return out;
 }
 
+const Op copy_op{copy_,
+                 {"copy_(self, src)", "Overwrites the elements with those of src.", "dself = 0, dsource = g",
+                  is_linear | rules_only}};
+
 Tensor copy_(const Tensor& self, const Tensor& other) {
+  if (interceptor) return copy_op.intercept(self, other);
   check(broadcasts_to(other.shape(), self.shape()), "copy_: a source of shape ", other.shape(),
         " does not broadcast to the destination's shape ", self.shape());
   check_writable("copy_", self, other);
@@ -197,7 +230,7 @@ Tensor copy_(const Tensor& self, const Tensor& other) {
     copy_elements(self, unaliased(other, self));
   }
   const Tensor result = mark_written("copy_", self);
-  if (Recording entry{"copy_", "dself = 0, dsource = g", {self, other}, result}) {
+  if (Recording entry{copy_op, {self, other}, result}) {
     entry.rule(0, zero_gradient);
     entry.rule(1, [](const Tensor& g) { return g; });
     continue_history(self, result);
@@ -205,16 +238,40 @@ Tensor copy_(const Tensor& self, const Tensor& other) {
   return self;
 }
 
+const Op fill_op{fill_, {"fill_(self, value)", "Sets every element to a number.", "dself = 0", rules_only}};
+
 Tensor fill_(const Tensor& self, Scalar value) {
+  if (interceptor) return fill_op.intercept(self, value);
   value.check_fits("fill_", self.dtype());
   check_writable("fill_", self);
   fill_elements(self, value);
   const Tensor result = mark_written("fill_", self);
-  if (Recording entry{"fill_", "dself = 0", {self}, result, {{"value", value}}}) {
+  if (Recording entry{fill_op, {self}, result, value}) {
     entry.rule(0, zero_gradient);
     continue_history(self, result);
   }
   return self;
 }
+
+static Tensor assign_(const Tensor& self, const Operand& source, bool /* non_blocking */) {
+  return source.tensor.defined() ? copy_(self, source.tensor) : fill_(self, source.number);
+}
+
+static Tensor fill_with_either_(const Tensor& self, const Operand& value) {
+  check(!value.tensor.defined() || value.tensor.ndim() == 0, "fill_ only supports a number or a 0-dimensional tensor");
+  return assign_(self, value, false);
+}
+
+const Op composed_copies[] = {
+    {to, {"cast(input, dtype)", "The tensor in another dtype: itself, or a copy.", "", is_composed | package_only}},
+    {move_to,
+     {"move_to(input, device)", "The tensor on another device: itself, or a copy.", "", is_composed | package_only}},
+    {assign_,
+     {"copy_(self, src, non_blocking=False)", "Overwrites the elements with those of src, broadcast and cast.", "",
+      is_composed | method_only}},
+    {fill_with_either_, {"fill_(self, value)", "Sets every element to value.", "", is_composed | method_only}},
+    {[](const Tensor& self) { return fill_(self, 0); },
+     {"zero_(self)", "Sets every element to zero.", "", is_composed | method_only}},
+};
 
 }  // namespace mg

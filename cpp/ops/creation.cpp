@@ -2,6 +2,7 @@
 
 #include "kernels/elementwise.h"
 #include "ops/copies.h"
+#include "seam/interceptor.h"
 
 namespace mg {
 
@@ -19,8 +20,15 @@ Tensor arange(Scalar start, Scalar step, int64_t count, DType dtype, Device devi
 
 Scalar item(const Tensor& x) {
   check(x.numel() == 1, "a Tensor with ", x.numel(), " elements cannot be converted to Scalar");
-  if (x.device() != Device::cpu) return item(move_to(x.alias(), Device::cpu));
-  return with_type(x.dtype(), [&]<class T>(T) { return Scalar(*x.data<T>()); });
+  const Tensor value = read_on_host(x, "item");
+  return with_type(x.dtype(), [&]<class T>(T) { return Scalar(*value.data<T>()); });
+}
+
+Tensor read_on_host(const Tensor& x, const char* reader) {
+  if (kernels::launch_observer) kernels::launch_observer->host_reads(x, reader);
+  if (x.device() == Device::cpu) return x;
+  const InterceptorScope unseen(nullptr);
+  return move_to(x.alias(), Device::cpu);
 }
 
 }  // namespace mg

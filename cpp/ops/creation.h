@@ -14,6 +14,9 @@ inline Tensor zeros_as(const Tensor& like, const Shape& shape) { return zeros(sh
 // start, start + step, ...: `count` values.
 Tensor arange(Scalar start, Scalar step, int64_t count, DType dtype, Device device);
 
+// Whatever reads a tensor's values outside a kernel asks here first. Gives them in the CPU's memory.
+Tensor read_on_host(const Tensor& x, const char* reader);
+
 // The value of a tensor with one element.
 Scalar item(const Tensor& x);
 

@@ -2,21 +2,11 @@
 // Their definitions are in elementwise/, and elementwise/list.h names them all.
 #pragma once
 
+#include "autograd/gradient_ops.h"
 #include "ops/elementwise/list.h"
-#include "tensor/tensor.h"
+#include "seam/op.h"
 
 namespace mg {
-
-bool is_spare(const Tensor& gradient);  // see autograd/gradient_ops.h
-
-// A tensor or a plain number. A number takes the dtype of the tensors that it meets, unless its category is higher.
-struct Operand {
-  Operand(const std::convertible_to<Tensor> auto& tensor) : tensor(tensor) {}
-  Operand(const std::convertible_to<Scalar> auto& number) : number(number) {}
-
-  Tensor tensor;
-  Scalar number;
-};
 
 // The dtype in which these operands meet, by PyTorch's rules.
 DType result_type(std::span<const Operand> operands);
@@ -39,6 +29,7 @@ struct ElementwiseOp {
     return is_spare(g) ? in_place(g, others...) : (*this)(g, others...);
   }
 
+  const Op& declaration(bool is_in_place = false) const;
   Tensor apply(std::span<const Operand> operands) const;
   Tensor apply_in_place(std::span<const Operand> operands) const;
 };

@@ -24,28 +24,30 @@ void check_index_fits(const char* op, const Tensor& index, const char* name, con
         "; it needs as many dimensions, and may be larger only than the input along dim");
 }
 
-constexpr IndexingStyle by_element{
-    "gather", "scatter_", "scatter_add_",
-    [](const char* op, const Tensor& table, const Tensors& indices, int dim, Tensor& held) {
-      const Tensor& index = indices[0];
-      if (index.numel()) check_index_fits(op, index, "an input", table, dim);
-      held = checked_index(op, RuntimeError, index, dim, 0, length_along(table, dim));
-      const Shape strides = table.ndim() ? table.strides().with(dim, 0) : Shape{0};
-      return kernels::Selection{index.shape(),
-                                {table.data(), table.dtype(), strides},
-                                kernels::strided(held, index.shape()),
-                                length_along(table, dim),
-                                step_along(table, dim)};
-    }};
-
-kernels::Selection slices_along(const char* op, const Tensor& table, const Tensors& indices, int dim, Tensor& held) {
-  const int64_t length = length_along(table, dim);
-  held = checked_index(op, IndexError, indices[0], dim, 0, length);
-  return select_slices(table, 1u << dim, held, indices[0].shape(), dim, length, step_along(table, dim));
+kernels::Selection elements_along(const char* op, const Tensor& table, const Tensors& indices, int dim) {
+  const Tensor& index = indices[0];
+  if (index.numel()) check_index_fits(op, index, "an input", table, dim);
+  const Tensor checked = checked_index(op, RuntimeError, index, dim, 0, length_along(table, dim));
+  return {index.shape(),
+          {table, table.ndim() ? table.strides().with(dim, 0) : Shape{0}},
+          kernels::strided(checked, index.shape()),
+          length_along(table, dim),
+          step_along(table, dim)};
 }
 
-constexpr IndexingStyle by_slice{"index_select", "index_copy_", "index_add_", slices_along};
-constexpr IndexingStyle by_row{"embedding", "index_copy_", "index_add_", slices_along};
+kernels::Selection slices_along(const char* op, const Tensor& table, const Tensors& indices, int dim) {
+  const int64_t length = length_along(table, dim);
+  const Tensor checked = checked_index(op, IndexError, indices[0], dim, 0, length);
+  return select_slices(table, 1u << dim, checked, indices[0].shape(), dim, length, step_along(table, dim));
+}
+
+const IndexingStyle by_element = indexing_style<&by_element>(
+    elements_along, "gather", "scatter_", "scatter_add_", "input.gather(dim, *indices)",
+    "(self.scatter_add if accumulate else self.scatter)(dim, *indices, values.expand(indices[0].shape))");
+const IndexingStyle by_slice = indexing_style<&by_slice>(
+    slices_along, "index_select", "index_copy_", "index_add_", "input.index_select(dim, *indices)",
+    "(self.index_add if accumulate else self.index_copy)(dim, *indices, values.expand_as(self.index_select(dim, "
+    "*indices)))");
 
 // The part of `source` that a scatter reads: its corner of the index's shape.
 Tensor scattered_part(const char* op, const Tensor& index, Tensor source) {
@@ -71,28 +73,28 @@ Tensor put_slices_(const char* op, const Tensor& self, int64_t dim, const Tensor
   const Tensor positions = slice_index(op, self, index);
   const Shape expected = self.ndim() ? self.shape().with(d, positions.numel()) : Shape{};
   check(source.shape() == expected, op, ": expected a source of shape ", expected, ", but got ", source.shape());
-  return put_(by_slice, self, {positions}, d, source, accumulate);
+  return put_(&by_slice, self, {positions}, source, d, accumulate);
 }
 
 }  // namespace
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
-  return take(by_element, x, {index}, wrap_dim("gather", dim, x.ndim()));
+  return take(&by_element, x, {index}, wrap_dim("gather", dim, x.ndim()));
 }
 
 Tensor scatter_(const Tensor& self, int64_t dim, const Tensor& index, const Operand& source) {
   const Tensor values = source.tensor.defined() ? scattered_part("scatter_", index, source.tensor)
                                                 : single_value("scatter_", source, self);
-  return put_(by_element, self, {index}, wrap_dim("scatter_", dim, self.ndim()), values, false);
+  return put_(&by_element, self, {index}, values, wrap_dim("scatter_", dim, self.ndim()), false);
 }
 
 Tensor scatter_add_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
   const Tensor values = scattered_part("scatter_add_", index, source);
-  return put_(by_element, self, {index}, wrap_dim("scatter_add_", dim, self.ndim()), values, true);
+  return put_(&by_element, self, {index}, values, wrap_dim("scatter_add_", dim, self.ndim()), true);
 }
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
-  return take(by_slice, x, {slice_index("index_select", x, index)}, wrap_dim("index_select", dim, x.ndim()));
+  return take(&by_slice, x, {slice_index("index_select", x, index)}, wrap_dim("index_select", dim, x.ndim()));
 }
 
 Tensor index_copy_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
@@ -105,21 +107,25 @@ Tensor index_add_(const Tensor& self, int64_t dim, const Tensor& index, const Te
 
 Tensor index_fill_(const Tensor& self, int64_t dim, const Tensor& index, const Operand& value) {
   const int d = wrap_dim("index_fill_", dim, self.ndim());
-  return put_(by_slice, self, {slice_index("index_fill_", self, index)}, d, single_value("index_fill_", value, self),
+  return put_(&by_slice, self, {slice_index("index_fill_", self, index)}, single_value("index_fill_", value, self), d,
               false);
 }
 
+const Op embedding_op{embedding,
+                      {"embedding(input, weight, padding_idx=None)",
+                       "One row of weight for each index. The row padding_idx gets no gradient.",
+                       "dweight = 0, then dweight[input] += g", package_only}};
+
 Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_t> padding) {
+  if (interceptor) return embedding_op.intercept(index, weight, padding);
   check(weight.ndim() == 2, "embedding: weight must be a matrix, but has shape ", weight.shape());
   check(index.dtype() == DType::int64 || index.dtype() == DType::int32,
         "embedding: indices must be int64 or int32, but got ", index.dtype());
   const int64_t rows = weight.size(0);
   check(!padding || (*padding >= -rows && *padding < rows), "embedding: padding_idx ", padding.value_or(0),
         " is not one of the ", rows, " rows");
-  const Tensor out = take(by_row, detach(weight), {index}, 0);
-  const char* formula = "dweight = 0, then dweight[input] += g";
-  if (Recording entry = padding ? Recording{"embedding", formula, {index, weight}, out, {{"padding_idx", *padding}}}
-                                : Recording{"embedding", formula, {index, weight}, out}) {
+  const Tensor out = take_elements("embedding", slices_along, weight, {index}, 0);
+  if (Recording entry{embedding_op, {index, weight}, out, padding}) {
     entry.rule(1, [index = entry.save(index), shape = weight.shape(), padding](const Tensor& g) {
       const Tensor positions = flatten(index), rows = reshape(g, {positions.numel(), shape[1]});
       const Tensor total = index_add_(zeros_as(g, shape), 0, positions, rows);
@@ -129,5 +135,39 @@ Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_
   }
   return out;
 }
+
+namespace {
+
+Tensor scatter_either_(const Tensor& self, int64_t dim, const Tensor& index, const std::optional<Operand>& source,
+                       std::optional<Scalar> value, const std::optional<std::string>& reduce) {
+  check<NotImplementedError>(!reduce, "scatter: minigrad does not support reduce=; use scatter_add to sum");
+  check<TypeError>(source.has_value() != value.has_value(), "scatter: expected either src or value");
+  return scatter_(self, dim, index, source ? *source : Operand(*value));
+}
+
+Tensor index_add_scaled_(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) {
+  if (alpha.as<double>() == 1) return index_add_(self, dim, index, source);
+  return index_add_(self, dim, index, source * single_value("index_add_", alpha, source));
+}
+
+const BothForms<scatter_either_> scatter_ops{"scatter", "dim, index, src=None, *, value=None, reduce=None",
+                                             "Writes src to the elements that `gather` would read."};
+const BothForms<scatter_add_> scatter_add_ops{"scatter_add", "dim, index, src",
+                                              "Adds src to the elements that `gather` would read."};
+const BothForms<index_add_scaled_> index_add_ops{"index_add", "dim, index, source, *, alpha=1",
+                                                 "Adds alpha * source to the indexed slices."};
+const BothForms<index_copy_> index_copy_ops{"index_copy", "dim, index, source", "Writes source to the indexed slices."};
+const BothForms<index_fill_> index_fill_ops{"index_fill", "dim, index, value",
+                                            "Fills the indexed slices with one value."};
+
+}  // namespace
+
+const Op composed_gathers[] = {
+    {gather,
+     {"gather(input, dim, index)", "The elements at `index` along `dim`: input[i][index[i][j]] for dim=1.", "",
+      is_composed}},
+    {index_select,
+     {"index_select(input, dim, index)", "The slices along `dim` that a vector of indices names.", "", is_composed}},
+};
 
 }  // namespace mg

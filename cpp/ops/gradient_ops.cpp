@@ -18,7 +18,7 @@ bool is_sole_owner(const Tensor& x) {
 
 }  // namespace
 
-bool is_spare(const Tensor& gradient) { return !grad_enabled && is_sole_owner(gradient); }
+bool is_spare(const Tensor& gradient) { return !rules_must_compose() && is_sole_owner(gradient); }
 
 Tensor unit_gradient(const Signature& signature) { return full(signature.shape, 1, signature.dtype, signature.device); }
 

@@ -3,6 +3,7 @@
 #include "kernels/bounds.h"
 #include "kernels/images.h"
 #include "ops/copies.h"
+#include "seam/op.h"
 
 namespace mg {
 namespace {
@@ -15,8 +16,15 @@ void check_argument(const char* name, const Tensor& x, DType dtype, const Shape&
 
 }  // namespace
 
+const Op gather_images_op{
+    gather_images,
+    {"gather_images(images, indices, size, shifts?, flips?, mean, std)",
+     "Gathers, shifts, flips and normalises a batch of uint8 images. See `minigrad.vision.batches`.", "",
+     package_only}};
+
 Tensor gather_images(const Tensor& images, const Tensor& indices, const Shape& size, const Tensor& shifts,
                      const Tensor& flips, const std::vector<double>& mean, const std::vector<double>& deviation) {
+  if (interceptor) return gather_images_op.intercept(images, indices, size, shifts, flips, mean, deviation);
   check(images.dtype() == DType::uint8 && images.ndim() == 4,
         "gather_images: images must be uint8 [N, C, H, W], but got ", images.dtype(), " ", images.shape());
   check(size.size() == 2, "gather_images: size must be (height, width), but got ", size);
@@ -31,10 +39,8 @@ Tensor gather_images(const Tensor& images, const Tensor& indices, const Shape& s
   for (double value : deviation) check<ValueError>(float(value) != 0, "gather_images: std cannot be zero");
 
   const Tensor rows = contiguous(indices);
-  bool may_be_negative;
   if (batch > 0)
-    kernels::launch(rows.device(),
-                    kernels::CheckIndices{rows, {"gather_images", IndexError, 0, -count, count}, may_be_negative});
+    kernels::launch(rows.device(), kernels::CheckIndices{rows, {"gather_images", IndexError, 0, -count, count}});
   const auto beside_images = [&](const Tensor& x) { return move_to(contiguous(x), images.device()); };
 
   const DType dtype = mean.empty() ? DType::uint8 : DType::float32;

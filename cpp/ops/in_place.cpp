@@ -16,6 +16,7 @@ namespace {
 struct Region {
   Layout base, view;
 
+  Region(const Layout& base, const Layout& view) : base(base), view(view) {}
   Region(const Tensor& base_tensor, const Tensor& view_tensor)
       : base{base_tensor.shape(), base_tensor.strides()},
         view{view_tensor.shape(), view_tensor.strides(), view_tensor.layout().offset - base_tensor.layout().offset} {}
@@ -31,6 +32,21 @@ struct Region {
 Tensor read_region(const Tensor& x, const Region& region);
 Tensor write_region(const Tensor& x, const Tensor& part, const Region& region);
 
+const Op read_op{[](const Tensor& x, const Shape& size, const Shape& stride, int64_t offset, const Shape& base_stride) {
+                   return read_region(x, {{x.shape(), base_stride}, {size, stride, offset}});
+                 },
+                 {"as_strided(input, size, stride, storage_offset, base_stride)",
+                  "What a view would show of input, if that had the base's strides.", "dx = 0, except dx[view] = g",
+                  is_linear | rules_only, "input.flatten()[places(input, size, stride, storage_offset, base_stride)]"}};
+
+const Op write_op{
+    [](const Tensor& x, const Tensor& part, const Shape& size, const Shape& stride, int64_t offset,
+       const Shape& base_stride) { return write_region(x, part, {{x.shape(), base_stride}, {size, stride, offset}}); },
+    {"as_strided_scatter(input, part, size, stride, storage_offset, base_stride)",
+     "A copy of input, with part in place of what such a view shows.", "dx = g, except dx[view] = 0; dpart = g[view]",
+     is_linear | rules_only,
+     "input.flatten().index_put((places(input, size, stride, storage_offset, base_stride),), part).view(input.shape)"}};
+
 // Zeros in the base's shape, plus `part` in a region that names some elements more than once.
 Tensor add_to_region(const Tensor& part, const Region& region) {
   const int64_t count = extent(region.base);
@@ -41,14 +57,8 @@ Tensor add_to_region(const Tensor& part, const Region& region) {
 
 // out = x[region]
 Tensor record_read(const Tensor& x, const Region& region, const Tensor& out) {
-  if (Recording entry{"as_strided",
-                      "dx = 0, except dx[view] = g",
-                      {x},
-                      out,
-                      {{"size", region.view.shape},
-                       {"stride", region.view.strides},
-                       {"storage_offset", region.view.offset},
-                       {"base_stride", region.base.strides}}}) {
+  if (Recording entry{
+          read_op, {x}, out, region.view.shape, region.view.strides, region.view.offset, region.base.strides}) {
     entry.rule(0, [region = region,
                    overlaps = may_overlap_itself(out.alias(without_repeats(out.layout())))](const Tensor& g) mutable {
       region.view = without_repeats(region.view);
@@ -61,14 +71,8 @@ Tensor record_read(const Tensor& x, const Region& region, const Tensor& out) {
 
 // out = x, except that out[region] = part
 Tensor record_write(const Tensor& x, const Tensor& part, const Region& region, const Tensor& out) {
-  if (Recording entry{"as_strided_scatter",
-                      "dx = g, except dx[view] = 0; dpart = g[view]",
-                      {x, part},
-                      out,
-                      {{"size", region.view.shape},
-                       {"stride", region.view.strides},
-                       {"storage_offset", region.view.offset},
-                       {"base_stride", region.base.strides}}}) {
+  if (Recording entry{
+          write_op, {x, part}, out, region.view.shape, region.view.strides, region.view.offset, region.base.strides}) {
     entry.joint_rule([region](const Tensors& g, const std::vector<bool>& needed) -> Tensors {
       // A copy, since a view would keep all of g alive while it waits.
       const Tensor part = needed[1] ? clone(read_region(g[0], region)) : Tensor();
@@ -83,6 +87,8 @@ Tensor record_write(const Tensor& x, const Tensor& part, const Region& region, c
 }
 
 Tensor read_region(const Tensor& x, const Region& region) {
+  if (interceptor)
+    return read_op.intercept(x, region.view.shape, region.view.strides, region.view.offset, region.base.strides);
   if (x.strides() != region.base.strides) return record_read(x, region, region.lay_out(x).alias(region.view));
   Layout layout = region.view;
   layout.offset += x.layout().offset;
@@ -90,6 +96,8 @@ Tensor read_region(const Tensor& x, const Region& region) {
 }
 
 Tensor write_region(const Tensor& x, const Tensor& part, const Region& region) {
+  if (interceptor)
+    return write_op.intercept(x, part, region.view.shape, region.view.strides, region.view.offset, region.base.strides);
   const Tensor out = region.lay_out(x);
   copy_elements(out.alias(region.view), part);
   return record_write(x, part, region, out);
@@ -101,7 +109,12 @@ Tensor view_again(const Tensor& base, const Tensor& view) {
   return record_read(base, Region(base, view), view.alias());
 }
 
+const Op as_strided_op{as_strided,
+                       {"as_strided(input, size, stride, storage_offset=None)", "A view of the memory in any layout.",
+                        "dx = 0, then dx[view] += g", is_linear | is_view}};
+
 Tensor as_strided(const Tensor& x, const Shape& size, const Shape& stride, std::optional<int64_t> offset) {
+  if (interceptor) return as_strided_op.intercept(x, size, stride, offset);
   check(size.size() == stride.size(), "as_strided: got ", size.size(), " sizes, but ", stride.size(), " strides");
   const Tensor out = x.alias({size, stride, offset.value_or(x.layout().offset)});
   link_view(out, x);

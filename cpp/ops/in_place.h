@@ -4,7 +4,7 @@
 //   const Tensor source = unaliased(other, self);
 //   ...run the kernel...
 //   const Tensor result = mark_written("add_", self);
-//   if (Recording entry{"add_", formula, {self, source}, result}) {  // as if the op had been out of place
+//   if (Recording entry{add_op, {self, source}, result}) {  // as if the op had been out of place
 //     ...rules...
 //     continue_history(self, result);
 //   }

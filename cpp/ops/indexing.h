@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "ops/copies.h"
 #include "ops/elementwise.h"
 
 namespace mg {
@@ -36,6 +37,21 @@ Tensor triu(const Tensor& x, int64_t diagonal);
 
 // [count, ndim]: the indices of the elements that are not zero.
 Tensor nonzero(const Tensor& x);
+
+template <auto write, class... Rest>
+constexpr auto on_a_copy_of(Tensor (*)(const Tensor&, Rest...)) {
+  return +[](const Tensor& x, Rest... rest) { return write(x.is_contiguous() ? clone(x) : contiguous(x), rest...); };
+}
+
+// Declares `name_`, which writes to its tensor, and `name`, which does the same to a copy.
+template <auto write>
+struct BothForms {
+  BothForms(const std::string& name, const std::string& parameters, const char* doc)
+      : in_place(write, {name + "_(self, " + parameters + ")", doc, "", is_composed | method_only}),
+        copying(on_a_copy_of<write>(write), {name + "(input, " + parameters + ")", doc, "", is_composed}) {}
+
+  Op in_place, copying;
+};
 
 // A number or a 0-d tensor, as a 0-d tensor of the dtype of `like`.
 Tensor single_value(const char* op, const Operand& value, const Tensor& like);

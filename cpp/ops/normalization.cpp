@@ -1,5 +1,7 @@
 #include "ops/normalization.h"
 
+#include <array>
+
 #include "autograd/gradient_ops.h"
 #include "autograd/recording.h"
 #include "kernels/normalization.h"
@@ -55,6 +57,16 @@ Tensors composed_gradients(const Grouping& groups, const Tensor& grad, const Ten
   return {dx, sum_to(g * u, groups.weight_shape), sum_to(g, groups.weight_shape)};
 }
 
+// Adapts a rule that speaks of the input, the weight and the bias to the order of an op's parameters.
+JointRule reordered(size_t weight_at, auto rule) {
+  return [=](const Tensors& g, const std::vector<bool>& needed) {
+    Tensors gradients = rule(g, {needed[0], needed[weight_at], weight_at + 1 < needed.size() && needed[weight_at + 1]});
+    gradients.insert(gradients.begin() + 1, weight_at - 1, Tensor());
+    gradients.resize(needed.size());
+    return gradients;
+  };
+}
+
 // What every norm takes and makes.
 struct Norm {
   Norm(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& weight_shape, double eps)
@@ -82,37 +94,38 @@ struct Norm {
                            running...});
   }
 
-  // The entry's inputs start with the input, the weight and the bias.
+  // The entry's first input is x, its input `weight_at` is the weight, and the next one is any bias.
   template <class BackwardKernel>
-  void give_rule(Recording& entry, auto groups) const {
-    entry.joint_rule([groups, eps = eps, weight_shape = weight_shape, x = entry.save(x), weight = entry.save(weight),
-                      mean = entry.save(mean),
-                      inverse_std = entry.save(inverse_std)](const Tensors& g, const std::vector<bool>& needed) {
-      const Tensor input = x;
-      const auto shape_of = [&](int i) { return i == 0 ? input.shape() : weight_shape; };
-      Tensors gradients(needed.size());
-      if (input.numel() > 0 && grad_enabled) {
-        const Tensors all = composed_gradients(grouping_of(groups), g[0], input, weight, {mean, inverse_std}, eps);
-        for (int i = 0; i < 3; ++i)
-          if (needed[i]) gradients[i] = reshape(all[i], shape_of(i));
-        return gradients;
-      }
-      // The CPU kernels have finished with each element of g when they write the same one of dx.
-      if (needed[0] && input.device() == Device::cpu && is_spare(g[0])) gradients[0] = g[0];
-      for (int i = 0; i < 3; ++i)
-        if (needed[i] && !gradients[i].defined())
-          gradients[i] = input.numel() > 0 ? empty_as(input, shape_of(i)) : zeros_as(input, shape_of(i));
-      if (input.numel() > 0)
-        kernels::launch(input.device(), BackwardKernel{groups,
-                                                       {contiguous(g[0]),
-                                                        contiguous(input),
-                                                        contiguous(weight),
-                                                        {mean, inverse_std},
-                                                        gradients[0],
-                                                        gradients[1],
-                                                        gradients[2]}});
-      return gradients;
-    });
+  void give_rule(Recording& entry, auto groups, int weight_at = 1) const {
+    entry.joint_rule(reordered(
+        weight_at, [groups, eps = eps, weight_shape = weight_shape, x = entry.save(x), weight = entry.save(weight),
+                    mean = entry.save(mean),
+                    inverse_std = entry.save(inverse_std)](const Tensors& g, const std::array<bool, 3>& needed) {
+          const Tensor input = x;
+          const auto shape_of = [&](int i) { return i == 0 ? input.shape() : weight_shape; };
+          Tensors gradients(needed.size());
+          if (input.numel() > 0 && rules_must_compose()) {
+            const Tensors all = composed_gradients(grouping_of(groups), g[0], input, weight, {mean, inverse_std}, eps);
+            for (int i = 0; i < 3; ++i)
+              if (needed[i]) gradients[i] = reshape(all[i], shape_of(i));
+            return gradients;
+          }
+          // The CPU kernels have finished with each element of g when they write the same one of dx.
+          if (needed[0] && input.device() == Device::cpu && is_spare(g[0])) gradients[0] = g[0];
+          for (int i = 0; i < 3; ++i)
+            if (needed[i] && !gradients[i].defined())
+              gradients[i] = input.numel() > 0 ? empty_as(input, shape_of(i)) : zeros_as(input, shape_of(i));
+          if (input.numel() > 0)
+            kernels::launch(input.device(), BackwardKernel{groups,
+                                                           {contiguous(g[0]),
+                                                            contiguous(input),
+                                                            contiguous(weight),
+                                                            {mean, inverse_std},
+                                                            gradients[0],
+                                                            gradients[1],
+                                                            gradients[2]}});
+          return gradients;
+        }));
   }
 
   const Tensor &x, &weight;
@@ -120,6 +133,16 @@ struct Norm {
   double eps;
   Tensor out, mean, inverse_std;
 };
+
+const Op layer_norm_op{
+    layer_norm,
+    {"layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)",
+     "Standardises over the last dimensions, then scales by weight and shifts by bias.", formula, package_only}};
+const Op rms_norm_op{rms_norm,
+                     {"rms_norm(input, normalized_shape, weight=None, eps=None)",
+                      "Divides by the root mean square over the last dimensions, then scales by weight.\n\neps "
+                      "defaults to the precision of the input's dtype.",
+                      "u = x / rms, h = g * w: dx = (h - u * mean(h * u)) / rms, dw = sum(g * u)", package_only}};
 
 Tensor row_norm(bool is_centred, const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
                 double eps) {
@@ -132,12 +155,8 @@ Tensor row_norm(bool is_centred, const Tensor& x, const Shape& shape, const Tens
   Norm norm(op, x, weight, bias, shape, eps);
   norm.compute<kernels::RowNorm>(groups, groups.rows, bias);
 
-  const char* rms_formula = "u = x / rms, h = g * w: dx = (h - u * mean(h * u)) / rms, dw = sum(g * u)";
-  if (Recording entry{op,
-                      is_centred ? formula : rms_formula,
-                      {x, weight, bias},
-                      norm.out,
-                      {{"normalized_shape", shape}, {"eps", eps}}})
+  if (Recording entry = is_centred ? Recording(layer_norm_op, {x, weight, bias}, norm.out, shape, eps)
+                                   : Recording(rms_norm_op, {x, weight}, norm.out, shape, eps))
     norm.give_rule<kernels::RowNormBackward>(entry, groups);
   return norm.out;
 }
@@ -145,15 +164,28 @@ Tensor row_norm(bool is_centred, const Tensor& x, const Shape& shape, const Tens
 }  // namespace
 
 Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias, double eps) {
+  if (interceptor) return layer_norm_op.intercept(x, shape, weight, bias, eps);
   return row_norm(true, x, shape, weight, bias, eps);
 }
 
-Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight, double eps) {
-  return row_norm(false, x, shape, weight, {}, eps);
+Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight, std::optional<double> eps) {
+  if (interceptor) return rms_norm_op.intercept(x, shape, weight, eps);
+  return row_norm(false, x, shape, weight, {}, eps.value_or(x.dtype() == DType::float64 ? DBL_EPSILON : FLT_EPSILON));
 }
+
+const Op batch_norm_op{
+    batch_norm,
+    {"batch_norm(input, running_mean?, running_var?, weight=None, bias=None, training=False, momentum=0.1, eps=1e-05)",
+     "Standardises each channel of [N, C, ...], then scales it by weight and shifts it by bias.\n\nTraining uses the "
+     "batch's statistics and moves the running ones, if given, toward them by momentum.\nOtherwise the running "
+     "statistics are used.",
+     "u = (x - mean) / std, h = g * w: dx = (h - mean(h) - u * mean(h * u)) / std in training, and h / std otherwise; "
+     "dw = sum(g * u), db = sum(g)",
+     package_only}};
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                   const Tensor& bias, bool training, double momentum, double eps) {
+  if (interceptor) return batch_norm_op.intercept(x, running_mean, running_var, weight, bias, training, momentum, eps);
   const char* op = "batch_norm";
   check(x.ndim() >= 2 || x.numel() == 0, op, ": expected an input of shape [N, C, ...], but got ", x.shape());
   const kernels::ChannelGroups groups{x.size(0), x.ndim() > 1 ? x.size(1) : 0, x.shape().product(2), 1, true,
@@ -180,16 +212,20 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     count_write(op, running_mean), count_write(op, running_var);
   }
 
-  if (Recording entry{op,
-                      training ? formula : "dx = g * w / std, dw = sum(g * (x - mean) / std), db = sum(g)",
-                      {x, weight, bias, running_mean, running_var},
-                      norm.out,
-                      {{"training", training}, {"momentum", momentum}, {"eps", eps}}})
-    norm.give_rule<kernels::ChannelNormBackward>(entry, groups);
+  if (Recording entry{batch_norm_op, {x, running_mean, running_var, weight, bias}, norm.out, training, momentum, eps}) {
+    norm.give_rule<kernels::ChannelNormBackward>(entry, groups, 3);
+  }
   return norm.out;
 }
 
+const Op group_norm_op{
+    group_norm,
+    {"group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)",
+     "Standardises each group of channels in each sample of [N, C, ...], then scales and shifts each channel.", formula,
+     package_only}};
+
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps) {
+  if (interceptor) return group_norm_op.intercept(x, num_groups, weight, bias, eps);
   const char* op = "group_norm";
   check(x.ndim() >= 2 && x.shape().product(1) > 0, op,
         ": expected an input of shape [N, C, ...] whose samples are not empty, but got ", x.shape());
@@ -199,7 +235,7 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, con
   check<ValueError>(x.numel() != num_groups, op, ": expected more than 1 value per group, got input size ", x.shape());
   Norm norm(op, x, weight, bias, {groups.channels}, eps);
   norm.compute<kernels::ChannelNorm>(groups, groups.samples * num_groups, bias, Tensor(), Tensor(), 0.0);
-  if (Recording entry{op, formula, {x, weight, bias}, norm.out, {{"num_groups", num_groups}, {"eps", eps}}})
+  if (Recording entry{group_norm_op, {x, weight, bias}, norm.out, num_groups, eps})
     norm.give_rule<kernels::ChannelNormBackward>(entry, groups);
   return norm.out;
 }

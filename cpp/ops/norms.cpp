@@ -27,14 +27,23 @@ Tensor over_root(const Tensor& g, const Tensor& y) {
 // Centring first avoids the cancellation in mean(x^2) - mean(x)^2.
 Tensor centred(const Tensor& x, const Shape& dims) { return x - mean(x, dims, true); }
 
-Tensor spread(const char* op, const Tensor& x, const Shape& dims, double correction, bool keepdim, bool takes_root) {
-  const Shape kept = kept_shape(op, x, dims);
+const Op variance_op{
+    variance,
+    {"var(input, dim, correction, keepdim)", "The variance.", "dx = 2 g * (x - mean(x)) / (n - correction)", rules_only,
+     "input.var(dim or None, correction=correction, keepdim=keepdim)"}};
+const Op deviation_op{standard_deviation,
+                      {"std(input, dim, correction, keepdim)", "The standard deviation.",
+                       "dx = g * (x - mean(x)) / ((n - correction) * y)", rules_only,
+                       "input.std(dim or None, correction=correction, keepdim=keepdim)"}};
+
+Tensor spread(const Tensor& x, const Shape& dims, double correction, bool keepdim, bool takes_root) {
+  const Op& op = takes_root ? deviation_op : variance_op;
+  if (interceptor) return op.intercept(x, dims, correction, keepdim);
+  const Shape kept = kept_shape(op.name.c_str(), x, dims);
   const double divisor = std::max(x.numel() / std::max<int64_t>(kept.product(), 1) - correction, 0.0);
   Tensor out = sum_of_squares(centred(detach(x), dims), dims, keepdim) / divisor;
   if (takes_root) out = sqrt(out);
-  const char* formula =
-      takes_root ? "dx = g * (x - mean(x)) / ((n - correction) * y)" : "dx = 2 g * (x - mean(x)) / (n - correction)";
-  if (Recording entry{op, formula, x, out, {{"dim", dims}, {"correction", correction}, {"keepdim", keepdim}}}) {
+  if (Recording entry{op, x, out, dims, correction, keepdim}) {
     entry.rule(0, [=, x = entry.save(x), y = takes_root ? entry.save(out) : Saved()](const Tensor& g) {
       return reshape((takes_root ? over_root(g, y) : 2 * g) / divisor, kept) * centred(x, dims);
     });
@@ -44,10 +53,15 @@ Tensor spread(const char* op, const Tensor& x, const Shape& dims, double correct
 
 }  // namespace
 
+const Op norm_op{norm,
+                 {"norm(input, dim=None, keepdim=False)", "The Euclidean length.", "dx = g * x / y, or 0 where y = 0",
+                  package_only, "torch.linalg.vector_norm(input, 2, dim or None, keepdim)"}};
+
 Tensor norm(const Tensor& x, const Shape& dims, bool keepdim) {
+  if (interceptor) return norm_op.intercept(x, dims, keepdim);
   const Shape kept = kept_shape("norm", x, dims);
   const Tensor out = sqrt(sum_of_squares(x, dims, keepdim));
-  if (Recording entry{"norm", "dx = g * x / y, or 0 where y = 0", x, out, {{"dim", dims}, {"keepdim", keepdim}}}) {
+  if (Recording entry{norm_op, x, out, dims, keepdim}) {
     entry.rule(0, [x = entry.save(x), y = entry.save(out), kept](const Tensor& g) {
       return reshape(over_root(g, y), kept) * x;
     });
@@ -56,11 +70,30 @@ Tensor norm(const Tensor& x, const Shape& dims, bool keepdim) {
 }
 
 Tensor variance(const Tensor& x, const Shape& dims, double correction, bool keepdim) {
-  return spread("var", x, dims, correction, keepdim, false);
+  return spread(x, dims, correction, keepdim, false);
 }
 
 Tensor standard_deviation(const Tensor& x, const Shape& dims, double correction, bool keepdim) {
-  return spread("std", x, dims, correction, keepdim, true);
+  return spread(x, dims, correction, keepdim, true);
 }
+
+// Also takes `var(x, False)`, in which the flag stands where `dim` does.
+static Tensor spread_as_called(bool takes_root, const Tensor& x, const Value& dim, std::optional<bool> unbiased,
+                               bool keepdim, std::optional<double> correction) {
+  const bool is_flag = dim.get_if<Scalar>() && dim.as<Scalar>().dtype() == DType::boolean;
+  if (is_flag) unbiased = dim.as<bool>();
+  check<TypeError>(!unbiased || !correction, "give unbiased or correction, not both");
+  return spread(x, is_flag ? Shape{} : dim.as<Shape>(), correction.value_or(unbiased.value_or(true)), keepdim,
+                takes_root);
+}
+
+const Op composed_spreads[] = {
+    {with_first<spread_as_called, false>(),
+     {"var(input, dim=None, unbiased=None, keepdim=False, *, correction=None)",
+      "The squared deviations from the mean, over n - correction (by default n - 1).", "", is_composed}},
+    {with_first<spread_as_called, true>(),
+     {"std(input, dim=None, unbiased=None, keepdim=False, *, correction=None)", "The square root of var.", "",
+      is_composed}},
+};
 
 }  // namespace mg

@@ -55,11 +55,11 @@ class Staging {
     const Tensor& p = state.parameter;
     const Shape strides = p.is_contiguous() || is_dense(p) ? p.strides() : contiguous_strides(p.shape());
     const auto stage = [&](const Tensor& x, bool is_written) {
-      if (!x.defined() || x.strides() == strides) return x.data();
+      if (!x.defined() || x.strides() == strides) return x;
       const Tensor copy = empty_strided(x.shape(), strides, x.dtype(), x.device());
       copy_elements(copy, x);
       copies_.emplace_back(copy, is_written ? x : Tensor());
-      return copy.data();
+      return copy;
     };
     kernels::OptimizerArrays arrays{p.dtype(), p.numel(), stage(p, true), stage(state.gradient, false)};
     for (int m = 0; m < kernels::max_moments; ++m) arrays.moments[m] = stage(state.moments[m], true);
@@ -81,18 +81,15 @@ void launch_together(const kernels::Objective& objective, const kernels::Optimiz
   std::vector<kernels::OptimizerArrays> arrays;
   arrays.reserve(states.size());
   for (const ParameterState& state : states) arrays.push_back(staging.arrays_of(state));
-  kernels::launch(states[0].parameter.device(), kernels::OptimizerStep{objective, rule, arrays});
+  kernels::launch(states[0].parameter.device(), kernels::OptimizerStep{objective, rule, std::move(arrays)});
   staging.write_back();
 }
 
-void count_step(const ParameterState& state) {
+void count_writes(const ParameterState& state) {
   count_write(op, state.parameter);
   for (const Tensor& moment : state.moments)
     if (moment.defined()) count_write(op, moment);
-  if (const Tensor& count = state.step_count; count.defined()) {
-    Scalar(item(count).as<double>() + 1).store(count.data(), count.dtype());
-    count_write(op, count);
-  }
+  if (state.step_count.defined()) count_write(op, state.step_count);
 }
 
 }  // namespace
@@ -106,7 +103,12 @@ void optimizer_step(const kernels::Objective& objective, const kernels::Optimize
     launch_together(objective, rule, states);
   else
     for (const ParameterState& state : states) launch_together(objective, rule, {&state, 1});
-  for (const ParameterState& state : states) count_step(state);
+  kernels::CountSteps counting;
+  for (const ParameterState& state : states) {
+    count_writes(state);
+    if (state.step_count.defined()) counting.counts.push_back(state.step_count);
+  }
+  if (!counting.counts.empty()) kernels::launch(Device::cpu, counting);
 }
 
 }  // namespace mg

@@ -18,7 +18,7 @@ Tensor stacked_rows(const Tensor& x) {
 
 // A vector reads the same as one row or as one column.
 Matrices matrices_of(const Tensor& x, const Shape& batch = {}) {
-  Matrices matrices{x.data(), x.stride(x.ndim() == 1 ? 0 : -2), x.stride(-1)};
+  Matrices matrices{x, x.stride(x.ndim() == 1 ? 0 : -2), x.stride(-1)};
   if (x.ndim() > 2) matrices.batch_strides = broadcast_strides(leading(x.shape()), leading(x.strides()), batch);
   return matrices;
 }
@@ -49,7 +49,7 @@ void multiply_rows(const Tensor& a, const Matrices& b, int64_t n, const Matrices
   const GradMode unrecorded(false);
   const Tensor rows = a.ndim() <= 2 || a.is_contiguous() ? a : stacked_rows(a);
   const int64_t k = a.size(-1);
-  const Matrices left = rows.ndim() <= 2 ? matrices_of(rows) : Matrices{rows.data(), k, 1};
+  const Matrices left = rows.ndim() <= 2 ? matrices_of(rows) : Matrices{rows, k, 1};
   launch(out.device(), kernels::MatrixProduct{{}, out.numel() / n, n, k, left, b, addend, out});
 }
 
@@ -102,7 +102,22 @@ void add_product_rules(Recording& entry, int first, const Tensor& a, const Tenso
     });
 }
 
-Tensor product(const char* op, const Tensor& a, const Tensor& b) {
+constexpr const char* product_formula = "da = g b^T, db = a^T g";
+const Op matmul_op{matmul,
+                   {"matmul(input, other)", "The matrix product. Operands may be vectors, or batches that broadcast.",
+                    product_formula, is_bilinear | casts_down}};
+const Op mm_op{mm, {"mm(input, mat2)", "The product of two matrices.", product_formula, is_bilinear | casts_down}};
+const Op bmm_op{bmm,
+                {"bmm(input, mat2)", "The products of two equally long batches of matrices.", product_formula,
+                 is_bilinear | casts_down}};
+const Op mv_op{mv,
+               {"mv(input, vec)", "The product of a matrix and a vector.", product_formula, is_bilinear | casts_down}};
+const Op dot_op{dot,
+                {"dot(input, tensor)", "The dot product of two vectors.", product_formula, is_bilinear | casts_down}};
+
+Tensor product(const Op& declared, const Tensor& a, const Tensor& b) {
+  if (interceptor) return declared.intercept(a, b);
+  const char* op = declared.name.c_str();
   check_operands(op, a, b);
   const Shape batch = b.ndim() <= 2 ? leading(a.shape()) : broadcast_shapes(op, leading(a.shape()), leading(b.shape()));
   const int64_t m = a.ndim() == 1 ? 1 : a.size(-2), n = b.ndim() == 1 ? 1 : b.size(-1);
@@ -116,8 +131,7 @@ Tensor product(const char* op, const Tensor& a, const Tensor& b) {
   else if (out.numel() > 0)
     launch(out.device(),
            kernels::MatrixProduct{batch, m, n, a.size(-1), matrices_of(a, batch), matrices_of(b, batch), {}, out});
-  if (Recording entry{op, "da = g b^T, db = a^T g", {a, b}, out})
-    add_product_rules(entry, 0, a, b, [](const Tensor& g) { return g; });
+  if (Recording entry{declared, {a, b}, out}) add_product_rules(entry, 0, a, b, [](const Tensor& g) { return g; });
   return out;
 }
 
@@ -131,30 +145,35 @@ Shape leading(const Shape& dims) {
   return batch;
 }
 
-Tensor matmul(const Tensor& a, const Tensor& b) { return product("matmul", a, b); }
+Tensor matmul(const Tensor& a, const Tensor& b) { return product(matmul_op, a, b); }
 
 Tensor mm(const Tensor& a, const Tensor& b) {
   check_ranks("mm", a, 2, b, 2);
-  return product("mm", a, b);
+  return product(mm_op, a, b);
 }
 
 Tensor bmm(const Tensor& a, const Tensor& b) {
   check_ranks("bmm", a, 3, b, 3);
   check(a.size(0) == b.size(0), "bmm: the batch sizes of shapes ", a.shape(), " and ", b.shape(), " differ");
-  return product("bmm", a, b);
+  return product(bmm_op, a, b);
 }
 
 Tensor mv(const Tensor& a, const Tensor& b) {
   check_ranks("mv", a, 2, b, 1);
-  return product("mv", a, b);
+  return product(mv_op, a, b);
 }
 
 Tensor dot(const Tensor& a, const Tensor& b) {
   check_ranks("dot", a, 1, b, 1);
-  return product("dot", a, b);
+  return product(dot_op, a, b);
 }
 
+const Op addmm_op{addmm,
+                  {"addmm(input, mat1, mat2, *, beta=1, alpha=1)", "beta * input + alpha * mat1 @ mat2.",
+                   "dinput = beta g, da = alpha g b^T, db = alpha a^T g", casts_down}};
+
 Tensor addmm(const Tensor& addend, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
+  if (interceptor) return addmm_op.intercept(addend, a, b, beta, alpha);
   check_ranks("addmm", a, 2, b, 2);
   check_operands("addmm", a, b);
   check_types("addmm", addend, a);
@@ -170,24 +189,25 @@ Tensor addmm(const Tensor& addend, const Tensor& a, const Tensor& b, Scalar beta
   const Shape strides = broadcast_strides(addend.shape(), addend.strides(), shape);
   if (is_floating(a.dtype()) && beta.as<double>() == 1 && alpha.as<double>() == 1 && (strides[1] | 1) == 1) {
     out = empty_as(a, shape);
-    multiply_rows(a, matrices_of(b), shape[1], {addend.data(), strides[0], strides[1]}, out);
+    multiply_rows(a, matrices_of(b), shape[1], {addend, strides[0], strides[1]}, out);
   } else {
     const GradMode unrecorded(false);
     out = scaled(mm(a, b), alpha);
     if (beta.as<double>() != 0) out = out + scaled(addend, beta);
   }
-  if (Recording entry{"addmm",
-                      "dinput = beta g, da = alpha g b^T, db = alpha a^T g",
-                      {addend, a, b},
-                      out,
-                      {{"beta", beta}, {"alpha", alpha}}}) {
+  if (Recording entry{addmm_op, {addend, a, b}, out, beta, alpha}) {
     if (entry.needs(0)) entry.rule(0, [=](const Tensor& g) { return scaled(g, beta); });
     add_product_rules(entry, 1, a, b, [=](const Tensor& g) { return scaled(g, alpha); });
   }
   return out;
 }
 
+const Op linear_op{linear,
+                   {"linear(input, weight, bias=None)", "input @ weight.T + bias.", "dx = g W, dW = g^T x, db = sum(g)",
+                    is_bilinear | casts_down | package_only}};
+
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (interceptor) return linear_op.intercept(x, weight, bias);
   check(x.ndim() > 0 && (weight.ndim() == 1 || weight.ndim() == 2),
         "linear: expected an input of at least 1 dimension and a weight of 1 or 2, but got shapes ", x.shape(), " and ",
         weight.shape());
@@ -208,8 +228,8 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   }
 
   const Tensor out = empty_as(x, x.shape().with(x.ndim() - 1, n));
-  multiply_rows(x, {weight.data(), weight.stride(1), weight.stride(0)}, n, {bias.data(), 0, 1}, out);
-  if (Recording entry{"linear", "dx = g W, dW = g^T x, db = sum(g)", {x, weight, bias}, out}) {
+  multiply_rows(x, {weight, weight.stride(1), weight.stride(0)}, n, {bias, 0, 1}, out);
+  if (Recording entry{linear_op, {x, weight, bias}, out}) {
     if (entry.needs(0))
       entry.rule(0, [weight = entry.save_view(weight)](const Tensor& g) { return matmul(g, weight); });
     if (entry.needs(1))
@@ -220,5 +240,11 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   }
   return out;
 }
+
+const Op product_operators[] = {
+    {matmul, {"__matmul__(self, other)", "self @ other.", "", is_composed | method_only}},
+    {[](const Tensor& self, const Tensor& other) { return matmul(other, self); },
+     {"__rmatmul__(self, other)", "other @ self.", "", is_composed | method_only}},
+};
 
 }  // namespace mg

@@ -15,6 +15,24 @@
 namespace mg {
 namespace {
 
+struct RecurrenceInputs {
+  // W_ih input + b_ih, for G gates of H units: [T, B, G H], or [B, T, G H] if `batch_first`, or one step of [B, G H].
+  // With `batch_sizes` it is packed: [sum(batch_sizes), G H].
+  Tensor gates;
+  Tensor hx, cx;  // the initial states, [B, H]; undefined for zeros
+  Tensor weight_hh, bias_hh;
+  Tensor weight_hr;    // if defined, [P, H]: it projects an LSTM's hidden state to P units
+  Tensor batch_sizes;  // how many sequences reach each step, as int64 on the CPU
+};
+
+const Op recurrence_op{
+    recurrence,
+    {"recurrence(gates, hx?, cx?, weight_hh, bias_hh?, weight_hr=None, batch_sizes=None, *, cell, batch_first=False, "
+     "reverse=False)",
+     "Runs a recurrent cell along sequences, given W_ih input + b_ih. Returns the outputs and the final states.",
+     "from the last step to the first: dgates = cell'(g + dh), dh = dgates weight_hh; dweight_hh = sum of dgates^T h",
+     package_only, "step_by_step(gates, (hx, cx), weight_hh, bias_hh, batch_sizes, cell, batch_first, reverse)"}};
+
 // What a call does, apart from its tensors.
 struct Plan {
   const char* name;
@@ -44,7 +62,7 @@ std::vector<int64_t> packed_counts(const char* op, const Tensor& batch_sizes, co
   check(batch_sizes.ndim() == 1 && batch_sizes.dtype() == DType::int64 && batch_sizes.device() == Device::cpu, op,
         ": batch_sizes must be a 1-D int64 tensor on the CPU");
   check(gates.ndim() == 2, op, ": packed data must be 2-D, but has ", gates.ndim(), " dimensions");
-  const Tensor sizes = contiguous(batch_sizes);
+  const Tensor sizes = read_on_host(contiguous(batch_sizes), op);
   const std::vector<int64_t> counts(sizes.data<int64_t>(), sizes.data<int64_t>() + sizes.numel());
   int64_t rows = 0;
   for (size_t t = 0; t < counts.size(); ++t) {
@@ -125,6 +143,7 @@ Tensors composed(const Plan& plan, const RecurrenceInputs& in) {
 
 // The backward pass that is itself recorded: runs the composed form again, and differentiates that.
 Tensors composed_gradients(const Plan& plan, Tensors inputs, const Tensors& g, const std::vector<bool>& needed) {
+  const GradMode recording(true);
   // Fresh views are the targets, because one input may itself depend on another.
   BackwardOptions options{.retain_graph = true, .create_graph = true, .accumulate = false};
   for (size_t i = 0; i < inputs.size(); ++i)
@@ -194,17 +213,12 @@ Tensors fused(const Plan& plan, const RecurrenceInputs& in) {
                                         results[0], previous, kept});
   }
 
-  if (Recording entry{"recurrence",
-                      "from the last step to the first: dgates = cell'(g + dh), dh = dgates weight_hh; "
-                      "dweight_hh = sum of dgates^T h",
-                      inputs,
-                      results,
-                      {{"cell", plan.name}, {"batch_first", plan.time_dim == 1}, {"reverse", plan.reverse}}}) {
+  if (Recording entry{recurrence_op, inputs, results, plan.name, plan.time_dim == 1, plan.reverse}) {
     std::array<Saved, 5> saved;
     for (size_t i = 0; i < saved.size(); ++i) saved[i] = entry.save(inputs[i]);
     entry.joint_rule([plan, shape, saved, previous = entry.save(previous), kept = entry.save(kept)](
                          const Tensors& g, const std::vector<bool>& needed) {
-      if (grad_enabled) return composed_gradients(plan, Tensors(saved.begin(), saved.end()), g, needed);
+      if (rules_must_compose()) return composed_gradients(plan, Tensors(saved.begin(), saved.end()), g, needed);
       return fused_gradients(plan, shape, saved[3], previous, kept, g, needed);
     });
   }
@@ -214,15 +228,21 @@ Tensors fused(const Plan& plan, const RecurrenceInputs& in) {
 
 }  // namespace
 
-std::tuple<Tensor, Tensor, Tensor> recurrence(const std::string& cell, RecurrenceInputs inputs, bool batch_first,
-                                              bool reverse) {
+Tensors recurrence(const Tensor& gates, const Tensor& hx, const Tensor& cx, const Tensor& weight_hh,
+                   const Tensor& bias_hh, const Tensor& weight_hr, const Tensor& batch_sizes, const std::string& cell,
+                   bool batch_first, bool reverse) {
+  const bool opens = any_interceptor(&Interceptor::opens_fused_ops);
+  if (interceptor && !opens)
+    return recurrence_op.intercept<Tensors>(gates, hx, cx, weight_hh, bias_hh, weight_hr, batch_sizes, cell,
+                                            batch_first, reverse);
+  RecurrenceInputs inputs{gates, hx, cx, weight_hh, bias_hh, weight_hr, batch_sizes};
   Plan plan = plan_for(cell);
   plan.reverse = reverse;
   find_steps(plan, inputs, batch_first);
   complete_inputs(plan, inputs);
-  const bool fuses = !inputs.weight_hr.defined() && kernels::has_kernel<kernels::Recurrence>(inputs.gates.device());
-  const Tensors results = fuses ? fused(plan, inputs) : composed(plan, inputs);
-  return {results[0], results[1], results[2]};
+  const bool fuses =
+      !opens && !inputs.weight_hr.defined() && kernels::has_kernel<kernels::Recurrence>(inputs.gates.device());
+  return fuses ? fused(plan, inputs) : composed(plan, inputs);
 }
 
 }  // namespace mg

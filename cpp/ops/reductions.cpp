@@ -91,16 +91,14 @@ Tensor product_of_others(const Tensor& x) {
   return narrow(cat({outside_pair * pair[1], outside_pair * pair[0]}, 0), 0, 0, count);
 }
 
-Tensor extreme(const char* op, Reduction reduction, const Tensor& x, const Shape& dims, bool keepdim) {
+Tensor extreme(const Op& declared, Reduction reduction, const Tensor& x, const Shape& dims, bool keepdim) {
+  if (interceptor) return declared.intercept(x, dims, keepdim);
+  const char* op = declared.name.c_str();
   const Plan plan(op, x, dims, keepdim);
   check(plan.count > 0 || !dims.empty(), op, ": an empty tensor has no extreme; specify a dim whose size is not zero");
   check<IndexError>(plan.count > 0, op, ": expected dims ", dims, " of shape ", x.shape(), " to have non-zero size");
   const Tensor out = reduce(reduction, x, plan);
-  if (Recording entry{op,
-                      "dx = g, shared evenly among the elements that equal y",
-                      {x},
-                      out,
-                      {{"dim", dims}, {"keepdim", keepdim}}}) {
+  if (Recording entry{declared, {x}, out, dims, keepdim}) {
     entry.rule(0, [x = entry.save(x), y = entry.save(out), dims, kept = plan.kept](const Tensor& g) {
       const Tensor wins = eq(x, reshape(y, kept)) | isnan(x);
       return where(wins, reshape(g, kept) / sum(wins, dims, true), 0);
@@ -109,13 +107,15 @@ Tensor extreme(const char* op, Reduction reduction, const Tensor& x, const Shape
   return out;
 }
 
-Tensor position_of(const char* op, Reduction reduction, const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+Tensor position_of(const Op& declared, Reduction reduction, const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
+  if (interceptor) return declared.intercept(x, dim, keepdim);
+  const char* op = declared.name.c_str();
   const Plan plan(op, x, dim ? Shape{*dim} : Shape{}, keepdim);
   check<IndexError>(plan.count > 0, op, ": expected the reduced dimension to have non-zero size, but the shape is ",
                     x.shape());
   if (const std::optional<int> other = dim_to_halve(x, ~plan.mask)) {
     Tensors parts = halves(x, *other);
-    for (Tensor& part : parts) part = position_of(op, reduction, part, dim, true);
+    for (Tensor& part : parts) part = position_of(declared, reduction, part, dim, true);
     return view(cat(parts, *other), plan.shape);
   }
   const kernels::Axis axis =
@@ -127,32 +127,48 @@ Tensor position_of(const char* op, Reduction reduction, const Tensor& x, std::op
 
 }  // namespace
 
-Tensor sum(const Tensor& x, const Shape& dims, bool keepdim) {
+const Op sum_op{sum,
+                {"sum(input, dim=None, keepdim=False, *, dtype=None)", "The sum over some dimensions, or all.",
+                 "dx = g, repeated for each summed element", is_linear}};
+
+Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType> dtype) {
+  if (dtype) return to(sum(to(x, *dtype), dims, keepdim), *dtype);
+  if (interceptor) return sum_op.intercept(x, dims, keepdim, dtype);
   const Plan plan("sum", x, dims, keepdim);
   const Tensor out = reduce(Reduction::sum, x, plan);
-  if (Recording entry{
-          "sum", "dx = g, repeated for each summed element", {x}, out, {{"dim", dims}, {"keepdim", keepdim}}})
+  if (Recording entry{sum_op, {x}, out, dims, keepdim, dtype})
     entry.rule(0, [kept = plan.kept, shape = x.shape()](const Tensor& g) { return expand(reshape(g, kept), shape); });
   return out;
 }
 
-Tensor mean(const Tensor& x, const Shape& dims, bool keepdim) {
+const Op mean_op{mean,
+                 {"mean(input, dim=None, keepdim=False, *, dtype=None)", "The mean over some dimensions, or all.",
+                  "dx = g / n, repeated for each of the n elements", is_linear}};
+
+Tensor mean(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType> dtype) {
+  if (dtype) return to(mean(to(x, *dtype), dims, keepdim), *dtype);
+  if (interceptor) return mean_op.intercept(x, dims, keepdim, dtype);
   check(is_floating(x.dtype()), "mean: the input must be floating point, but got ", x.dtype(), "; call .float() first");
   const Plan plan("mean", x, dims, keepdim);
   const Tensor out = reduce(Reduction::sum, x, plan) / plan.count;
-  if (Recording entry{
-          "mean", "dx = g / n, repeated for each of the n elements", {x}, out, {{"dim", dims}, {"keepdim", keepdim}}})
+  if (Recording entry{mean_op, {x}, out, dims, keepdim, dtype})
     entry.rule(
         0, [plan, shape = x.shape()](const Tensor& g) { return expand(reshape(g / plan.count, plan.kept), shape); });
   return out;
 }
 
-Tensor prod(const Tensor& x, const Shape& dims, bool keepdim) {
+const Op prod_op{
+    prod,
+    {"prod(input, dim=None, keepdim=False, *, dtype=None)", "The product over one dimension, or all.",
+     "dx = g * the product of the other elements", casts_up, "input.prod(*dim, keepdim) if dim else input.prod()"}};
+
+Tensor prod(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType> dtype) {
+  if (dtype) return to(prod(to(x, *dtype), dims, keepdim), *dtype);
+  if (interceptor) return prod_op.intercept(x, dims, keepdim, dtype);
   check<TypeError>(dims.size() <= 1, "prod: expected one dimension, but got ", dims);
   const Plan plan("prod", x, dims, keepdim);
   const Tensor out = reduce(Reduction::prod, x, plan);
-  if (Recording entry{
-          "prod", "dx = g * the product of the other elements", {x}, out, {{"dim", dims}, {"keepdim", keepdim}}}) {
+  if (Recording entry{prod_op, {x}, out, dims, keepdim, dtype}) {
     entry.rule(0, [saved = entry.save(x), dims, kept = plan.kept](const Tensor& g) {
       const Tensor x = saved;
       if (dims.empty() || x.ndim() == 0) return g * reshape(product_of_others(flatten(x)), x.shape());
@@ -167,26 +183,44 @@ Tensor sum_of_squares(const Tensor& x, const Shape& dims, bool keepdim) {
   return reduce(Reduction::sum_of_squares, plan.count == 1 ? square(detach(x)) : x, plan);  // which only copies then
 }
 
+const Op amax_op{amax,
+                 {"amax(input, dim=None, keepdim=False)", "The maximum over some dimensions, or all.",
+                  "dx = g, shared evenly among the elements that equal y"}};
+
 Tensor amax(const Tensor& x, const Shape& dims, bool keepdim) {
-  return extreme("amax", Reduction::max, x, dims, keepdim);
+  return extreme(amax_op, Reduction::max, x, dims, keepdim);
 }
+const Op amin_op{amin,
+                 {"amin(input, dim=None, keepdim=False)", "The minimum over some dimensions, or all.",
+                  "dx = g, shared evenly among the elements that equal y"}};
+
 Tensor amin(const Tensor& x, const Shape& dims, bool keepdim) {
-  return extreme("amin", Reduction::min, x, dims, keepdim);
+  return extreme(amin_op, Reduction::min, x, dims, keepdim);
 }
+
+const Op argmax_op{argmax, {"argmax(input, dim=None, keepdim=False)", "The position of the first maximum."}};
 
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
-  return position_of("argmax", Reduction::max, x, dim, keepdim);
+  return position_of(argmax_op, Reduction::max, x, dim, keepdim);
 }
+
+const Op argmin_op{argmin, {"argmin(input, dim=None, keepdim=False)", "The position of the first minimum."}};
 
 Tensor argmin(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
-  return position_of("argmin", Reduction::min, x, dim, keepdim);
+  return position_of(argmin_op, Reduction::min, x, dim, keepdim);
 }
 
-Tensor cumsum(const Tensor& x, int64_t dim) {
+const Op cumsum_op{cumsum,
+                   {"cumsum(input, dim, *, dtype=None)", "The running sums along a dimension.",
+                    "dx[i] = the sum of g[j] over j >= i", is_linear}};
+
+Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
+  if (dtype) return to(cumsum(to(x, *dtype), dim), *dtype);
+  if (interceptor) return cumsum_op.intercept(x, dim, dtype);
   const int d = wrap_dim("cumsum", dim, x.ndim());
   const Tensor in = contiguous(widened(detach(x))), out = empty_as(in, x.shape());
   kernels::launch(x.device(), kernels::CumulativeSum{kernels::axis_of(x.shape(), d), in, out});
-  if (Recording entry{"cumsum", "dx[i] = the sum of g[j] over j >= i", {x}, out, {{"dim", d}}})
+  if (Recording entry{cumsum_op, {x}, out, d, dtype})
     entry.rule(0, [d](const Tensor& g) { return flip(cumsum(flip(g, {d}), d), {d}); });
   return out;
 }

@@ -7,10 +7,10 @@
 
 namespace mg {
 
-// Sums and products of booleans and integers are int64.
-Tensor sum(const Tensor& x, const Shape& dims = {}, bool keepdim = false);
-Tensor mean(const Tensor& x, const Shape& dims = {}, bool keepdim = false);
-Tensor prod(const Tensor& x, const Shape& dims = {}, bool keepdim = false);
+// Sums and products of booleans and integers are int64. With a `dtype`, both the input and the result are cast to it.
+Tensor sum(const Tensor& x, const Shape& dims = {}, bool keepdim = false, std::optional<DType> dtype = {});
+Tensor mean(const Tensor& x, const Shape& dims = {}, bool keepdim = false, std::optional<DType> dtype = {});
+Tensor prod(const Tensor& x, const Shape& dims = {}, bool keepdim = false, std::optional<DType> dtype = {});
 
 // For floats. It is never recorded: the ops in ops/norms.h have rules of their own.
 Tensor sum_of_squares(const Tensor& x, const Shape& dims, bool keepdim);
@@ -23,7 +23,7 @@ Tensor amin(const Tensor& x, const Shape& dims = {}, bool keepdim = false);
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim, bool keepdim = false);
 Tensor argmin(const Tensor& x, std::optional<int64_t> dim, bool keepdim = false);
 
-Tensor cumsum(const Tensor& x, int64_t dim);
+Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
 
 // Undoes broadcasting: sums `x` down to a shape that broadcasts to its own.
 Tensor sum_to(const Tensor& x, const Shape& shape);

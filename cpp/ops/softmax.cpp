@@ -11,7 +11,7 @@ namespace mg {
 namespace {
 
 Tensor softmax_gradient(bool is_log, const Tensor& g, const Tensor& y, int dim) {
-  if (grad_enabled) return is_log ? g - exp(y) * sum(g, {dim}, true) : y * (g - sum(g * y, {dim}, true));
+  if (rules_must_compose()) return is_log ? g - exp(y) * sum(g, {dim}, true) : y * (g - sum(g * y, {dim}, true));
   const Tensor dx = empty_as(y, y.shape());
   if (y.numel() > 0)
     kernels::launch(y.device(),
@@ -19,23 +19,60 @@ Tensor softmax_gradient(bool is_log, const Tensor& g, const Tensor& y, int dim) 
   return dx;
 }
 
+const Op softmax_op{softmax,
+                    {"softmax(input, dim, dtype=None)", "exp(input), scaled to sum to one along dim.",
+                     "dx = y * (g - sum(g * y))", 0, "input.softmax(dim)"}};
+const Op log_softmax_op{log_softmax,
+                        {"log_softmax(input, dim, dtype=None)", "The logarithm of softmax, without its underflow.",
+                         "dx = g - exp(y) * sum(g)", 0, "input.log_softmax(dim)"}};
+
 Tensor softmax_or_log(bool is_log, const Tensor& x, int64_t dimension) {
-  const char* op = is_log ? "log_softmax" : "softmax";
+  const Op& declared = is_log ? log_softmax_op : softmax_op;
+  if (interceptor) return declared.intercept(x, dimension, Value());
+  const char* op = declared.name.c_str();
   check_same_float_type(op, x);
   const int dim = wrap_dim(op, dimension, x.ndim());
   const Tensor y = empty_as(x, x.shape());
   if (y.numel() > 0)
     kernels::launch(x.device(), kernels::Softmax{is_log, kernels::axis_of(x.shape(), dim), elements_of(x), y});
 
-  const char* formula = is_log ? "dx = g - exp(y) * sum(g)" : "dx = y * (g - sum(g * y))";
-  if (Recording entry{op, formula, x, y, {{"dim", dim}}})
+  if (Recording entry{declared, x, y, dim, Value()})
     entry.rule(0, [=, y = entry.save(y)](const Tensor& g) { return softmax_gradient(is_log, g, y, dim); });
   return y;
 }
 
-constexpr const char* reduction_names[] = {"none", "mean", "sum"};
+const Op cross_entropy_op{
+    cross_entropy,
+    {"cross_entropy(input, target, weight?, ignore_index, reduction, label_smoothing)",
+     "The cross-entropy of logits against class indices.", "dx = g * (softmax(x) - one_hot(target)) / N",
+     casts_up | package_only,
+     "F.cross_entropy(input, target, weight, None, ignore_index, None, reduction, label_smoothing)"}};
+const Op nll_loss_op{
+    nll_loss,
+    {"nll_loss(input, target, weight?, ignore_index, reduction)",
+     "The cross-entropy of log-probabilities against class indices.", "dx = -g * one_hot(target) / N",
+     casts_up | package_only, "F.nll_loss(input, target, weight, None, ignore_index, None, reduction)"}};
+
+// What the loss weighs each log-probability by, negated. It depends on the labels alone.
+Tensor class_weights(const Tensor& like, const Tensor& classes, const Tensor& weight, int64_t ignore_index,
+                     bool averages, double smoothing);
+const Op class_weights_op{class_weights,
+                          {"class_weights(like, target, weight?, ignore_index, averages, label_smoothing)",
+                           "The slopes of nll_loss.", "", rules_only}};
 
 int class_dim(const Tensor& input) { return input.ndim() > 1; }
+
+Tensor class_weights(const Tensor& like, const Tensor& classes, const Tensor& weight, int64_t ignore_index,
+                     bool averages, double smoothing) {
+  if (interceptor) return class_weights_op.intercept(like, classes, weight, ignore_index, averages, smoothing);
+  const kernels::Axis axis = kernels::axis_of(like.shape(), class_dim(like));
+  const kernels::Labels labels{
+      elements_of(classes), elements_of(weight), {"cross_entropy", IndexError, -1, 0, axis.length}, ignore_index};
+  const Tensor slopes = empty_as(like, like.shape());
+  kernels::launch(like.device(), kernels::ClassLoss{false, axis, labels, smoothing, true, averages, elements_of(like),
+                                                    empty_as(like, {}), slopes});
+  return slopes;
+}
 
 void check_class_loss(const char* op, const Tensor& input, const Tensor& target, const Tensor& weight) {
   check_same_float_type(op, {input, weight});
@@ -58,16 +95,17 @@ void check_class_loss(const char* op, const Tensor& input, const Tensor& target,
 }
 
 Tensor class_loss(bool from_logits, const Tensor& input, const Tensor& target, const Tensor& weight,
-                  int64_t ignore_index, LossReduction reduction, double smoothing) {
+                  int64_t ignore_index, const std::string& reduction, double smoothing) {
   const char* op = from_logits ? "cross_entropy" : "nll_loss";
+  const bool sums = reduction != "none", averages = reduction == "mean";
+  check<ValueError>(!sums || averages || reduction == "sum", reduction,
+                    " is not a valid value for reduction; use 'none', 'mean' or 'sum'");
   check_class_loss(op, input, target, weight);
   check(smoothing >= 0 && smoothing <= 1, op, ": label_smoothing must be between 0.0 and 1.0, but got ", smoothing);
   const int dim = class_dim(input);
   const kernels::Axis axis = kernels::axis_of(input.shape(), dim);
   const Tensor classes = contiguous(to(target, DType::int64)), weights = elements_of(weight);
   const kernels::IndexBounds bounds{op, IndexError, -1, 0, axis.length};
-  const bool sums = reduction != LossReduction::none, averages = reduction == LossReduction::mean;
-  bool may_ignore = true;
   const Tensor loss = empty_as(input, sums || dim == 0 ? Shape{} : target.shape());
   const Tensor slopes = needs_recording(input) ? empty_as(input, input.shape()) : Tensor();
   kernels::launch(input.device(), kernels::ClassLoss{from_logits,
@@ -78,59 +116,46 @@ Tensor class_loss(bool from_logits, const Tensor& input, const Tensor& target, c
                                                      averages,
                                                      elements_of(input),
                                                      loss,
-                                                     slopes,
-                                                     may_ignore});
+                                                     slopes});
 
-  const char* formula = from_logits ? "dx = g * (softmax(x) - one_hot(target)) / N" : "dx = -g * one_hot(target) / N";
-  const Argument ignoring{"ignore_index", ignore_index}, reducing{"reduction", reduction_names[int(reduction)]};
-  Recording entry = from_logits ? Recording(op, formula, {input, target, weight}, loss,
-                                            {ignoring, reducing, {"label_smoothing", smoothing}})
-                                : Recording(op, formula, {input, target, weight}, loss, {ignoring, reducing});
+  Recording entry = from_logits
+                        ? Recording(cross_entropy_op, {input, target, weight}, loss, ignore_index, reduction, smoothing)
+                        : Recording(nll_loss_op, {input, target, weight}, loss, ignore_index, reduction);
   if (!entry) return loss;
   entry.rule(0, [=, slopes = entry.save(slopes), classes = entry.save(classes),
                  x = entry.save(from_logits ? input : Tensor()), weights = entry.save(weights)](const Tensor& grad) {
-    Tensor g = grad.ndim() > 0 ? unsqueeze(grad, dim) : grad;
     // An ignored sample gets zero even from an infinite gradient.
-    if (may_ignore) g = where(ne(dim > 0 ? unsqueeze(classes, dim) : Tensor(classes), ignore_index), g, 0);
-    if (!from_logits || !grad_enabled) return g * slopes;
+    const Tensor g = grad.ndim() > 0 ? unsqueeze(grad, dim) : grad;
+    if (!from_logits || !rules_must_compose()) return mul_nonzero(g, slopes);
 
     // For a higher derivative, the slopes as a function of x. Those of the loss from log-probabilities are just -t.
-    const Tensor logits = x, minus_t = empty_as(logits, logits.shape());
-    bool unused;
-    kernels::launch(logits.device(), kernels::ClassLoss{false,
-                                                        axis,
-                                                        {classes, weights, bounds, ignore_index},
-                                                        smoothing,
-                                                        true,
-                                                        averages,
-                                                        elements_of(logits),
-                                                        empty_as(logits, {}),
-                                                        minus_t,
-                                                        unused});
-    return g * (minus_t - softmax(logits, dim) * sum(minus_t, {dim}, true));
+    const Tensor logits = x,
+                 minus_t = class_weights(detach(logits), classes, weights, ignore_index, averages, smoothing);
+    const Tensor counts = ne(dim > 0 ? unsqueeze(classes, dim) : Tensor(classes), ignore_index);
+    return where(counts, g, 0) * (minus_t - softmax(logits, dim) * sum(minus_t, {dim}, true));
   });
   return loss;
 }
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, int64_t dim) { return softmax_or_log(false, x, dim); }
-Tensor log_softmax(const Tensor& x, int64_t dim) { return softmax_or_log(true, x, dim); }
+Tensor softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
+  return softmax_or_log(false, to(x, dtype.value_or(x.dtype())), dim);
+}
 
-LossReduction loss_reduction(const std::string& name) {
-  const auto found = std::ranges::find(reduction_names, std::string_view(name));
-  check<ValueError>(found != std::end(reduction_names), name,
-                    " is not a valid value for reduction; use 'none', 'mean' or 'sum'");
-  return LossReduction(found - reduction_names);
+Tensor log_softmax(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
+  return softmax_or_log(true, to(x, dtype.value_or(x.dtype())), dim);
 }
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const Tensor& weight, int64_t ignore_index,
-                     LossReduction reduction, double label_smoothing) {
+                     const std::string& reduction, double label_smoothing) {
+  if (interceptor) return cross_entropy_op.intercept(input, target, weight, ignore_index, reduction, label_smoothing);
   return class_loss(true, input, target, weight, ignore_index, reduction, label_smoothing);
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const Tensor& weight, int64_t ignore_index,
-                LossReduction reduction) {
+                const std::string& reduction) {
+  if (interceptor) return nll_loss_op.intercept(input, target, weight, ignore_index, reduction);
   return class_loss(false, input, target, weight, ignore_index, reduction, 0);
 }
 

@@ -4,6 +4,7 @@
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/views.h"
+#include "seam/op.h"
 
 namespace mg {
 
@@ -12,7 +13,11 @@ Tensor argsort(const Tensor& x, int64_t dim, bool descending) {
   return argtopk(x, x.ndim() ? x.size(d) : 1, d, descending);
 }
 
+const Op argtopk_op{argtopk,
+                    {"argtopk(input, k, dim, largest)", "The first k positions of `argsort`.", "", package_only}};
+
 Tensor argtopk(const Tensor& x, int64_t k, int64_t dim, bool largest) {
+  if (interceptor) return argtopk_op.intercept(x, k, dim, largest);
   const int d = wrap_dim("topk", dim, x.ndim()), last = x.ndim() - 1;
   const int64_t length = x.ndim() ? x.size(d) : 1;
   check(k >= 0 && k <= length, "topk: k must be between 0 and ", length, ", but got ", k);
@@ -27,7 +32,12 @@ Tensor argtopk(const Tensor& x, int64_t k, int64_t dim, bool largest) {
   return positions;
 }
 
+const Op searchsorted_op{
+    searchsorted,
+    {"searchsorted(sorted_sequence, input, right)", "Where each value would go in the sorted rows.", "", package_only}};
+
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
+  if (interceptor) return searchsorted_op.intercept(sorted, values, right);
   check_same_device("searchsorted", {sorted, values});
   check(sorted.dtype() == values.dtype(), "searchsorted: dtypes ", sorted.dtype(), " and ", values.dtype(), " differ");
   const int last = sorted.ndim() - 1;
@@ -44,5 +54,11 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
                                           contiguous(detach(sorted)), contiguous(detach(values)), positions});
   return positions;
 }
+
+const Op composed_sorts[] = {
+    {[](const Tensor& x, int64_t dim, bool descending, bool) { return argsort(x, dim, descending); },
+     {"argsort(input, dim=-1, descending=False, *, stable=False)",
+      "The positions that would sort `dim`. NaN is largest, and ties always keep their order.", "", is_composed}},
+};
 
 }  // namespace mg

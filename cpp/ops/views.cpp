@@ -58,8 +58,11 @@ std::optional<Shape> strides_for(const Tensor& x, const Shape& shape) {
 }
 
 // Any op that keeps the elements in order and changes only the shape.
-Tensor record_reshape(const char* op, const Tensor& x, const Tensor& out, std::initializer_list<Argument> arguments) {
-  if (Recording entry{op, "dx = g, in the shape of x", {x}, out, arguments})
+constexpr const char* reshaping = "dx = g, in the shape of x";
+constexpr unsigned viewing = is_linear | is_view;
+
+Tensor record_reshape(const Op& op, const Tensor& x, const Tensor& out, const auto& option) {
+  if (Recording entry{op, {x}, out, option})
     entry.rule(0, [shape = x.shape()](const Tensor& g) { return reshape(g, shape); });
   return out;
 }
@@ -96,21 +99,38 @@ Tensors with_zeros(Tensors g, const Entry& entry) {
 
 }  // namespace
 
+const Op detach_op{detach, {"detach(input)", "The same elements, off the tape.", "", is_view}};
+
+Tensor detach(const Tensor& x) {
+  if (interceptor) return detach_op.intercept(x);
+  return x.alias();
+}
+
+const Op view_op{view,
+                 {"view(self, *size)", "A view of the same elements in another shape; one size may be -1.", reshaping,
+                  viewing | method_only, "self.reshape(size)"}};
+
 Tensor view(const Tensor& x, const Shape& wanted) {
+  if (interceptor) return view_op.intercept(x, wanted);
   const Shape shape = resolve_shape("view", x, wanted);
   const std::optional<Shape> strides = strides_for(x, shape);
   check(strides.has_value(), "view size is not compatible with input tensor's size and stride: shape ", x.shape(),
         " with strides ", x.strides(), " cannot be seen as ", shape, ". Use .reshape(...) instead.");
-  return record_reshape("view", x, view_with(x, {shape, *strides, x.layout().offset}), {{"size", shape}});
+  return record_reshape(view_op, x, view_with(x, {shape, *strides, x.layout().offset}), shape);
 }
 
+const Op reshape_op{reshape,
+                    {"reshape(input, *shape)", "The same elements in another shape: a view if possible, else a copy.",
+                     reshaping, viewing}};
+
 Tensor reshape(const Tensor& x, const Shape& wanted) {
+  if (interceptor) return reshape_op.intercept(x, wanted);
   const Shape shape = resolve_shape("reshape", x, wanted);
   if (const std::optional<Shape> strides = strides_for(x, shape))
-    return record_reshape("reshape", x, view_with(x, {shape, *strides, x.layout().offset}), {{"shape", shape}});
+    return record_reshape(reshape_op, x, view_with(x, {shape, *strides, x.layout().offset}), shape);
   const Tensor out = empty_as(x, shape);
   copy_elements(out.alias({x.shape(), contiguous_strides(x.shape())}), x);
-  return record_reshape("reshape", x, out, {{"shape", shape}});
+  return record_reshape(reshape_op, x, out, shape);
 }
 
 Tensor flatten(const Tensor& x, int64_t first, int64_t last) {
@@ -123,35 +143,53 @@ Tensor flatten(const Tensor& x, int64_t first, int64_t last) {
   return reshape(x, shape);
 }
 
+const Op squeeze_op{
+    squeeze, {"squeeze(input, dim)", "A view without some dimensions of size 1.", reshaping, viewing | rules_only}};
+
 Tensor squeeze(const Tensor& x, const Shape& dims) {
+  if (interceptor) return squeeze_op.intercept(x, dims);
   const unsigned mask = dim_mask("squeeze", dims, x.ndim());
   Layout layout = x.layout();
   for (int d = x.ndim() - 1; d >= 0; --d)
     if (mask >> d & 1 && x.size(d) == 1) layout.shape.erase(d), layout.strides.erase(d);
-  return record_reshape("squeeze", x, view_with(x, layout), {{"dim", dims}});
+  return record_reshape(squeeze_op, x, view_with(x, layout), dims);
 }
 
+const Op unsqueeze_op{unsqueeze,
+                      {"unsqueeze(input, dim)", "A view with a new dimension of size 1.", reshaping, viewing}};
+
 Tensor unsqueeze(const Tensor& x, int64_t dim) {
+  if (interceptor) return unsqueeze_op.intercept(x, dim);
   const int d = wrap_dim("unsqueeze", dim, x.ndim() + 1);
   Layout layout = x.layout();
   layout.shape.insert(d, 1);
   layout.strides.insert(d, d < x.ndim() ? x.size(d) * x.stride(d) : 1);
-  return record_reshape("unsqueeze", x, view_with(x, layout), {{"dim", dim}});
+  return record_reshape(unsqueeze_op, x, view_with(x, layout), dim);
 }
 
+const Op expand_op{expand,
+                   {"expand(self, *size)", "A view that repeats dimensions of size 1; -1 keeps a size.",
+                    "dx = g, summed over the repeats", viewing | method_only}};
+
 Tensor expand(const Tensor& x, const Shape& wanted) {
+  if (interceptor) return expand_op.intercept(x, wanted);
   Shape shape = wanted;
   const int extra = shape.size() - x.ndim();
   for (int d = std::max(extra, 0); extra >= 0 && d < shape.size(); ++d)
     if (shape[d] == -1) shape[d] = x.size(d - extra);
   check(broadcasts_to(x.shape(), shape), "expand: shape ", x.shape(), " cannot be expanded to ", wanted);
   const Tensor out = view_with(x, {shape, broadcast_strides(x.shape(), x.strides(), shape), x.layout().offset});
-  if (Recording entry{"expand", "dx = g, summed over the repeats", {x}, out, {{"size", shape}}})
+  if (Recording entry{expand_op, {x}, out, shape})
     entry.rule(0, [](const Tensor& g) { return g; });  // the engine undoes broadcasting
   return out;
 }
 
+const Op permute_op{
+    permute,
+    {"permute(input, *dims)", "A view with the dimensions in another order.", "dx = g, permuted back", viewing}};
+
 Tensor permute(const Tensor& x, const Shape& dims) {
+  if (interceptor) return permute_op.intercept(x, dims);
   check(dims.size() == x.ndim(), "permute: the tensor has ", x.ndim(), " dimensions, but the order is ", dims);
   dim_mask("permute", dims, x.ndim());
   Layout layout = x.layout();
@@ -161,43 +199,55 @@ Tensor permute(const Tensor& x, const Shape& dims) {
     layout.shape[d] = x.size(from), layout.strides[d] = x.stride(from), inverse[from] = d;
   }
   const Tensor out = view_with(x, layout);
-  if (Recording entry{"permute", "dx = g, permuted back", {x}, out, {{"dims", dims}}})
+  if (Recording entry{permute_op, {x}, out, dims})
     entry.rule(0, [inverse](const Tensor& g) { return permute(g, inverse); });
   return out;
 }
 
+const Op transpose_op{
+    transpose,
+    {"transpose(input, dim0, dim1)", "A view with two dimensions swapped.", "dx = g, transposed back", viewing}};
+
 Tensor transpose(const Tensor& x, int64_t first, int64_t second) {
+  if (interceptor) return transpose_op.intercept(x, first, second);
   const int a = wrap_dim("transpose", first, x.ndim()), b = wrap_dim("transpose", second, x.ndim());
   Layout layout = x.layout();
   std::swap(layout.shape[a], layout.shape[b]);
   std::swap(layout.strides[a], layout.strides[b]);
   const Tensor out = view_with(x, layout);
-  if (Recording entry{"transpose", "dx = g, transposed back", {x}, out, {{"dim0", a}, {"dim1", b}}})
+  if (Recording entry{transpose_op, {x}, out, a, b})
     entry.rule(0, [a, b](const Tensor& g) { return transpose(g, a, b); });
   return out;
 }
 
+const Op select_op{select,
+                   {"select(input, dim, index)", "A view of one position along a dimension.",
+                    "dx = 0, except dx[index] = g", viewing}};
+
 Tensor select(const Tensor& x, int64_t dim, int64_t index) {
+  if (interceptor) return select_op.intercept(x, dim, index);
   const int d = existing_dim("select", x, dim);
   check<IndexError>(index >= -x.size(d) && index < x.size(d), "index ", index, " is out of bounds for dimension ", d,
                     " with size ", x.size(d));
   const Tensor out = view_with(x, select_layout(x, d, index < 0 ? index + x.size(d) : index));
-  if (Recording entry{"select", "dx = 0, except dx[index] = g", {x}, out, {{"dim", d}, {"index", index}}})
+  if (Recording entry{select_op, {x}, out, d, index})
     entry.rule(0, into_zeros(x, [=](const Tensor& dx) { return select(dx, d, index); }));
   return out;
 }
 
+const Op slice_op{
+    slice,
+    {"slice(input, dim, start, end, step)", "A view of evenly spaced positions along a dimension.",
+     "dx = 0, except dx[start:end:step] = g", viewing | rules_only, "aten.slice(input, dim, start, end, step)"}};
+
 Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step) {
+  if (interceptor) return slice_op.intercept(x, dim, start, end, step);
   const int d = existing_dim("slice", x, dim);
   check<ValueError>(step > 0, "step must be greater than zero, but got ", step, "; use flip() to reverse");
   const auto position = [size = x.size(d)](int64_t i) { return std::clamp<int64_t>(i < 0 ? i + size : i, 0, size); };
   start = position(start), end = std::max(start, position(end));
   const Tensor out = view_with(x, slice_layout(x, d, start, ceil_div(end - start, step), step));
-  if (Recording entry{"slice",
-                      "dx = 0, except dx[start:end:step] = g",
-                      {x},
-                      out,
-                      {{"dim", d}, {"start", start}, {"end", end}, {"step", step}}})
+  if (Recording entry{slice_op, {x}, out, d, start, end, step})
     entry.rule(0, into_zeros(x, [=](const Tensor& dx) { return slice(dx, d, start, end, step); }));
   return out;
 }
@@ -211,7 +261,12 @@ Tensor narrow(const Tensor& x, int64_t dim, int64_t start, int64_t length) {
   return slice(x, dim, start, start + length);
 }
 
+const Op diagonal_op{diagonal,
+                     {"diagonal(input, offset=0, dim1=0, dim2=1)", "A view of a diagonal, as the last dimension.",
+                      "dx = 0, except g on the diagonal", viewing}};
+
 Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second) {
+  if (interceptor) return diagonal_op.intercept(x, offset, first, second);
   const int rows = wrap_dim("diagonal", first, x.ndim()), columns = wrap_dim("diagonal", second, x.ndim());
   check(rows != columns, "diagonal: dimensions cannot be identical, but got ", first, " and ", second);
   offset = std::clamp(offset, -x.size(rows), x.size(columns));
@@ -222,16 +277,18 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second) 
   layout.strides.push_back(x.stride(rows) + x.stride(columns));
   layout.offset += row * x.stride(rows) + column * x.stride(columns);
   const Tensor out = view_with(x, layout);
-  if (Recording entry{"diagonal",
-                      "dx = 0, except g on the diagonal",
-                      {x},
-                      out,
-                      {{"offset", offset}, {"dim1", rows}, {"dim2", columns}}})
+  if (Recording entry{diagonal_op, {x}, out, offset, rows, columns})
     entry.rule(0, into_zeros(x, [=](const Tensor& dx) { return diagonal(dx, offset, rows, columns); }));
   return out;
 }
 
+const Op unfold_op{
+    unfold,
+    {"unfold(self, dimension, size, step)", "A view of the windows along a dimension, as a new last one.",
+     "dx = 0, then dx[window] += g", viewing | method_only}};
+
 Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step) {
+  if (interceptor) return unfold_op.intercept(x, dim, size, step);
   const int d = wrap_dim("unfold", dim, x.ndim());
   const int64_t length = x.ndim() ? x.size(d) : 1;
   check(size >= 0 && size <= length && step > 0, "unfold: cannot take windows of size ", size, " with step ", step,
@@ -240,8 +297,7 @@ Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step) {
   Layout layout = slice_layout(x, d, 0, (length - size) / step + 1, step);
   layout.shape.push_back(size), layout.strides.push_back(x.stride(d));
   const Tensor out = view_with(x, layout);
-  if (Recording entry{
-          "unfold", "dx = 0, then dx[window] += g", {x}, out, {{"dimension", d}, {"size", size}, {"step", step}}})
+  if (Recording entry{unfold_op, {x}, out, d, size, step})
     entry.rule(0, [=, shape = x.shape()](const Tensor& g) {
       const Tensor places = unfold(arange(0, 1, length, DType::int64, g.device()), 0, size, step);
       Shape order;  // puts each window's elements right after its number
@@ -252,7 +308,12 @@ Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step) {
   return out;
 }
 
+const Op split_op{split,
+                  {"split(input, sizes, dim)", "Views of consecutive parts.", "dx = the parts' gradients, joined",
+                   viewing | rules_only}};
+
 Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim) {
+  if (interceptor) return split_op.intercept<Tensors>(x, sizes, dim);
   const int d = existing_dim("split", x, dim);
   int64_t total = 0;
   for (int64_t size : sizes) {
@@ -263,7 +324,7 @@ Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim) {
   Tensors parts;
   for (int64_t start = 0; int64_t size : sizes)
     parts.push_back(view_with(x, slice_layout(x, d, start, size))), start += size;
-  if (Recording entry{"split", "dx = the parts' gradients, joined", {x}, parts, {{"dim", d}}}) {
+  if (Recording entry{split_op, {x}, parts, sizes, d}) {
     entry.joint_rule([self = entry.entry().get(), d](const Tensors& g, const auto&) {
       return Tensors{cat(with_zeros(g, *self), d)};
     });
@@ -271,17 +332,62 @@ Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim) {
   return parts;
 }
 
+const Op unbind_op{unbind,
+                   {"unbind(input, dim=0)", "A view of each position along a dimension.",
+                    "dx = the parts' gradients, stacked", viewing}};
+
 Tensors unbind(const Tensor& x, int64_t dim) {
+  if (interceptor) return unbind_op.intercept<Tensors>(x, dim);
   const int d = existing_dim("unbind", x, dim);
   Tensors parts;
   parts.reserve(x.size(d));
   for (int64_t i = 0; i < x.size(d); ++i) parts.push_back(view_with(x, select_layout(x, d, i)));
-  if (Recording entry{"unbind", "dx = the parts' gradients, stacked", {x}, parts, {{"dim", d}}}) {
+  if (Recording entry{unbind_op, {x}, parts, d}) {
     entry.joint_rule([self = entry.entry().get(), d](const Tensors& g, const auto&) {
       return Tensors{stack(with_zeros(g, *self), d)};
     });
   }
   return parts;
 }
+
+Tensor squeeze_some_or_all(const Tensor& x, const std::optional<Shape>& dims) {
+  Shape all;
+  while (all.size() < x.ndim()) all.push_back(all.size());
+  return squeeze(x, dims.value_or(all));
+}
+
+static Tensor transpose_matrix(const Tensor& x) {
+  check(x.ndim() <= 2, "t() expects a tensor with <= 2 dimensions, but it has ", x.ndim());
+  return transpose(x, 0, -1);
+}
+
+static Tensors split_by_size_or_sizes(const Tensor& x, const Value& sections, int64_t dim) {
+  if (sections.get_if<Numbers>()) return split(x, sections.as<std::vector<int64_t>>(), dim);
+  check<TypeError>(sections.get_if<Scalar>(), "split: expected a size or a list of sizes, all of them integers");
+  check(x.ndim() > 0, "split expects at least a 1-dimensional tensor");
+  const int64_t size = sections.as<int64_t>(), total = x.size(wrap_dim("split", dim, x.ndim()));
+  check(size > 0 || (size == 0 && total == 0), "split: split_size must be positive, but got ", size);
+  std::vector<int64_t> sizes(total == 0 ? 1 : ceil_div(total, size), size);
+  sizes.back() = total - (int64_t(sizes.size()) - 1) * size;
+  return split(x, sizes, dim);
+}
+
+const Op composed_views[] = {
+    {expand,
+     {"broadcast_to(input, *size)", "A view that repeats the elements to fill a larger shape.", "", is_composed}},
+    {flatten, {"flatten(input, start_dim=0, end_dim=-1)", "Merges a range of dimensions into one.", "", is_composed}},
+    {squeeze_some_or_all,
+     {"squeeze(input, dim=None)", "A view without the dimensions of size 1, or without some of them.", "",
+      is_composed}},
+    {transpose_matrix,
+     {"t(input)", "The transpose of a matrix; a vector or a scalar stays as it is.", "", is_composed}},
+    {narrow, {"narrow(input, dim, start, length)", "A view of part of one dimension.", "", is_composed}},
+    {split_by_size_or_sizes,
+     {"split(tensor, split_size_or_sections, dim=0)", "Views of consecutive parts, of one size or of listed sizes.", "",
+      is_composed | function_only}},
+    {split_by_size_or_sizes,
+     {"split(self, split_size, dim=0)", "Views of consecutive parts, of one size or of listed sizes.", "",
+      is_composed | method_only}},
+};
 
 }  // namespace mg

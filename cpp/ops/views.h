@@ -8,13 +8,14 @@
 namespace mg {
 
 // The same elements, off the tape.
-inline Tensor detach(const Tensor& x) { return x.alias(); }
+Tensor detach(const Tensor& x);
 
 // One size may be -1. `view` raises where `reshape` would have to copy.
 Tensor view(const Tensor& x, const Shape& shape);
 Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor flatten(const Tensor& x, int64_t first = 0, int64_t last = -1);
 Tensor squeeze(const Tensor& x, const Shape& dims);
+Tensor squeeze_some_or_all(const Tensor& x, const std::optional<Shape>& dims);
 Tensor unsqueeze(const Tensor& x, int64_t dim);
 
 Tensor expand(const Tensor& x, const Shape& shape);

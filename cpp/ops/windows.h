@@ -2,9 +2,24 @@
 #pragma once
 
 #include "kernels/windows.h"
-#include "tensor/tensor.h"
+#include "seam/op.h"
 
 namespace mg {
+
+// Declares a layer's 1-d and 2-d ops, whose function takes that number first. It replaces the # in the signature.
+template <auto function>
+struct TwoRanks {
+  TwoRanks(const Declaration& both)
+      : one(with_first<function, 1>(), of_rank(both, '1')), two(with_first<function, 2>(), of_rank(both, '2')) {}
+  const Op& operator[](int dims) const { return dims == 1 ? one : two; }
+
+  static Declaration of_rank(Declaration declaration, char digit) {
+    std::ranges::replace(declaration.signature, '#', digit);
+    return declaration;
+  }
+
+  Op one, two;
+};
 
 // The images of a 1-d or 2-d layer: [batch, channels, spatial...], where the batch is optional.
 struct Images {

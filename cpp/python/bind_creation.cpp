@@ -72,14 +72,14 @@ void bind_forms(Binder& bind, const std::string& name, const std::string& size, 
   bind.export_name(name);
 
   const std::string input = size.starts_with('*') ? "input, *, " : "input, ";
-  bind.function(name + "_like(" + input + extra + keywords,
-                ("A tensor of " + what + ", with the shape, dtype and device of input.").c_str(),
-                maker<Tensor, Extra...>(
-                    [](const Tensor& x, const Extra&...) {
-                      return Defaults{x.shape(), x.dtype(), x.device(),
-                                      !x.is_contiguous() && is_dense(x) ? x.strides() : Shape{}};
-                    },
-                    fill));
+  bind.package_op(name + "_like(" + input + extra + keywords,
+                  ("A tensor of " + what + ", with the shape, dtype and device of input.").c_str(),
+                  maker<Tensor, Extra...>(
+                      [](const Tensor& x, const Extra&...) {
+                        return Defaults{x.shape(), x.dtype(), x.device(),
+                                        !x.is_contiguous() && is_dense(x) ? x.strides() : Shape{}};
+                      },
+                      fill));
   bind.export_name(name + "_like");
 
   if constexpr (!(std::is_same_v<Extra, Draw> || ...)) {
@@ -104,6 +104,8 @@ const Family creation([](Binder& bind) {
                    [](const Tensor& out, Draw draw) { normal_(out, 0, 1, draw); });
   bind.function("set_default_device(device)", "Sets where these ops put their results unless told otherwise.",
                 [](Device device) { default_device = device; });
+  bind.function("get_default_device()", "Where new tensors live unless `device=` says otherwise.",
+                [] { return default_device; });
   bind.function("arange(start, step, count, dtype, device)", "Evenly spaced values.", arange);
 });
 

@@ -1,4 +1,5 @@
 // The GPU's state, and its tensors' exchange with other libraries through DLPack. NumPy does that for the CPU's.
+#include "kernels/launch.h"
 #include "python/binder.h"
 #include "tensor/cuda_runtime.h"
 #include "tensor/overlap.h"
@@ -23,14 +24,15 @@ constexpr const char *fresh_name = "dltensor", *used_name = "used_dltensor";
 
 uint8_t type_code(DType dtype) {
   enum { signed_integer = 0, unsigned_integer = 1, floating = 2, boolean = 6 };
-  return is_floating(dtype)        ? floating
-         : dtype == DType::boolean ? boolean
-         : dtype == DType::uint8   ? unsigned_integer
-                                   : signed_integer;
+  return is_floating(dtype)            ? floating
+         : dtype == DType::boolean     ? boolean
+         : !traits_of(dtype).is_signed ? unsigned_integer
+                                       : signed_integer;
 }
 
 Object to_capsule(const Tensor& x) {
   check(x.device() == Device::cuda, "expected a tensor on cuda");
+  if (kernels::launch_observer) kernels::launch_observer->host_reads(x, "__dlpack__");
   // It holds no Python object, because the other library may drop it without the GIL.
   struct Export {
     std::shared_ptr<Storage> storage;

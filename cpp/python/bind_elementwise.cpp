@@ -1,14 +1,13 @@
-// The elementwise ops: those that ops/elementwise/list.h binds, those with options, and the operators.
-#include <cfloat>
+// Elementwise ops: the forms that choose among several by their options, and the operators.
+#include <cmath>
 
 #include "ops/copies.h"
-#include "ops/elementwise/definitions.h"
+#include "ops/elementwise.h"
 #include "python/binder.h"
 
 namespace mg::python {
 namespace {
 
-enum Exposure { none, function, method };
 using OptionalOperand = std::optional<Operand>;
 
 // Runs an op out of place or in place, so that one function can serve both `add` and `add_`.
@@ -22,28 +21,13 @@ struct Mode {
 
 // Binds `name` and `name_`. An in-place op writes to its first operand, which must therefore be a tensor.
 template <class First, class... Rest>
-void bind_pair(Binder& bind, Exposure exposure, const std::string& name, const std::string& parameters, const char* doc,
-               auto op) {
+void bind_pair(Binder& bind, const std::string& name, const std::string& parameters, const char* doc, auto op) {
   const Callable plain = [op](const First& first, const Rest&... rest) { return op(Mode{false}, first, rest...); };
   const Callable in_place = [op](const Tensor& self, const Rest&... rest) { return op(Mode{true}, self, rest...); };
   const std::string signature = "(" + parameters + ")", in_place_doc = name + ", in place.";
-  if (exposure == method) {
-    bind.op(name + signature, doc, plain);
-    bind.method(name + "_" + signature, in_place_doc.c_str(), in_place);
-  } else {
-    bind.function(name + signature, doc, plain);
-  }
-  bind.function(name + "_" + signature, in_place_doc.c_str(), in_place);
-}
-
-void bind_listed(Binder& bind, ElementwiseOp op, int arity, Exposure exposure, const char* name, const char* parameters,
-                 const char* doc) {
-  if (exposure == none) return;
-  const auto run = [op](Mode mode, const auto&... operands) { return mode(op, operands...); };
-  if (arity == 1) bind_pair<Tensor>(bind, exposure, name, parameters, doc, run);
-  if (arity == 2) bind_pair<Operand, Operand>(bind, exposure, name, parameters, doc, run);
-  if (arity == 3) bind_pair<Tensor, Operand, Operand>(bind, exposure, name, parameters, doc, run);
-  if (arity == 4) bind_pair<Tensor, Tensor, Tensor, Scalar>(bind, exposure, name, parameters, doc, run);
+  bind.op(name + signature, doc, plain);
+  bind.method(name + "_" + signature, in_place_doc.c_str(), in_place);
+  bind.package_op(name + "_" + signature, in_place_doc.c_str(), in_place);
 }
 
 Tensor add_or_subtract(Mode mode, const Operand& a, const Operand& b, Scalar alpha, bool subtracts) {
@@ -97,7 +81,7 @@ using OptionalNumber = std::optional<double>;
 
 Tensor replace_nonfinite(Mode mode, const Tensor& x, OptionalNumber nan, OptionalNumber high, OptionalNumber low) {
   if (!is_floating(x.dtype())) return mode.is_in_place ? x : clone(x);
-  const double largest = x.dtype() == DType::float32 ? FLT_MAX : DBL_MAX;
+  const double largest = traits_of(x.dtype()).largest;
   return mode(nan_to_num, x, nan.value_or(0), high.value_or(largest), low.value_or(-largest));
 }
 
@@ -113,41 +97,34 @@ void bind_operator(Binder& bind, const std::string& name, BinaryFunction op) {
               [op](const Tensor& a, const Operand& b) { return op({true}, a, b); });
 }
 
-const Family listed([](Binder& bind) {
-#define X(Definition, name, exposure, parameters, doc) \
-  bind_listed(bind, name, elementwise::Definition::arity, exposure, #name, parameters, doc);
-  MG_ELEMENTWISE_OPS(X)
-#undef X
-});
-
 const Family with_options([](Binder& bind) {
   for (const bool subtracts : {false, true}) {
-    bind_pair<Operand, Operand, Scalar>(bind, method, subtracts ? "sub" : "add", "input, other, *, alpha=1",
+    bind_pair<Operand, Operand, Scalar>(bind, subtracts ? "sub" : "add", "input, other, *, alpha=1",
                                         subtracts ? "input - alpha * other." : "input + alpha * other.",
                                         [=](Mode mode, const Operand& a, const Operand& b, Scalar alpha) {
                                           return add_or_subtract(mode, a, b, alpha, subtracts);
                                         });
   }
-  bind_pair<Operand, Operand, std::optional<std::string>>(bind, method, "div", "input, other, *, rounding_mode=None",
+  bind_pair<Operand, Operand, std::optional<std::string>>(bind, "div", "input, other, *, rounding_mode=None",
                                                           "The quotient: exact, or rounded by 'floor' or 'trunc'.",
                                                           divide);
-  bind_pair<Operand, Operand>(bind, method, "pow", "input, exponent", "Each element to a power.", power);
-  bind_pair<Tensor, int64_t>(bind, method, "round", "input, *, decimals=0",
-                             "Rounds to the nearest value; halves go to even.", round_to);
+  bind_pair<Operand, Operand>(bind, "pow", "input, exponent", "Each element to a power.", power);
+  bind_pair<Tensor, int64_t>(bind, "round", "input, *, decimals=0", "Rounds to the nearest value; halves go to even.",
+                             round_to);
   for (const char* name : {"clamp", "clip"})
-    bind_pair<Tensor, OptionalOperand, OptionalOperand>(bind, method, name, "input, min=None, max=None",
+    bind_pair<Tensor, OptionalOperand, OptionalOperand>(bind, name, "input, min=None, max=None",
                                                         "Limits each element to a range.", clamp_between);
   bind_pair<Tensor, Operand>(
-      bind, method, "clamp_min", "input, min", "Raises each element to at least min.",
+      bind, "clamp_min", "input, min", "Raises each element to at least min.",
       [](Mode mode, const Tensor& x, const Operand& low) { return clamp_between(mode, x, low, {}); });
   bind_pair<Tensor, Operand>(
-      bind, method, "clamp_max", "input, max", "Lowers each element to at most max.",
+      bind, "clamp_max", "input, max", "Lowers each element to at most max.",
       [](Mode mode, const Tensor& x, const Operand& high) { return clamp_between(mode, x, {}, high); });
   bind_pair<Tensor, OptionalNumber, OptionalNumber, OptionalNumber>(
-      bind, method, "nan_to_num", "input, nan=0.0, posinf=None, neginf=None",
+      bind, "nan_to_num", "input, nan=0.0, posinf=None, neginf=None",
       "Replaces NaN and the infinities, by default with 0 and the dtype's extremes.", replace_nonfinite);
-  bind.function("where(condition, input, other)", "input where condition holds, else other.",
-                [](const Tensor& condition, const Operand& a, const Operand& b) { return where(condition, a, b); });
+  bind.package_op("where(condition, input, other)", "input where condition holds, else other.",
+                  [](const Tensor& condition, const Operand& a, const Operand& b) { return where(condition, a, b); });
   bind.function("result_type(operands)", "The dtype in which tensors and numbers meet.",
                 [](const std::vector<Operand>& operands) { return result_type(operands); });
 });

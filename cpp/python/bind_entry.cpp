@@ -39,12 +39,6 @@ HookHandle add_rule_hook(Entry& entry, const py::function& function) {
   return {hook};
 }
 
-// Only the engine makes these objects; one made by `__new__` would hold nothing.
-py::custom_type_setup made_by_engine_only() {
-  return py::custom_type_setup(
-      [](PyHeapTypeObject* type) { type->ht_type.tp_flags |= Py_TPFLAGS_DISALLOW_INSTANTIATION; });
-}
-
 const Family classes([](Binder& bind) {
   py::class_<Entry, std::shared_ptr<Entry>>(bind.module(), "Entry", "One entry of the tape, as `grad_fn` shows it.",
                                             py::is_final(), made_by_engine_only())
@@ -61,6 +55,7 @@ const Family classes([](Binder& bind) {
                                  dtypes.append(wrap(Convert<DType>::to(output.signature.dtype)));
                                return dtypes;
                              })
+      .def_readonly("declaration", &Entry::declaration, py::return_value_policy::reference)
       .def_readonly("op", &Entry::op)
       .def_readonly("formula", &Entry::formula)
       .def_readonly("sequence", &Entry::sequence)

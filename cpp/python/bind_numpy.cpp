@@ -71,6 +71,7 @@ py::object owner_of(const Tensor& x) {
 
 Object to_numpy(const Tensor& x) {
   check<TypeError>(x.device() == Device::cpu, "can't convert a cuda:0 tensor to numpy. Use Tensor.cpu() first.");
+  read_on_host(x, "numpy");
   std::vector<py::ssize_t> shape(x.shape().begin(), x.shape().end()), strides;
   for (int64_t stride : x.strides()) strides.push_back(stride * item_size(x.dtype()));
   py::array array(numpy_dtype(x.dtype()), shape, strides, x.data(), owner_of(x));

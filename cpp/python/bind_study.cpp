@@ -1,28 +1,16 @@
 // The seams that minigrad/study is built on: watching the tape, and running backward one entry at a time.
 #include "autograd/backward.h"
 #include "autograd/history.h"
-#include "ops/elementwise/list.h"
-#include "python/binder.h"
 #include "python/entry_object.h"
+#include "python/registry.h"
 
 namespace mg::python {
 namespace {
 
-template <class... Arguments>
-Object call_method(const Object& object, const char* name, const Arguments&... arguments) {
+template <class... Types>
+Object call_method(const Object& object, const char* name, const Types&... arguments) {
   const Object method = Object::steal(PyObject_GetAttrString(object.get(), name));
-  return Object::steal(PyObject_CallFunctionObjArgs(method.get(), Convert<Arguments>::to(arguments).get()..., nullptr));
-}
-
-Object as_dict(std::span<const Argument> arguments) {
-  const Object dict = Object::steal(PyDict_New());
-  for (const Argument& argument : arguments) {
-    const Object value = argument.list   ? Convert<Shape>::to(*argument.list)
-                         : argument.word ? Convert<std::string>::to(argument.word)
-                                         : Convert<Scalar>::to(argument.number);
-    if (PyDict_SetItemString(dict.get(), argument.name, value.get()) < 0) throw_python_error();
-  }
-  return dict;
+  return Object::steal(PyObject_CallFunctionObjArgs(method.get(), Convert<Types>::to(arguments).get()..., nullptr));
 }
 
 // Passes each report on to the method of the same name of a Python object; see minigrad/study/recorder.py.
@@ -32,9 +20,10 @@ struct PythonObserver : Observer {
   std::string source() override { return Convert<std::string>::from(call_method(object, "source").get()); }
 
   void recorded(const std::shared_ptr<Entry>& entry, TensorList inputs, TensorList outputs,
-                std::span<const Argument> arguments) override {
-    const Object watcher = call_method(object, "recorded", entry, Tensors(inputs.begin(), inputs.end()),
-                                       Tensors(outputs.begin(), outputs.end()), as_dict(arguments));
+                Arguments options) override {
+    const Object watcher =
+        call_method(object, "recorded", entry, Tensors(inputs.begin(), inputs.end()),
+                    Tensors(outputs.begin(), outputs.end()), std::vector<Value>(options.begin(), options.end()));
     if (watcher.get() != Py_None) entry->watcher = std::make_shared<PythonObserver>(watcher);
   }
 
@@ -53,12 +42,11 @@ struct PythonObserver : Observer {
   const Object object;
 };
 
-void set_observer(const Object& recorder, bool sees_calls, bool sees_entries) {
+void set_observer(const Object& recorder, bool is_on) {
   // Never freed: a report may still be on its way to an observer that has just been turned off.
   static PythonObserver* latest = nullptr;
   if (!latest || latest->object.get() != recorder.get()) latest = new PythonObserver(recorder);
-  call_observer = sees_calls ? recorder.get() : nullptr;
-  observer = sees_entries ? latest : nullptr;
+  observer = is_on ? latest : nullptr;
 }
 
 // A pass that Python steps through. It frees nothing and fills no leaf's `.grad` until it is finished.
@@ -98,19 +86,13 @@ Object start_pass(const Tensor& root, const OptionalTensor& gradient, bool creat
 }
 
 const Family study([](Binder& bind) {
-  bind.function("set_observer(recorder, sees_calls, sees_entries)",
-                "Has the recorder make this thread's op calls, and hear of its entries and backward steps.",
+  bind.function("set_observer(recorder, is_on)", "Has the recorder hear of this thread's entries and backward steps.",
                 set_observer);
   bind.function("edge_of(input)", "The entry that a tensor's gradient goes to, and which of its results that is.",
                 [](const Tensor& x) {
                   const Edge edge = edge_of(x);
                   return std::tuple{edge.entry, int64_t{edge.output}};
                 });
-  bind.function("elementwise_ops()", "The names of the elementwise ops.", [] {
-#define X(Definition, name, ...) #name,
-    return std::vector<std::string>{MG_ELEMENTWISE_OPS(X)};
-#undef X
-  });
 
   bind.function("start_pass(root, gradient, create_graph, accumulate)", "A backward pass that has taken no step yet.",
                 start_pass);

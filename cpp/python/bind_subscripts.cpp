@@ -16,7 +16,7 @@ struct Subscript {
 
   // How many of the tensor's dimensions it uses up.
   int dims() const {
-    if (kind == tensor && index.dtype() <= DType::uint8) return index.ndim();
+    if (kind == tensor && is_mask_type(index.dtype())) return index.ndim();
     return kind == integer || kind == range || kind == tensor;
   }
 };
@@ -43,7 +43,7 @@ Subscript parse(PyObject* key) {
   }
   const Tensor index = is_tensor(key) ? Convert<Tensor>::from(key) : as_tensor(key);
   if (index.ndim() > 0 || is_floating(index.dtype())) return {.kind = Subscript::tensor, .index = index};
-  return {index.dtype() <= DType::uint8 ? Subscript::flag : Subscript::integer, item(index).as<int64_t>()};
+  return {is_mask_type(index.dtype()) ? Subscript::flag : Subscript::integer, item(index).as<int64_t>()};
 }
 
 // An old rule that PyTorch keeps: a short list of anything but numbers, such as [rows, columns], acts as a tuple.
@@ -91,7 +91,7 @@ struct Target {
       if (kind == Subscript::range || kind == Subscript::new_axis) ++dim;
       if (kind == Subscript::ellipsis) dim += std::exchange(unnamed, 0);
       if (kind == Subscript::flag) add_index(zeros({start != 0}, DType::int64, view.device()), 1);
-      if (kind == Subscript::tensor) add_index(index, index.dtype() <= DType::uint8 ? index.ndim() : 1);
+      if (kind == Subscript::tensor) add_index(index, is_mask_type(index.dtype()) ? index.ndim() : 1);
     }
   }
 };

@@ -1,5 +1,5 @@
-// A tensor's attributes, and the ops that copy tensors.
-#include "autograd/history.h"
+// A tensor's attributes, and the calls that change its layout in place.
+#include "autograd/recording.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/views.h"
@@ -27,7 +27,7 @@ Object nested_list(const T* data, const Layout& layout, int dim) {
 Object tolist(const Tensor& x) {
   // Asking for the room first refuses a huge expanded or empty tensor at once, where the lists would fill it slowly.
   const Storage room(checked_multiply(innermost_items(x.shape()), sizeof(PyObject*)), Device::cpu);
-  const Tensor values = move_to(detach(x), Device::cpu);
+  const Tensor values = read_on_host(x, "tolist");
   return with_type(x.dtype(), [&]<class T>(T) { return nested_list(values.data<T>(), values.layout(), 0); });
 }
 
@@ -78,26 +78,30 @@ const Family attributes([](Binder& bind) {
   bind.method("tolist(self)", "The elements as nested lists.", tolist);
 });
 
-const Family copies([](Binder& bind) {
-  bind.function("move_to(input, device)", "The tensor on another device: itself, or a copy.", move_to);
-  bind.function("cast(input, dtype)", "The tensor in another dtype: itself, or a copy.", to);
-  bind.op("flip(input, *dims)", "A copy that is reversed along some dimensions.", flip);
-  bind.function("constant_pad(input, before, after, value)", "Adds margins to each dimension. See `F.pad`.",
-                constant_pad);
-  bind.function("cat(tensors, dim=0)", "Joins tensors along one of their dimensions.", cat);
-  bind.function("stack(tensors, dim=0)", "Joins tensors of one shape along a new dimension.", stack);
+// Gives `self` the layout and the history of a view of it that has the same elements.
+Tensor reshape_in_place(const char* op, const Tensor& self, auto make_view) {
+  wait_for_other_kernels();
+  check(!grad_enabled || !self.history().is_trainable_leaf, op,
+        ": a leaf Variable that requires grad is being used in an in-place operation");
+  const GradMode mode(entry_of(self) != nullptr);  // a result's history must follow its shape, even under no_grad
+  const Tensor view = make_view();
+  self.impl()->take_data_of(*view.impl());
+  self.history().accumulator.reset();
+  self.history().grad = self.history().stand_in = nullptr;
+  if (entry_of(view)) set_edge(self, edge_of(view));
+  return self;
+}
 
-  const auto assign = [](const Tensor& self, const Operand& value) {
-    return value.tensor.defined() ? copy_(self, value.tensor) : fill_(self, value.number);
-  };
-  bind.method("copy_(self, src, non_blocking=False)", "Overwrites the elements with those of src, broadcast and cast.",
-              [=](const Tensor& self, const Operand& source, bool) { return assign(self, source); });
-  bind.method("fill_(self, value)", "Sets every element to value.", [=](const Tensor& self, const Operand& value) {
-    check(!value.tensor.defined() || value.tensor.ndim() == 0,
-          "fill_ only supports a number or a 0-dimensional tensor");
-    return assign(self, value);
+const Family layouts([](Binder& bind) {
+  bind.method("squeeze_(self, dim=None)", "squeeze, in place.",
+              [](const Tensor& self, const std::optional<Shape>& dims) {
+                return reshape_in_place("squeeze_", self, [&] { return squeeze_some_or_all(self, dims); });
+              });
+  bind.method("unsqueeze_(self, dim)", "unsqueeze, in place.", [](const Tensor& self, int64_t dim) {
+    return reshape_in_place("unsqueeze_", self, [&] { return unsqueeze(self, dim); });
   });
-  bind.method("zero_(self)", "Sets every element to zero.", [](const Tensor& self) { return fill_(self, 0); });
+  bind.function("whole_storage(input)", "A vector of all the memory that the tensor views, off the tape.",
+                [](const Tensor& x) { return x.alias({{x.storage().bytes / item_size(x.dtype())}, {1}}); });
 });
 
 }  // namespace

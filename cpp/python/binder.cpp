@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "python/scopes.h"
 #include "python/signature.h"
 #include "python/tensor_object.h"
 
@@ -14,37 +15,22 @@ struct Binding {
   Callable callable;
   PyMethodDef definition{};
   PyObject* object = nullptr;                     // what Python calls
+  bool is_overridable = false;                    // by a subclass of Tensor
   std::unique_ptr<CallSignature> signature = {};  // parsed on first use, which keeps the import quick
 };
 
-constexpr size_t max_bindings = 768;
+constexpr size_t max_bindings = 1024;
 std::vector<Binding*>& bindings = *new std::vector<Binding*>;
-
-Object call_through_observer(const Binding& binding, PyObject* self, PyObject* const* args, Py_ssize_t count,
-                             PyObject* keywords) {
-  std::vector<Object> positional;
-  if (self) positional.push_back(Object::borrow(self));
-  for (Py_ssize_t i = 0; i < count; ++i) positional.push_back(Object::borrow(args[i]));
-  const Object named = Object::steal(PyDict_New());
-  for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); ++k)
-    if (PyDict_SetItem(named.get(), PyTuple_GET_ITEM(keywords, k), args[count + k]) < 0) throw_python_error();
-
-  struct Pause {
-    PyObject* observer = std::exchange(call_observer, nullptr);
-    ~Pause() { call_observer = observer; }
-  } paused;
-  return Object::steal(PyObject_CallFunction(paused.observer, "sOOO", binding.name.c_str(), binding.object,
-                                             Convert<std::vector<Object>>::to(positional).get(), named.get()));
-}
 
 PyObject* call(Binding& binding, PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
   PyObject* slots[max_parameters];
   Object packed;
   int position = -1;
   try {
-    // An observed call puts the observer back when it ends, which would undo `set_observer`.
-    if (call_observer && binding.object && binding.name != "set_observer") [[unlikely]]
-      return call_through_observer(binding, self, args, count, keywords).release();
+    if (may_be_diverted() && binding.object) [[unlikely]]
+      if (Object result = divert("bound", binding.object, binding.is_overridable, {self, args, count, keywords});
+          result.get())
+        return result.release();
     if (!binding.signature) [[unlikely]] {
       auto parsed =
           std::make_unique<CallSignature>(binding.text);  // runs Python code, so another thread may get in first
@@ -53,6 +39,8 @@ PyObject* call(Binding& binding, PyObject* self, PyObject* const* args, Py_ssize
     packed = binding.signature->match(self, args, count, keywords, slots);
     return binding.callable.call(slots, position).release();
   } catch (const WrongType&) {
+    if (const PythonCall made{self, args, count, keywords}; binding.is_overridable && has_stand_in_for_tensor(made))
+      return hand_to_overrides(binding.object, made);
     if (position < 0)
       return PyErr_Format(PyExc_TypeError, "%s(): an argument has the wrong type", binding.name.c_str());
     if (binding.name.starts_with("__") && !binding.name.ends_with("item__") && position == 1)
@@ -133,17 +121,23 @@ void Binder::function(const std::string& signature, const char* doc, const Calla
   set_attribute(module_, binding.name, binding.object);
 }
 
+void Binder::package_op(const std::string& signature, const char* doc, const Callable& callable) {
+  function(signature, doc, callable);
+  bindings.back()->is_overridable = true;
+}
+
 void Binder::method(const std::string& signature, const char* doc, const Callable& callable) {
   const std::string text =
       signature.substr(0, signature.find('(')) + "(self" + signature.substr(signature.find_first_of(",)"));
   Binding& binding =
       add_binding("method", text, with_signature(std::string(text).insert(text.find('(') + 1, "$"), doc), callable);
+  binding.is_overridable = true;
   binding.object = Object::steal(PyDescr_NewMethod(tensor_base(), &binding.definition)).release();
   set_attribute(tensor_base(), binding.name, binding.object);
 }
 
 void Binder::op(const std::string& signature, const char* doc, const Callable& callable) {
-  function(signature, doc, callable);
+  package_op(signature, doc, callable);
   method(signature, doc, callable);
   export_name(bindings.back()->name);
 }
@@ -160,9 +154,10 @@ void Binder::property(const std::string& name, const char* doc, const Callable& 
                           property->get->doc.c_str(), property};
   const Object descriptor = Object::steal(PyDescr_NewGetSet(tensor_base(), &property->definition));
   set_attribute(tensor_base(), name, descriptor.get());
-  // A getter that computes a tensor, such as `.data`, is an op like any other to the observer.
-  if (get.annotations.back()() == "Tensor")
-    property->get->object = Object::steal(PyObject_GetAttrString(descriptor.get(), "__get__")).release();
+  // A getter that computes a tensor, such as `.data`, is an op like any other to interceptors and subclasses.
+  if (get.annotations.back()() != "Tensor") return;
+  property->get->object = Object::steal(PyObject_GetAttrString(descriptor.get(), "__get__")).release();
+  property->get->is_overridable = true;
 }
 
 std::vector<void (*)(Binder&)>& Family::all() {

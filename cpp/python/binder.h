@@ -1,6 +1,6 @@
-// Binds ops under Python signatures:
+// Binds functions under Python signatures. Ops come from their declarations (registry.cpp), and the rest like this:
 //
-//   bind.op("narrow(input, dim, start, length)", "A view of part of one dimension.", narrow);
+//   bind.method("dim(self)", "The number of dimensions.", [](const Tensor& x) { return int64_t{x.ndim()}; });
 //
 // pybind11 binds the classes. Ops take this shorter road because a small net's step is mostly calls, because PyTorch's
 // calling conventions (`x.view(2, 3)`, `axis=` for `dim=`) apply to all of them, and so that one place sees each call.
@@ -17,6 +17,7 @@ struct Callable {
   std::function<Object(PyObject* const* arguments, int& position)> call;
   std::vector<std::string (*)()> annotations;  // the parameters', then the result's
 
+  Callable() = default;
   template <class Function>
   Callable(Function function) : Callable(function, static_cast<decltype(std::function{function})*>(nullptr)) {}
 
@@ -62,6 +63,9 @@ class Binder {
   // `_C.name(...)`, for the Python package to call.
   void function(const std::string& signature, const char* doc, const Callable& callable);
 
+  // The same, for one that a subclass of Tensor may take over.
+  void package_op(const std::string& signature, const char* doc, const Callable& callable);
+
   // `x.name(...)`. A binary operator such as `__add__` answers NotImplemented to an operand of the wrong type.
   void method(const std::string& signature, const char* doc, const Callable& callable);
 
@@ -77,10 +81,6 @@ class Binder {
  private:
   PyObject* module_;
 };
-
-// While set, each bound op on this thread runs as `call_observer(name, function, args, kwargs)`, where `args` starts
-// with `self` for a method. The observer is unset meanwhile, and makes the call itself.
-inline thread_local constinit PyObject* call_observer = nullptr;
 
 // Each bind_*.cpp file adds its family to the module by defining one of these.
 struct Family {

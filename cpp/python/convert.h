@@ -22,6 +22,7 @@ class Object {
  public:
   Object() = default;
   Object(const Object& other) : object_(Py_XNewRef(other.object_)) {}
+  Object(Object&& other) noexcept : object_(other.release()) {}
   Object& operator=(Object other) { return std::swap(object_, other.object_), *this; }
   ~Object() { Py_XDECREF(object_); }
 
@@ -71,7 +72,7 @@ MG_CONVERT(Operand, "Tensor | float");
 MG_CONVERT(Comparand, "Any");
 MG_CONVERT(Shape, "int | Sequence[int]");  // as a result, a tuple
 MG_CONVERT(DType, "_dtype");
-MG_CONVERT(Device, "_device | str");
+MG_CONVERT(Device, "_device | str | int");
 #undef MG_CONVERT
 
 template <class T>
@@ -117,6 +118,7 @@ struct Convert<std::tuple<T...>> {
 using OptionalTensor = std::optional<Tensor>;
 
 bool is_tensor(PyObject* object);
+bool is_plain_tensor(PyObject* object);  // of no subclass
 
 // Finds the classes that minigrad/_types.py defines: dtype, device, Size and OutOfMemoryError.
 void import_types();

@@ -1,8 +1,8 @@
 // A `generator=` argument becomes that generator's next draw; None stands for the default generator.
 #pragma once
 
-#include "kernels/philox.h"
 #include "python/convert.h"
+#include "tensor/draw.h"
 
 namespace mg::python {
 

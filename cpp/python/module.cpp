@@ -7,6 +7,7 @@
 #include "kernels/settings.h"
 #include "python/binder.h"
 #include "python/gil.h"
+#include "python/registry.h"
 #include "python/tensor_object.h"
 
 namespace mg::python {
@@ -14,6 +15,7 @@ namespace {
 
 void bind_settings(Binder& bind) {
   bind.function("set_tensor_class(type)", "Chooses the class of the tensors that ops return.", set_tensor_class);
+  bind.function("as_subclass(input, cls)", "A view of a tensor as an object of another class.", as_subclass);
   bind.function("is_grad_enabled()", "Whether this thread records ops on the tape.", [] { return grad_enabled; });
   bind.function("set_grad_enabled(mode)", "Turns recording on or off for this thread.",
                 [](bool mode) { grad_enabled = mode; });
@@ -57,6 +59,7 @@ PYBIND11_MODULE(_C, module) {
 
   Binder bind(module.ptr());
   bind_settings(bind);
+  bind_registry(bind);
   for (const auto bind_family : Family::all()) bind_family(bind);
 }
 

@@ -9,6 +9,29 @@ Object attribute(const Object& object, const char* name) {
 
 }  // namespace
 
+std::string_view usual_spelling(std::string_view keyword) {
+  return keyword == "axis" ? "dim" : keyword == "keepdims" ? "keepdim" : keyword;
+}
+
+bool is_ignorable_keyword(const std::string& op, std::string_view keyword, PyObject* value) {
+  check<NotImplementedError>(keyword != "out" || value == Py_None, op,
+                             "(): minigrad does not support out=; use out.copy_(", op, "(...))");
+  const bool is_strided =
+      value == Py_None || (PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, "strided") == 0);
+  check<NotImplementedError>(keyword != "layout" || is_strided, op, ": minigrad has only strided tensors");
+  return keyword == "out" || keyword == "layout" || keyword == "pin_memory";
+}
+
+bool has_shared_keyword(PyObject* keywords) {
+  for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(keywords); ++k) {
+    const char* const text = PyUnicode_AsUTF8(PyTuple_GET_ITEM(keywords, k));
+    if (!text) throw_python_error();
+    const std::string_view name = text;
+    if (usual_spelling(name) != name || name == "out" || name == "layout" || name == "pin_memory") return true;
+  }
+  return false;
+}
+
 // Python itself parses the parameter list, as that of a lambda.
 CallSignature::CallSignature(const std::string& text) : name_(text.substr(0, text.find('('))) {
   const std::string source = "lambda " + text.substr(name_.size() + 1, text.size() - name_.size() - 2) + ": None";
@@ -39,9 +62,7 @@ int CallSignature::position_of(PyObject* keyword) const {
   for (int i = 0; i < count; ++i)
     if (names_[i].get() == keyword) return i;  // names are nearly always interned
 
-  std::string name = Convert<std::string>::from(keyword);
-  if (name == "axis") name = "dim";  // NumPy's spellings
-  if (name == "keepdims") name = "keepdim";
+  const std::string name(usual_spelling(Convert<std::string>::from(keyword)));
   for (int i = 0; i < count; ++i)
     if (parameter_name(i) == name) return i;
   return -1;
@@ -71,9 +92,8 @@ Object CallSignature::match(PyObject* self, PyObject* const* args, Py_ssize_t co
     const int position = position_of(keyword);
     if (position < 0) {
       const std::string name = Convert<std::string>::from(keyword);
-      check<TypeError>(name == "out", name_, "() got an unexpected keyword argument '", name, "'");
-      check<NotImplementedError>(value == Py_None, name_, "(): minigrad does not support out=; use out.copy_(", name_,
-                                 "(...))");
+      check<TypeError>(is_ignorable_keyword(name_, name, value), name_, "() got an unexpected keyword argument '", name,
+                       "'");
       continue;
     }
     if (slots[position]) fail<TypeError>(name_, "() got multiple values for argument '", parameter_name(position), "'");

@@ -3,6 +3,7 @@
 #include <structmember.h>
 
 #include "ops/creation.h"
+#include "ops/views.h"
 
 namespace mg::python {
 namespace {
@@ -100,12 +101,19 @@ PyTypeObject* tensor_base() {
   return tensor_class = base_type = reinterpret_cast<PyTypeObject*>(Object::steal(PyType_FromSpec(&spec)).release());
 }
 
+Object as_subclass(const Tensor& x, const Object& type) {
+  check<TypeError>(PyType_Check(type.get()) && PyType_IsSubtype((PyTypeObject*)type.get(), base_type),
+                   "as_subclass: expected a subclass of Tensor");
+  return new_object(reinterpret_cast<PyTypeObject*>(type.get()), view(x, x.shape()));
+}
+
 void set_tensor_class(Object type) {
   check<TypeError>(PyType_Check(type.get()) && PyType_IsSubtype((PyTypeObject*)type.get(), base_type),
                    "expected a subclass of TensorBase");
   tensor_class = reinterpret_cast<PyTypeObject*>(type.release());
 }
 
+bool is_plain_tensor(PyObject* object) { return Py_TYPE(object) == tensor_class; }
 bool is_tensor(PyObject* object) { return Py_TYPE(object) == tensor_class || PyObject_TypeCheck(object, base_type); }
 
 Tensor Convert<Tensor>::from(PyObject* object) {

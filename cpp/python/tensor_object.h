@@ -10,6 +10,9 @@ namespace mg::python {
 PyTypeObject* tensor_base();
 void set_tensor_class(Object type);
 
+// A view of `x`, with its history, as an object of another class.
+Object as_subclass(const Tensor& x, const Object& type);
+
 // Python callables on the tape. They have types of their own so that the garbage collector can be shown them.
 struct PythonHook : GradientHook {
   Tensor call(const Tensor& gradient) override;

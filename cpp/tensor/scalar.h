@@ -53,8 +53,8 @@ class Scalar {
 
   // Raises unless `dtype` can hold the value. As in PyTorch, uint8 takes small negative numbers and wraps them.
   void check_fits(const char* op, DType dtype) const {
-    if (category(dtype) != 1 || (dtype == DType::int64 && !is_floating(dtype_))) return;
-    const double limit = dtype == DType::uint8 ? 0x1p8 : dtype == DType::int32 ? 0x1p31 : 0x1p63, value = as<double>();
+    if (category(dtype) != Category::integer || (dtype == DType::int64 && !is_floating(dtype_))) return;
+    const double limit = traits_of(dtype).largest + 1, value = as<double>();
     check(value >= -limit && value < limit, op, ": value ", value, " cannot be converted to ", dtype,
           " without overflow");
   }

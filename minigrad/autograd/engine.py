@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import add_methods
 
 
 class _EveryTensor(type):
@@ -45,6 +44,27 @@ def backward(
     _C.run_backward(
         roots, gradients, create_graph if retain_graph is None else retain_graph, create_graph, targets, True
     )
+
+
+def backward_from(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Iterable[Tensor] | None = None,
+) -> None:
+    """Adds this tensor's gradient to the `.grad` of each leaf that it depends on, or of `inputs` alone.
+
+    A tensor with several elements needs `gradient`, the weight of each. `retain_graph` allows another pass, and
+    `create_graph` records this one so that its results can be differentiated.
+    """
+    targets = () if inputs is None else _targets("backward", inputs)
+    _C.run_backward(
+        (self,), (gradient,), create_graph if retain_graph is None else retain_graph, create_graph, targets, True
+    )
+
+
+add_methods(backward=backward_from)
 
 
 def grad(

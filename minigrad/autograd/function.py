@@ -7,11 +7,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from minigrad import _C
+from minigrad import _C, _seam
+from minigrad._seam import scoped
+from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 
 class FunctionCtx:
@@ -89,6 +88,7 @@ class Function:
         raise RuntimeError(f"call {type(self).__name__}.apply(...), not an instance of the class")
 
     @classmethod
+    @scoped("function")
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs forward, and puts the op on the tape."""
         takes_ctx = cls.setup_context is Function.setup_context
@@ -98,7 +98,14 @@ class Function:
         ctx.needs_input_grad = tuple([x is not None and x.requires_grad for x in inputs])
         result = run_forward(cls, ctx, takes_ctx, arguments)
         is_tuple = isinstance(result, tuple)
-        results = _record(cls, ctx, inputs, result if is_tuple else (result,))
+        hears_subclasses = _C.hear_subclasses(False)  # whose views would come between the results and the tape
+        try:
+            results = _record(cls, ctx, inputs, result if is_tuple else (result,))
+        finally:
+            _C.hear_subclasses(hears_subclasses)
+        for i, y in enumerate(result if is_tuple else (result,)):
+            if type(results[i]) is not type(y) and _seam.overriding([y]):
+                results[i] = results[i].as_subclass(type(y))
         return tuple(results) if is_tuple else results[0]
 
 
@@ -110,6 +117,7 @@ def _positional(cls: type[Function], takes_ctx: bool, args: Any, kwargs: Any) ->
     return bound.args[takes_ctx:]
 
 
+@scoped("forward")
 def run_forward(cls: type[Function], ctx: FunctionCtx, takes_ctx: bool, arguments: tuple[Any, ...]) -> Any:
     """The user's own code. The study tools take whatever happens in here as one op."""
     with no_grad():
@@ -118,6 +126,11 @@ def run_forward(cls: type[Function], ctx: FunctionCtx, takes_ctx: bool, argument
         result = cls.forward(*arguments)
         cls.setup_context(ctx, arguments, result)
         return result
+
+
+@scoped("backward")
+def _run_backward(cls: type[Function], ctx: FunctionCtx, gradients: Sequence[Tensor | None]) -> Any:
+    return cls.backward(ctx, *gradients)
 
 
 def _is_among(tensor: object, tensors: Sequence[object]) -> bool:
@@ -178,7 +191,7 @@ class _Rule:
             ]
         outer, ctx._entry = ctx._entry, entry
         try:
-            result = self.cls.backward(ctx, *gradients)
+            result = _run_backward(self.cls, ctx, gradients)
         finally:
             ctx._entry = outer
         found = result if isinstance(result, tuple | list) else (result,)

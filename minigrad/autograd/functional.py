@@ -7,15 +7,12 @@ differentiated again. With `strict`, an output that does not depend on an input 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
+from minigrad._tensor import Tensor
 from minigrad.autograd.engine import grad
 from minigrad.autograd.grad_mode import enable_grad
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
@@ -45,7 +42,7 @@ class _Evaluation:
     def vector(self, v: Any, like: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Checks the vector of a product. It may be left out where it has one element."""
         if v is None and len(like) == 1 and like[0].numel() == 1:
-            return (minigrad.ones_like(like[0]),)
+            return (ops.ones_like(like[0]),)
         vector = () if v is None else self.tensors(v, "vector v")
         have, want = ([list(x.shape) for x in tensors] for tensors in (vector, like))
         if have != want:
@@ -63,12 +60,12 @@ class _Evaluation:
             found = grad(roots, inputs, gradients, True, again or self.create_graph, allow_unused=True)
         if self.strict and (len(used) < len(outputs) or any(gradient is None for gradient in found)):
             raise RuntimeError(f"{self.op}: an output is independent of an input, which strict=True does not allow")
-        return tuple(minigrad.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True))
+        return tuple(ops.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True))
 
     def push_forward(self, outputs: Sequence[Tensor], v: Any) -> tuple[Tensor, ...]:
         """J v. The product u^T J is linear in u, so pulling v back through it gives J v."""
         vector = self.vector(v, self.inputs)
-        u = [minigrad.zeros_like(output).requires_grad_() for output in outputs]
+        u = [ops.zeros_like(output).requires_grad_() for output in outputs]
         return self.pull_back(self.pull_back(outputs, self.inputs, u, again=True), u, vector)
 
     def gradient(self) -> tuple[Tensor, ...]:
@@ -76,7 +73,7 @@ class _Evaluation:
         if not self.has_one_output or self.outputs[0].numel() != 1:
             shapes = [list(output.shape) for output in self.outputs]
             raise RuntimeError(f"{self.op}: the function must return one tensor with one element, but gave {shapes}")
-        return self.pull_back(self.outputs, self.inputs, [minigrad.ones_like(self.outputs[0])], again=True)
+        return self.pull_back(self.outputs, self.inputs, [ops.ones_like(self.outputs[0])], again=True)
 
     def blocks(self, output: Tensor) -> Any:
         """The Jacobian of one output with respect to each input, found a row at a time."""
@@ -86,7 +83,7 @@ class _Evaluation:
             unit[position] = 1
             rows.append(self.pull_back([output], self.inputs, [unit.view(output.shape)]))
         blocks = [
-            (minigrad.stack([row[i] for row in rows]) if rows else x.new_zeros(0)).reshape(output.shape + x.shape)
+            (ops.stack([row[i] for row in rows]) if rows else x.new_zeros(0)).reshape(output.shape + x.shape)
             for i, x in enumerate(self.inputs)
         ]
         return self.result(blocks, self.has_one_input)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
+from minigrad._tensor import Tensor
 from minigrad.autograd.engine import grad
 from minigrad.autograd.grad_mode import enable_grad
 
@@ -136,7 +136,7 @@ def _varied(arguments: tuple[Any, ...]) -> list[int]:
 
 
 def _outputs(func: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Tensor]:
-    if outputs := [y for y in _as_tuple(func(*arguments)) if isinstance(y, minigrad.Tensor)]:
+    if outputs := [y for y in _as_tuple(func(*arguments)) if isinstance(y, Tensor)]:
         return outputs
     raise TypeError("gradcheck: the function must return a tensor or a tuple of tensors")
 
@@ -158,7 +158,7 @@ def _problems(
     varied = _varied(arguments)
     inputs = [arguments[i] for i in varied]
     for i, x in zip(varied, inputs, strict=True):
-        if x.dtype != minigrad.float64:
+        if x.dtype != ops.float64:
             warnings.warn(f"gradcheck: {names[i]} is {x.dtype}; finite differences need float64", stacklevel=2)
         if any(stride == 0 and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True)):
             raise RuntimeError(f"gradcheck: the elements of {names[i]} share memory; pass its .contiguous() copy")

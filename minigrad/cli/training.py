@@ -10,10 +10,10 @@ from typing import Annotated
 import typer
 
 from minigrad import models, training
-from minigrad.backends import cpu
 from minigrad.cli import options
 from minigrad.cli.options import by_model, described
 from minigrad.cli.output import progress_bar, say
+from minigrad.compat.backends import cpu
 from minigrad.training import Epoch, Run, Settings, SettingsError, folders
 from minigrad.training.data import SYNTHETIC
 

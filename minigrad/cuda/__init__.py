@@ -3,10 +3,10 @@
 from minigrad import _C, random
 from minigrad._missing import missing_name
 from minigrad._settings import resolve_device
-from minigrad._typed_tensors import typed_tensors
+from minigrad._types import DeviceLike
 from minigrad._types import OutOfMemoryError as OutOfMemoryError
 from minigrad.cuda import amp as amp
-from minigrad.ops.arguments import DeviceLike
+from minigrad.ops.typed_tensors import typed_tensors
 
 __getattr__ = missing_name(__name__)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-import minigrad
 from minigrad._tensor import Tensor
+from minigrad.autograd.grad_mode import enable_grad
 from minigrad.distributions.distribution import Distribution, away_from_ends, broadcast_all, one_of
 from minigrad.nn import functional as F
 
@@ -33,13 +33,13 @@ class Bernoulli(Distribution):
     @cached_property
     def logits(self) -> Tensor:
         """The log-odds of a 1."""
-        with minigrad.enable_grad():  # the result is kept, and may first be wanted under no_grad
+        with enable_grad():  # the result is kept, and may first be wanted under no_grad
             return away_from_ends(self.probs).logit()
 
     @cached_property
     def probs(self) -> Tensor:
         """The probability of a 1."""
-        with minigrad.enable_grad():
+        with enable_grad():
             return self.logits.sigmoid()
 
     @property

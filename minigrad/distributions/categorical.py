@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
+from minigrad.autograd.grad_mode import enable_grad
 from minigrad.distributions.distribution import Distribution, away_from_ends, one_of
 from minigrad.nn import functional as F
 
@@ -35,13 +36,13 @@ class Categorical(Distribution):
     @cached_property
     def logits(self) -> Tensor:
         """The logarithm of each class's probability."""
-        with minigrad.enable_grad():  # the result is kept, and may first be wanted under no_grad
+        with enable_grad():  # the result is kept, and may first be wanted under no_grad
             return away_from_ends(self.probs).log()
 
     @cached_property
     def probs(self) -> Tensor:
         """Each class's probability."""
-        with minigrad.enable_grad():
+        with enable_grad():
             return self.logits.softmax(-1)
 
     def expand(self, batch_shape: Sequence[int]) -> Categorical:
@@ -68,16 +69,16 @@ class Categorical(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         last = self.param_shape[-1] - 1
         self._require("the value", value, f"a class from 0 to {last}", lambda x: x.long().clamp(0, last) == x)
-        labels, logits = minigrad.broadcast_tensors(value.long().unsqueeze(-1), self.logits)
+        labels, logits = ops.broadcast_tensors(value.long().unsqueeze(-1), self.logits)
         return logits.gather(-1, labels.narrow(-1, 0, 1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
-        finite_logits = self.logits.clamp_min(minigrad.finfo(self.logits.dtype).min)  # so that 0 log 0 is 0
+        finite_logits = self.logits.clamp_min(ops.finfo(self.logits.dtype).min)  # so that 0 log 0 is 0
         return -(self.probs * finite_logits).sum(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         """Every class, along a new first dimension."""
-        classes = minigrad.arange(self.param_shape[-1], device=self.probs.device).view(-1, *[1] * len(self.batch_shape))
+        classes = ops.arange(self.param_shape[-1], device=self.probs.device).view(-1, *[1] * len(self.batch_shape))
         return classes.expand(-1, *self.batch_shape) if expand else classes
 
 

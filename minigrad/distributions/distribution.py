@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad._types import Size
+from minigrad.autograd.grad_mode import no_grad
 
 
 class Distribution:
@@ -33,7 +34,7 @@ class Distribution:
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Draws samples, which carry no gradient."""
-        with minigrad.no_grad():
+        with no_grad():
             return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
@@ -90,13 +91,13 @@ class Distribution:
 def broadcast_all(*values: Tensor | float) -> Sequence[Tensor]:
     """Tensors of one shape. Numbers take the dtype and device of the first tensor among `values`."""
     like = next((value for value in values if isinstance(value, Tensor)), None)
-    like = minigrad.empty(0) if like is None else like
-    return minigrad.broadcast_tensors(*(x if isinstance(x, Tensor) else like.new_full((), x) for x in values))
+    like = ops.empty(0) if like is None else like
+    return ops.broadcast_tensors(*(x if isinstance(x, Tensor) else like.new_full((), x) for x in values))
 
 
 def away_from_ends(probs: Tensor) -> Tensor:
     """Probabilities kept off 0 and 1, so that their logarithms and those of their complements are finite."""
-    eps = minigrad.finfo(probs.dtype).eps
+    eps = ops.finfo(probs.dtype).eps
     return probs.clamp(eps, 1 - eps)
 
 

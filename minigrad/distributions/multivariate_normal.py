@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.distributions.distribution import Distribution
 from minigrad.distributions.normal import LOG_SQRT_2PI
@@ -34,7 +34,7 @@ class MultivariateNormal(Distribution):
         if loc.ndim < 1 or matrix.shape[-2:] != (loc.shape[-1],) * 2:
             shapes = f"{tuple(loc.shape)} and {tuple(matrix.shape)}"
             raise ValueError(f"MultivariateNormal: expected a mean (..., n) and a matrix (..., n, n), but got {shapes}")
-        super().__init__(minigrad.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2]), loc.shape[-1:], validate_args)
+        super().__init__(ops.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2]), loc.shape[-1:], validate_args)
         self._require("loc", loc, "a number")
         if scale_tril is None:
             self._require("covariance_matrix", matrix, "symmetric", lambda x: x.isclose(x.mT, atol=1e-6))
@@ -73,7 +73,7 @@ class MultivariateNormal(Distribution):
             z = rest[..., i] / column[..., i]
             rest = rest - z.unsqueeze(-1) * column
             squares.append(z.square())
-        return -0.5 * minigrad.stack(squares).sum(0) - (self._diagonal().log() + LOG_SQRT_2PI).sum(-1)
+        return -0.5 * ops.stack(squares).sum(0) - (self._diagonal().log() + LOG_SQRT_2PI).sum(-1)
 
     def entropy(self) -> Tensor:
         return (self._diagonal().log() + (0.5 + LOG_SQRT_2PI)).sum(-1).expand(self.batch_shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import minigrad
-from minigrad import Tensor
+from minigrad._tensor import Tensor
 from minigrad.experiments.figures import Destination, panels
 from minigrad.optim import SGD
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 import minigrad
-from minigrad import Tensor
+from minigrad._tensor import Tensor
 from minigrad.experiments.figures import Destination, panels
 from minigrad.nn import functional as F
 from minigrad.optim import SGD

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
 
@@ -52,13 +52,13 @@ def eye_(tensor: Tensor) -> Tensor:
 
 
 @no_grad()
-def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: minigrad.Generator | None = None) -> Tensor:
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: ops.Generator | None = None) -> Tensor:
     """Draws uniformly from [a, b)."""
     return tensor.uniform_(a, b, generator=generator)
 
 
 @no_grad()
-def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: minigrad.Generator | None = None) -> Tensor:
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: ops.Generator | None = None) -> Tensor:
     """Draws from a normal distribution."""
     return tensor.normal_(mean, std, generator=generator)
 
@@ -70,7 +70,7 @@ def trunc_normal_(
     std: float = 1.0,
     a: float = -2.0,
     b: float = 2.0,
-    generator: minigrad.Generator | None = None,
+    generator: ops.Generator | None = None,
 ) -> Tensor:
     """Draws from the part of a normal distribution that lies in [a, b]."""
     if not (a <= b and std > 0):
@@ -78,8 +78,8 @@ def trunc_normal_(
     # Inverts the distribution function on a uniform draw between the bounds' quantiles.
     scale = std * math.sqrt(2)
     low, high = math.erf((a - mean) / scale), math.erf((b - mean) / scale)
-    uniform = tensor.new_empty(tensor.shape, dtype=minigrad.float64).uniform_(low, high, generator=generator)
-    return tensor.copy_((minigrad.erfinv(uniform) * scale + mean).clamp(a, b))
+    uniform = tensor.new_empty(tensor.shape, dtype=ops.float64).uniform_(low, high, generator=generator)
+    return tensor.copy_((ops.erfinv(uniform) * scale + mean).clamp(a, b))
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
@@ -104,16 +104,16 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
     return calculate_gain(nonlinearity, slope) / math.sqrt(max(_calculate_correct_fan(tensor, mode), 1))
 
 
-def _uniform_with_std(tensor: Tensor, std: float, generator: minigrad.Generator | None) -> Tensor:
+def _uniform_with_std(tensor: Tensor, std: float, generator: ops.Generator | None) -> Tensor:
     return uniform_(tensor, -math.sqrt(3) * std, math.sqrt(3) * std, generator)
 
 
-def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: minigrad.Generator | None = None) -> Tensor:
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: ops.Generator | None = None) -> Tensor:
     """Draws uniformly, with variance 2 gain² / (fan_in + fan_out)."""
     return _uniform_with_std(tensor, _xavier_std(tensor, gain), generator)
 
 
-def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: minigrad.Generator | None = None) -> Tensor:
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: ops.Generator | None = None) -> Tensor:
     """Draws from a normal distribution with variance 2 gain² / (fan_in + fan_out)."""
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
@@ -123,7 +123,7 @@ def kaiming_uniform_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    generator: minigrad.Generator | None = None,
+    generator: ops.Generator | None = None,
 ) -> Tensor:
     """Draws uniformly, with variance gain² / fan. `a` is the negative slope of the leaky ReLU that follows."""
     return _uniform_with_std(tensor, _kaiming_std(tensor, a, mode, nonlinearity), generator)
@@ -134,21 +134,21 @@ def kaiming_normal_(
     a: float = 0,
     mode: str = "fan_in",
     nonlinearity: str = "leaky_relu",
-    generator: minigrad.Generator | None = None,
+    generator: ops.Generator | None = None,
 ) -> Tensor:
     """Draws from a normal distribution with variance gain² / fan. `a` is as in `kaiming_uniform_`."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
 @no_grad()
-def orthogonal_(tensor: Tensor, gain: float = 1, generator: minigrad.Generator | None = None) -> Tensor:
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: ops.Generator | None = None) -> Tensor:
     """Draws a matrix with orthonormal rows, or columns if those are fewer. Dimensions after the first count as one."""
     if tensor.ndim < 2:
         raise ValueError(f"orthogonal_ needs at least 2 dimensions, but got shape {tuple(tensor.shape)}")
     if tensor.numel() == 0:
         return tensor
     rows, columns = tensor.flatten(1).shape
-    matrix = tensor.new_empty(sorted((rows, columns)), dtype=minigrad.float64).normal_(generator=generator)
+    matrix = tensor.new_empty(sorted((rows, columns)), dtype=ops.float64).normal_(generator=generator)
     _orthonormalize_rows(matrix)
     return tensor.copy_(gain * (matrix if rows <= columns else matrix.t()).reshape(tensor.shape))
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Self, TypeVar
 
-import minigrad
+from minigrad import _C, ops
+from minigrad._seam import disabled_torch_function, scoped
 from minigrad._tensor import Tensor
 
 _Leaf = TypeVar("_Leaf", bound=Tensor)
@@ -13,6 +14,10 @@ _Leaf = TypeVar("_Leaf", bound=Tensor)
 class Parameter(Tensor):
     """A leaf tensor on the memory of `data`. Assigning one to a module's attribute registers it."""
 
+    __torch_function__ = disabled_torch_function  # type: ignore[assignment]
+
+    @staticmethod
+    @scoped("constructor")
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         return _leaf_on(cls, data, requires_grad)
 
@@ -33,6 +38,8 @@ class Parameter(Tensor):
 class Buffer(Tensor):
     """A tensor on the memory of `data`. Assigning one to a module's attribute is `register_buffer`."""
 
+    __torch_function__ = disabled_torch_function  # type: ignore[assignment]
+
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Self:
         return _leaf_on(cls, data, isinstance(data, Tensor) and data.requires_grad)
 
@@ -43,6 +50,6 @@ class Buffer(Tensor):
 def _leaf_on(cls: type[_Leaf], data: Tensor | None, requires_grad: bool) -> _Leaf:
     if not isinstance(data, Tensor | None):
         raise TypeError(f"{cls.__name__}() expects a tensor, but got {type(data).__name__}")
-    leaf = minigrad._C.TensorBase.__new__(cls, minigrad.empty(0) if data is None else data)
+    leaf = _C.TensorBase.__new__(cls, ops.empty(0) if data is None else data)
     leaf.requires_grad = requires_grad
     return leaf

@@ -1,1 +1,71 @@
-"""Ops that are a few calls of other ops. Their gradients come from their parts, so none has a rule of its own."""
+"""Every function of tensors, the extension's and those that are a few calls of others, and the dtypes that they take.
+
+The rest of the package reaches them as `ops.name`, and users as `minigrad.name`. A composed op's gradient comes from
+its parts, so none has a rule of its own.
+"""
+
+# ruff: noqa: F401, F403, F405
+from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING
+
+from minigrad import _types
+from minigrad._C import *
+from minigrad._C import from_numpy as from_numpy
+from minigrad._C import get_default_dtype as get_default_dtype
+from minigrad._C import get_num_threads as get_num_threads
+from minigrad._C import is_grad_enabled as is_grad_enabled
+from minigrad._C import relu_ as relu_
+from minigrad._C import set_default_dtype as set_default_dtype
+from minigrad._C import set_num_threads as set_num_threads
+from minigrad._limits import *
+from minigrad._settings import *
+from minigrad._tensor import Tensor as Tensor
+from minigrad._types import Size as Size
+from minigrad._types import device as device
+from minigrad._types import dtype as dtype
+from minigrad._types import strided as strided
+from minigrad.ops import conversion, copying
+from minigrad.ops.arguments import is_tensor as is_tensor
+from minigrad.ops.creation import *
+from minigrad.ops.diagonals import *
+from minigrad.ops.einsum import *
+from minigrad.ops.exchange import from_dlpack as from_dlpack
+from minigrad.ops.indexing import *
+from minigrad.ops.pointwise import *
+from minigrad.ops.printing import *
+from minigrad.ops.products import *
+from minigrad.ops.reductions import *
+from minigrad.ops.sampling import *
+from minigrad.ops.searching import *
+from minigrad.ops.shapes import *
+from minigrad.ops.solving import *
+from minigrad.ops.statistics import *
+from minigrad.ops.typed_tensors import *
+from minigrad.random import *
+
+bool = _types.DTYPES["bool"]
+uint8 = _types.DTYPES["uint8"]
+int32 = int = _types.DTYPES["int32"]
+int64 = long = _types.DTYPES["int64"]
+float32 = float = _types.DTYPES["float32"]
+float64 = double = _types.DTYPES["float64"]
+
+# Scripts name these in tables and in options that are off. Making a tensor of one raises.
+float16 = half = _types.UnsupportedDtype("float16")
+int16 = short = _types.UnsupportedDtype("int16")
+bfloat16, int8, complex64, complex128 = map(_types.UnsupportedDtype, ("bfloat16", "int8", "complex64", "complex128"))
+
+# Orders of elements in memory.
+preserve_format, contiguous_format, channels_last = "preserve_format", "contiguous_format", "channels_last"
+
+# Other spellings.
+is_complex, sigmoid_, tanh_ = Tensor.is_complex, Tensor.sigmoid_, Tensor.tanh_
+newaxis = None
+concat = concatenate = cat
+moveaxis, swapdims = movedim, transpose
+absolute, negative, subtract, multiply, divide, true_divide = abs, neg, sub, mul, div, div
+arcsin, arccos, arctan, arctan2, arctanh = asin, acos, atan, atan2, atanh
+greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
+
+if not TYPE_CHECKING:
+    __all__ = [name for name, value in globals().items() if name[0] != "_" and not isinstance(value, _ModuleType)]

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from minigrad import _C
-from minigrad._types import device
+from minigrad._seam import op as op
+from minigrad._tensor import Tensor
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
 
-    from minigrad._tensor import Tensor
-
 Dims: TypeAlias = int | Sequence[int] | None
-DeviceLike: TypeAlias = device | str | int | None
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_SEQUENCES = (tuple, list, range)
-_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
-_SPECIAL_KEYWORDS = frozenset([*_NUMPY_SPELLINGS, "out", "layout", "pin_memory"])
+ADDED_METHODS: dict[str, Any] = {}
 
-# The only layout: minigrad has no sparse tensors.
-strided = "strided"
+_SEQUENCES = (tuple, list, range)
 
 
 class ValuesAndIndices(NamedTuple):
@@ -35,34 +29,30 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def op(function: _Function) -> _Function:
-    """Gives a function the keywords that PyTorch's ops have in common: `axis`, `keepdims`, `out` and so on."""
-
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not _SPECIAL_KEYWORDS.isdisjoint(kwargs):
-            _resolve_special_keywords(function.__name__, kwargs)
-        try:
-            return function(*args, **kwargs)
-        except AttributeError as error:  # checked only now, so that a good call pays nothing
-            if not is_tensor(error.obj) and any(error.obj is given for given in (*args, *kwargs.values())):
-                raise TypeError(f"{function.__name__}() expects a Tensor, not {type(error.obj).__name__}") from None
-            raise
-
-    return cast(_Function, call)
+def method(function: _Function) -> _Function:
+    """`op`, for a function that is also a method of Tensor."""
+    declared = op(function)
+    add_methods(**{function.__name__: declared})
+    return declared
 
 
-def _resolve_special_keywords(name: str, keywords: dict[str, Any]) -> None:
-    if keywords.pop("out", None) is not None:
-        raise NotImplementedError(f"{name}: minigrad does not support out=; write out.copy_({name}(...)) instead")
-    if (layout := keywords.pop("layout", None)) not in (None, strided):
-        raise NotImplementedError(f"{name}: minigrad has only strided tensors, but got layout={layout!r}")
-    keywords.pop("pin_memory", None)
-    for spelling, keyword in _NUMPY_SPELLINGS.items():
-        if spelling in keywords:
-            if keyword in keywords:
-                raise TypeError(f"{name}() got both {keyword} and {spelling}, which are the same argument")
-            keywords[keyword] = keywords.pop(spelling)
+def add_methods(**functions: Any) -> None:
+    """Gives Tensor these methods. `make stubs` then shows them to editors."""
+    for name, function in functions.items():
+        setattr(Tensor, name, function)
+    ADDED_METHODS.update(functions)
+
+
+def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of an op that overwrites its first argument."""
+
+    def write(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        is_recorded = _C.is_grad_enabled() and self.requires_grad  # then a rule may need the old values
+        return self.copy_(function(self.clone() if is_recorded else self, *args, **kwargs))
+
+    write.__name__, write.__qualname__ = f"{function.__name__}_", f"Tensor.{function.__name__}_"
+    write.__doc__ = f"`{function.__name__}`, in place."
+    return op(write)
 
 
 def is_tensor(obj: object, /) -> TypeIs[Tensor]:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C, _types
 from minigrad._settings import resolve_device
-from minigrad.ops.arguments import DeviceLike, is_tensor
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
+from minigrad.ops.arguments import is_tensor, method
 
 # What PyTorch calls a tensor of each dtype.
 TYPE_NAMES: dict[_types.dtype, str] = {
@@ -27,6 +26,7 @@ _DEVICE_TYPES = (str, _types.device)
 _DTYPE_TYPES = (_types.dtype, _types.UnsupportedDtype, builtins.type)  # `float`, `int` and `bool` name dtypes too
 
 
+@method
 def to(
     input: Tensor,
     *args: Any,
@@ -60,6 +60,7 @@ def to(
     return input.clone() if copy and result is input else result
 
 
+@method
 def type(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Casts to a dtype, to a class such as FloatTensor or to that class's name. Alone, gives the tensor's own."""
     if dtype is None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import add_methods
 
 
 @dataclass(eq=False)
@@ -43,3 +43,22 @@ def parts_of(x: Tensor) -> tuple[Any, ...]:
 def view_of(cls: Any, memory: Memory, size: Any, stride: Any, offset: int, requires_grad: bool) -> Any:
     """A leaf of class `cls` on the block."""
     return _C.TensorBase.__new__(cls, memory.elements.as_strided(size, stride, offset)).requires_grad_(requires_grad)
+
+
+def reduce(self: Tensor, protocol: object) -> tuple[Any, ...]:
+    """What `pickle` stores of a tensor."""
+    return view_of, parts_of(self), vars(self) or None
+
+
+def deep_copy(self: Tensor, memo: dict[int, Any]) -> Any:
+    """What `copy.deepcopy` makes of a tensor."""
+    if not self.is_leaf:
+        raise RuntimeError("deepcopy: only a leaf tensor can be copied, as its history cannot; detach() it first")
+    result = memo[id(self)] = view_of(*copy.deepcopy(parts_of(self), memo))
+    if self.grad is not None:
+        result.grad = self.grad.detach().clone()
+    vars(result).update(copy.deepcopy(vars(self), memo))
+    return result
+
+
+add_methods(__reduce_ex__=reduce, __deepcopy__=deep_copy)

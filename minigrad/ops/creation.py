@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from minigrad import _C, _types
 from minigrad._settings import resolve_device
-from minigrad.ops.arguments import DeviceLike, is_tensor, op, unpacked
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
+from minigrad.ops.arguments import is_tensor, method, op, unpacked
 
 __all__ = ["arange", "as_tensor", "cartesian_prod", "eye", "linspace", "logspace", "meshgrid", "tensor"]
 
@@ -47,6 +46,7 @@ def _is_array(data: object) -> bool:
     return hasattr(data, "__array__")
 
 
+@op
 def as_tensor(data: Any, dtype: _types.dtype | None = None, device: DeviceLike = None) -> Tensor:
     """`data` as a tensor, sharing its memory, and a tensor's history, where the dtype and device allow."""
     if is_tensor(data):
@@ -77,6 +77,7 @@ def tensor(
     return leaf(as_tensor(data, dtype, device), requires_grad)
 
 
+@method
 def new_tensor(
     input: Tensor, data: Any, dtype: _types.dtype | None = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
@@ -162,6 +163,7 @@ def logspace(
     return leaf(powers.to(dtype or _C.get_default_dtype()), requires_grad)
 
 
+@op
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Expands each vector along its own dimension of a grid. `indexing="xy"` swaps the first two dimensions."""
     vectors = unpacked(tensors)
@@ -180,6 +182,13 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     )
 
 
+@op
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """One row for each way to take an element from every vector. A single vector is returned as it is."""
     return _C.stack([grid.flatten() for grid in meshgrid(*tensors)], 1).squeeze(1)
+
+
+@method
+def new(self: Tensor, *args: Any, device: DeviceLike = None) -> Tensor:
+    """`Tensor(*args)`, with this tensor's dtype and device."""
+    return from_data_or_shape(args, self.dtype, self.device if device is None else device)

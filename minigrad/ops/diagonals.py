@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from minigrad import _C, _types
 from minigrad._settings import resolve_device
-from minigrad.ops.arguments import DeviceLike, op
+from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
+from minigrad.ops.arguments import add_methods, in_place, method, op
 from minigrad.ops.shapes import atleast_2d
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = ["block_diag", "diag", "diag_embed", "trace", "tril_indices", "triu_indices"]
 
 
+@method
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros, each with one vector of `input` on a diagonal."""
     size = input.size(-1) + abs(offset)
@@ -23,7 +21,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
     return result if (dim1, dim2) == (-2, -1) else result.movedim((-2, -1), (dim1, dim2))
 
 
-@op
+@method
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """A matrix with a vector on its diagonal, or a copy of a matrix's diagonal."""
     if input.ndim not in (1, 2):
@@ -31,6 +29,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     return diag_embed(input, diagonal) if input.ndim == 1 else input.diagonal(diagonal).clone()
 
 
+@op
 def block_diag(*tensors: Tensor) -> Tensor:
     """A matrix with these matrices along its diagonal, and zeros elsewhere. A vector counts as a row."""
     blocks = [atleast_2d(tensor) for tensor in tensors]
@@ -44,6 +43,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
     return _C.cat(bands, 0)
 
 
+@method
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if input.ndim != 2:
@@ -51,6 +51,7 @@ def trace(input: Tensor) -> Tensor:
     return input.diagonal().sum()
 
 
+@method
 def fill_diagonal_(input: Tensor, fill_value: float) -> Tensor:
     """Sets a matrix's main diagonal."""
     if input.ndim != 2:
@@ -59,6 +60,7 @@ def fill_diagonal_(input: Tensor, fill_value: float) -> Tensor:
     return input
 
 
+@op
 def tril_indices(
     row: int, col: int, offset: int = 0, *, dtype: _types.dtype | None = None, device: DeviceLike = None
 ) -> Tensor:
@@ -66,8 +68,12 @@ def tril_indices(
     return _C.ones(row, col, device=resolve_device(device)).tril(offset).nonzero().t().contiguous().to(dtype)
 
 
+@op
 def triu_indices(
     row: int, col: int, offset: int = 0, *, dtype: _types.dtype | None = None, device: DeviceLike = None
 ) -> Tensor:
     """The rows, and below them the columns, of the elements that `triu` keeps."""
     return _C.ones(row, col, device=resolve_device(device)).triu(offset).nonzero().t().contiguous().to(dtype)
+
+
+add_methods(tril_=in_place(_C.tril), triu_=in_place(_C.triu))

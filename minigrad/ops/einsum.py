@@ -7,12 +7,11 @@ import math
 import string
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from minigrad._seam import op
+from minigrad._tensor import Tensor
 from minigrad.ops.arguments import is_tensor, unpacked
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = ["einsum"]
 
@@ -58,6 +57,7 @@ class _Product(NamedTuple):
         return (a.bmm(b) if self.has_sum else a * b).view(self.result.shape)
 
 
+@op
 def einsum(*args: Any) -> Tensor:
     """Multiplies tensors and sums over the labels that the result lacks: `einsum("ij,jk->ik", a, b)` is `a @ b`.
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from minigrad import _C
-from minigrad.ops.arguments import DeviceLike, is_tensor
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
+from minigrad.ops.arguments import add_methods, is_tensor, method
 
 _DLPACK_CPU, _DLPACK_CUDA = (1, 0), (2, 0)  # the device's type and number
 _DEFAULT_STREAM = 1  # DLPack's name for the CUDA stream that all of minigrad's work is on
 
 
+@method
 def numpy(input: Tensor, *, force: bool = False) -> NDArray[Any]:
     """An array on the tensor's own memory. `force=True` also detaches, and copies from the GPU."""
     if input.requires_grad and not force and _C.is_grad_enabled():
@@ -87,3 +87,6 @@ def as_ours(value: Any) -> Tensor | None:
     narrow_float = value.is_floating_point() and value.element_size() < 4
     # A copy, because a tensor that was mapped from a file need not be aligned.
     return from_dlpack((value.float() if narrow_float else value).detach().cpu().clone())
+
+
+add_methods(__array__=as_array, __array_wrap__=wrap_array, __dlpack__=to_dlpack, __dlpack_device__=dlpack_device)

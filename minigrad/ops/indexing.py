@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from minigrad import _C
-from minigrad.ops.arguments import op, wrap_dim
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import add_methods, in_place, method, wrap_dim
 from minigrad.ops.shapes import broadcast_shapes
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = ["masked_scatter", "scatter_reduce", "take", "take_along_dim"]
 
 
-@op
+@method
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at these positions of the flattened tensor."""
     return input.flatten()[index.flatten()].view(index.shape)
 
 
-@op
+@method
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, with broadcasting in the other dimensions. It suits the results of `argsort` and `argmax`."""
     if dim is None:
@@ -33,6 +29,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     return input.expand(shape).gather(dim, _C.where(indices < 0, indices + input.size(dim), indices).expand(shape))
 
 
+@method
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Replaces the elements at which the mask is true with the first elements of `source`, in order."""
     result = input.masked_fill(mask, 0)
@@ -41,7 +38,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return result
 
 
-@op
+@method
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -75,3 +72,6 @@ def scatter_reduce(
     if result is not None:
         mean.data = result  # exact, where the mean may have rounded
     return mean
+
+
+add_methods(masked_scatter_=in_place(masked_scatter), scatter_reduce_=in_place(scatter_reduce))

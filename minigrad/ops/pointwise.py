@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, overload
+from typing import overload
 
 from minigrad import _C, _types
-from minigrad.ops.arguments import op
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import add_methods, in_place, method, op
 from minigrad.ops.shapes import broadcast_tensors
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = [
     "allclose", "asinh", "atanh", "deg2rad", "equal", "erfinv", "exp2", "fmod", "frac", "hypot", "isclose", "logaddexp",
@@ -39,6 +37,7 @@ def where(
     return _C.where(condition, input, other)
 
 
+@method
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:
     """Where |input - other| <= atol + rtol * |other|. An infinity is close only to itself."""
     if input.dtype != other.dtype:
@@ -53,29 +52,31 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 
 
+@method
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether `isclose` holds everywhere."""
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
+@method
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and elements. NaN equals nothing."""
     return input.shape == other.shape and not (input.numel() and input.ne(other).amax())
 
 
-@op
+@method
 def logical_xor(input: Tensor, other: Tensor) -> Tensor:
     """Where exactly one of the two is zero."""
     return input.bool() != other.bool()
 
 
-@op
+@method
 def frac(input: Tensor) -> Tensor:
     """What follows the decimal point, with the element's sign."""
     return input - input.trunc()
 
 
-@op
+@method
 def fmod(input: Tensor, other: Tensor | float) -> Tensor:
     """The remainder of division toward zero, which has the sign of `input`."""
     if not result_type(input, other).is_floating_point:
@@ -84,31 +85,31 @@ def fmod(input: Tensor, other: Tensor | float) -> Tensor:
     return (input * sign).remainder(other.__abs__()) * sign
 
 
-@op
+@method
 def exp2(input: Tensor) -> Tensor:
     """2 to the power of each element."""
     return 2.0**input
 
 
-@op
+@method
 def deg2rad(input: Tensor) -> Tensor:
     """Degrees as radians."""
     return input * (math.pi / 180)
 
 
-@op
+@method
 def rad2deg(input: Tensor) -> Tensor:
     """Radians as degrees."""
     return input * (180 / math.pi)
 
 
-@op
+@method
 def atanh(input: Tensor) -> Tensor:
     """The inverse of tanh."""
     return (input.log1p() - (input * -1.0).log1p()) / 2
 
 
-@op
+@method
 def asinh(input: Tensor) -> Tensor:
     """The inverse of sinh."""
     x = input * 1.0
@@ -120,7 +121,7 @@ def asinh(input: Tensor) -> Tensor:
     return _C.where(is_huge, large.log() + math.log(2), near) * sign
 
 
-@op
+@method
 def erfinv(input: Tensor) -> Tensor:
     """The inverse of erf."""
     inside = input.abs() < 1
@@ -134,7 +135,7 @@ def erfinv(input: Tensor) -> Tensor:
     return _C.where(inside, x.to(result_type(input, 1.0)), input.detach().atanh())  # ±inf at ±1, and NaN beyond
 
 
-@op
+@method
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of sigmoid. With `eps`, the input is first clamped to [eps, 1 - eps]."""
     if eps is not None:
@@ -142,13 +143,13 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return (input / (1.0 - input)).log()
 
 
-@op
+@method
 def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     """log(exp(input) + exp(other)), without overflow."""
     return _C.stack(broadcast_tensors(input, other), 0).logsumexp(0)
 
 
-@op
+@method
 def hypot(input: Tensor, other: Tensor) -> Tensor:
     """sqrt(input ** 2 + other ** 2), without overflow in the squares."""
     largest = input.detach().abs().maximum(other.detach().abs())
@@ -157,7 +158,10 @@ def hypot(input: Tensor, other: Tensor) -> Tensor:
     return _C.where(input.isinf() | other.isinf(), math.inf, length)  # even beside NaN
 
 
-@op
+@method
 def xlogy(input: Tensor, other: Tensor) -> Tensor:
     """input * log(other), and 0 where `input` is 0."""
     return input * _C.where((other <= 0) | other.isinf(), _C.where(input == 0, 1.0, other), other).log()
+
+
+add_methods(erfinv_=in_place(erfinv))

@@ -5,13 +5,11 @@ from __future__ import annotations
 import builtins
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from minigrad import _C, _types
-from minigrad.ops.arguments import Dims, ValuesAndIndices, as_tuple, check_floating, op, wrap_dim
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import Dims, ValuesAndIndices, as_tuple, check_floating, method, wrap_dim
 
 __all__ = [
     "all", "any", "count_nonzero", "cumprod", "diff", "dist", "logsumexp", "max", "min", "nanmean", "nansum", "norm",
@@ -38,7 +36,7 @@ def _rival(name: str, second: Any, keepdim: bool, other: Tensor | None) -> Tenso
 def max(input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None) -> Tensor: ...
 @overload
 def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
-@op
+@method
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The largest element; with `dim`, the largest along it and their positions; with a tensor, `maximum`."""
     if dim is not None and other is None and not isinstance(dim, _C.TensorBase):
@@ -51,7 +49,7 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
 def min(input: Tensor, dim: Tensor | None = None, *, other: Tensor | None = None) -> Tensor: ...
 @overload
 def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
-@op
+@method
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The smallest element; with `dim`, the smallest along it and their positions; with a tensor, `minimum`."""
     if dim is not None and other is None and not isinstance(dim, _C.TensorBase):
@@ -71,38 +69,38 @@ def _reduce_truth(input: Tensor, dim: Dims, keepdim: bool, reduce: Callable[...,
     return result.byte() if input.dtype.name == "uint8" else result
 
 
-@op
+@method
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no element is zero."""
     return _reduce_truth(input, dim, keepdim, _C.amin, of_none=True)
 
 
-@op
+@method
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is not zero."""
     return _reduce_truth(input, dim, keepdim, _C.amax, of_none=False)
 
 
-@op
+@method
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero."""
     return input.bool().sum(dim)
 
 
-@op
+@method
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """The sum of the elements that are not NaN."""
     return input.masked_fill(input.isnan(), 0).sum(dim, keepdim, dtype=dtype)
 
 
-@op
+@method
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """The mean of the elements that are not NaN."""
     check_floating("nanmean", input)
     return nansum(input, dim, keepdim, dtype=dtype) / (~input.isnan()).sum(dim, keepdim)
 
 
-@op
+@method
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))), without overflow."""
     if not input.numel():
@@ -124,7 +122,7 @@ def power_flat_at_zero(base: Tensor, exponent: float) -> Tensor:
     return _C.where(is_zero, 0.0 if exponent > 0 else math.inf, _C.where(is_zero, 1.0, base) ** exponent)
 
 
-@op
+@method
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -150,7 +148,7 @@ def norm(
     return power_flat_at_zero(terms.sum(dim, keepdim), 1 / p)
 
 
-@op
+@method
 def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Shrinks each slice along `dim` whose p-norm is above `maxnorm` to that norm."""
     if input.ndim < 2 or p <= 0 or maxnorm < 0:
@@ -159,13 +157,13 @@ def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     return input * _C.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1.0)
 
 
-@op
+@method
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of input - other."""
     return norm(input - other, p)
 
 
-@op
+@method
 def cumprod(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
     """Running products along a dimension."""
     dim = wrap_dim("cumprod", dim, input.ndim)
@@ -178,7 +176,7 @@ def cumprod(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Te
     return result
 
 
-@op
+@method
 def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:

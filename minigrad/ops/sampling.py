@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C, _types
 from minigrad._settings import resolve_device
-from minigrad.ops.arguments import DeviceLike, check_floating, is_tensor, op
+from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
+from minigrad.ops.arguments import check_floating, is_tensor, method, op
 from minigrad.ops.creation import leaf
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
-    from minigrad.random import Generator
+from minigrad.random import Generator
 
 __all__ = ["bernoulli", "normal", "randint", "randint_like", "randperm"]
 
@@ -98,7 +97,7 @@ def normal(
     return values.copy_(values.detach()) if values.requires_grad else leaf(values, requires_grad)
 
 
-@op
+@method
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """1 with each element of `input` as its probability, or with probability `p`, and otherwise 0."""
     if p is None:
@@ -106,6 +105,7 @@ def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | N
     return _C.empty_like(input).bernoulli_(input.detach() if p is None else p, generator=generator)
 
 
+@method
 def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fills the tensor with samples from the exponential distribution whose rate is `lambd`."""
     if not lambd > 0:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import Any, Literal, overload
 
 from minigrad import _C
-from minigrad.ops.arguments import ValuesAndIndices, op
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import ValuesAndIndices, method, op
 from minigrad.ops.creation import arange, as_tensor
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = ["argwhere", "bucketize", "isin", "nonzero", "searchsorted", "sort", "topk", "unique", "unique_consecutive"]
 
 
-@op
+@method
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> ValuesAndIndices:
     """The elements in order along `dim`, and where each came from. NaN is largest; ties always keep their order."""
     order = input.argsort(dim, descending)
     return ValuesAndIndices(input.gather(dim, order), order)
 
 
-@op
+@method
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The k largest or smallest elements along `dim`, always in order, and where each came from."""
     order = _C.argtopk(input, k, dim, largest)
@@ -55,6 +53,7 @@ def bucketize(input: Tensor | float, boundaries: Tensor, *, out_int32: bool = Fa
     return searchsorted(boundaries, input, out_int32=out_int32, right=right)
 
 
+@op
 def isin(elements: Tensor, test_elements: Tensor | float, *, invert: bool = False) -> Tensor:
     """Whether each element is among `test_elements`."""
     known = sort(as_tensor(test_elements, device=elements.device).flatten()).values
@@ -62,6 +61,7 @@ def isin(elements: Tensor, test_elements: Tensor | float, *, invert: bool = Fals
     return ~is_found if invert else is_found
 
 
+@method
 def argwhere(input: Tensor) -> Tensor:
     """One row of indices for each element that is not zero."""
     return _C.nonzero(input)
@@ -71,7 +71,7 @@ def argwhere(input: Tensor) -> Tensor:
 def nonzero(input: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
 @overload
 def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
-@op
+@method
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     """One row of indices for each element that is not zero, or with `as_tuple` one vector for each dimension."""
     return tuple(_C.nonzero(input if input.ndim else input.view(1)).unbind(1)) if as_tuple else _C.nonzero(input)
@@ -103,7 +103,7 @@ def _distinct(input: Tensor, dim: int | None, sorts: bool, return_inverse: bool,
     return tuple(results) if len(results) > 1 else results[0]
 
 
-@op
+@method
 def unique(
     input: Tensor,
     sorted: bool = True,
@@ -115,7 +115,7 @@ def unique(
     return _distinct(input, dim, True, return_inverse, return_counts)
 
 
-@op
+@method
 def unique_consecutive(
     input: Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:

@@ -6,16 +6,14 @@ import functools
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from minigrad import _C, _types
-from minigrad.ops.arguments import as_tuple, is_tensor, op, unpacked, wrap_dim, wrap_dims
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import add_methods, as_tuple, is_tensor, method, op, unpacked, wrap_dim, wrap_dims
 from minigrad.ops.creation import arange
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = [
     "atleast_1d", "atleast_2d", "broadcast_shapes", "broadcast_tensors", "chunk", "column_stack", "fliplr", "flipud",
@@ -24,12 +22,13 @@ __all__ = [
 ]  # fmt: skip
 
 
+@method
 def ravel(input: Tensor) -> Tensor:
     """The elements in one contiguous vector."""
     return input.contiguous().view(-1)
 
 
-@op
+@method
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Splits one dimension into several. One size may be -1."""
     return input.view(_unflattened(input.shape, dim, tuple(sizes)))
@@ -47,11 +46,13 @@ def _unflattened(shape: tuple[int, ...], dim: int, sizes: tuple[int, ...]) -> tu
     return (*shape[:dim], *resolved, *shape[dim + 1 :])
 
 
+@method
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
     """`transpose`, under NumPy's name."""
     return input.transpose(axis0, axis1)
 
 
+@method
 def movedim(input: Tensor, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
     """Moves dimensions to new positions. The others keep their order."""
     return input.permute(_moved_order(input.ndim, as_tuple(source), as_tuple(destination)))
@@ -72,11 +73,13 @@ def _at_least(ndim: int, input: Tensor) -> Tensor:
     return input if input.ndim >= ndim else input.view((1,) * (ndim - input.ndim) + input.shape)
 
 
+@op
 def atleast_1d(input: Tensor) -> Tensor:
     """A 0-d tensor as a vector; any other as it is."""
     return _at_least(1, input)
 
 
+@op
 def atleast_2d(input: Tensor) -> Tensor:
     """A 0-d tensor or a vector as a matrix with one row; any other as it is."""
     return _at_least(2, input)
@@ -90,6 +93,7 @@ def broadcast_shapes(*shapes: int | Sequence[int]) -> _types.Size:
         raise RuntimeError(f"shapes {[list(as_tuple(shape)) for shape in shapes]} do not broadcast") from None
 
 
+@op
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors, expanded to their common shape."""
     shape = broadcast_shapes(*(tensor.shape for tensor in unpacked(tensors)))
@@ -115,7 +119,7 @@ def column_stack(tensors: Sequence[Tensor]) -> Tensor:
     return _C.cat([tensor if tensor.ndim > 1 else tensor.reshape(tensor.numel(), 1) for tensor in tensors], 1)
 
 
-@op
+@method
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> Sequence[Tensor]:
     """Views of at most `chunks` equal pieces along `dim`; the last may be smaller."""
     if chunks <= 0 or not input.ndim:
@@ -124,7 +128,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> Sequence[Tensor]:
     return input.split(-(-length // chunks) if length else [0] * chunks, dim)
 
 
-@op
+@method
 def tensor_split(input: Tensor, indices_or_sections: int | Sequence[int] | Tensor, dim: int = 0) -> Sequence[Tensor]:
     """Views of exactly that many nearly equal pieces along `dim`, or of the pieces between the given indices."""
     cuts = indices_or_sections.tolist() if is_tensor(indices_or_sections) else indices_or_sections
@@ -144,6 +148,7 @@ def _repeat_blocks(input: Tensor, blocks: int, count: int, block_size: int) -> T
     return input.reshape(blocks, 1, block_size).expand(blocks, count, block_size).contiguous()
 
 
+@method
 def repeat(input: Tensor, *counts: Any, repeats: Sequence[int] = ()) -> Tensor:
     """Copies of the whole tensor, side by side: `counts[d]` of them along dimension d."""
     counts = (*unpacked(counts), *repeats)
@@ -157,13 +162,14 @@ def repeat(input: Tensor, *counts: Any, repeats: Sequence[int] = ()) -> Tensor:
     return (input.clone().contiguous() if result is input else result).view(shape)
 
 
+@method
 def tile(input: Tensor, *repeats: Any, dims: Sequence[int] = ()) -> Tensor:
     """`repeat`, with 1 for any leading dimensions that are not given."""
     counts = (*unpacked(repeats), *dims)
     return repeat(input, (1,) * (input.ndim - len(counts)) + counts)
 
 
-@op
+@method
 def repeat_interleave(
     input: Tensor, repeats: int | Tensor | None = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
@@ -192,6 +198,7 @@ def _owners(counts: Tensor, length: int) -> Tensor:
     return _C.searchsorted(counts.cumsum(0), arange(counts.sum(), device=counts.device), right=True)
 
 
+@method
 def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None) -> Tensor:
     """Shifts elements along dimensions; those that fall off one end come back at the other."""
     amounts, axes = as_tuple(shifts), () if dims is None else as_tuple(dims)
@@ -206,16 +213,19 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
     return input
 
 
+@method
 def fliplr(input: Tensor) -> Tensor:
     """Reverses the order of the columns."""
     return input.flip(1)
 
 
+@method
 def flipud(input: Tensor) -> Tensor:
     """Reverses the order of the rows."""
     return input.flip(0)
 
 
+@method
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """Turns by k quarter turns, from the first of two dimensions toward the second."""
     if len(dims) != 2:
@@ -224,3 +234,6 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     if k % 2:
         return input.flip(second if k % 4 == 1 else first).transpose(first, second)
     return input.flip(first, second) if k % 4 else input.clone()
+
+
+add_methods(moveaxis=movedim)

@@ -5,15 +5,13 @@ Each takes one Python step for each column, in differentiable ops, so none needs
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from minigrad import _C
-from minigrad.ops.arguments import check_floating, op
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import check_floating, method, op
 from minigrad.ops.creation import arange, eye
 from minigrad.ops.shapes import broadcast_shapes
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = ["det", "inverse", "logdet", "slogdet"]
 
@@ -85,14 +83,14 @@ def solve_triangular(A: Tensor, B: Tensor, *, upper: bool) -> Tensor:
     return _solve("solve_triangular", A.triu() if upper else A.tril(), B)
 
 
-@op
+@method
 def inverse(input: Tensor) -> Tensor:
     """The inverse of each matrix."""
     _check_matrices("inverse", input)
     return _solve("inverse", input, eye(input.size(-1), dtype=input.dtype, device=input.device))
 
 
-@op
+@method
 def det(input: Tensor) -> Tensor:
     """The determinant of each matrix."""
     _check_matrices("det", input)
@@ -102,7 +100,7 @@ def det(input: Tensor) -> Tensor:
     return sign * pivots.prod(-1)
 
 
-@op
+@method
 def slogdet(input: Tensor) -> SignAndLog:
     """The determinant's sign and the logarithm of its size, which does not overflow."""
     _check_matrices("slogdet", input)
@@ -110,7 +108,7 @@ def slogdet(input: Tensor) -> SignAndLog:
     return SignAndLog(sign * pivots.detach().sign().prod(-1), pivots.abs().log().sum(-1))
 
 
-@op
+@method
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant; NaN where that is negative."""
     sign, size = slogdet(input)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 from minigrad import _C
-from minigrad.ops.arguments import Dims, ValuesAndIndices, check_floating, is_tensor, op, wrap_dim
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import Dims, ValuesAndIndices, check_floating, is_tensor, method, op, wrap_dim
 from minigrad.ops.reductions import pick
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
 
 __all__ = ["bincount", "cov", "kthvalue", "median", "mode", "quantile", "std_mean", "var_mean"]
 
@@ -31,6 +29,7 @@ def _with_mean(spread: Tensor, input: Tensor, dim: Dims) -> tuple[Tensor, Tensor
     return spread, input.mean(None if isinstance(dim, bool) else dim).view(spread.shape)
 
 
+@op
 def cov(input: Tensor, *, correction: int = 1) -> Tensor:
     """The covariance matrix of variables in rows, whose observations are the columns."""
     if input.ndim > 2:
@@ -51,7 +50,7 @@ def _position_of_rank(order: Tensor, dim: int, rank: int) -> Tensor:
     return order.narrow(dim, rank, 1) if order.ndim else order
 
 
-@op
+@method
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The k-th smallest element along `dim`, counting from 1, and its position."""
     if not 1 <= k <= (length := _line_length("kthvalue", input, dim)):
@@ -63,7 +62,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
 def median(input: Tensor) -> Tensor: ...
 @overload
 def median(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
-@op
+@method
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle element, or the lower of two; with `dim`, also its position. Any NaN makes it NaN."""
     if keepdim and dim is None:
@@ -78,7 +77,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     return pick(input, dim, _C.where(is_nan.any(dim, True), is_nan.byte().argmax(dim, True), position), keepdim)
 
 
-@op
+@method
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The most frequent element along `dim`, or the smallest of several, and its last position."""
     _line_length("mode", input, dim)
@@ -89,7 +88,7 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndice
     return pick(input, dim, position if input.ndim else position[0], keepdim)
 
 
-@op
+@method
 def quantile(
     input: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -115,7 +114,7 @@ def quantile(
     return result.reshape(fractions.shape + input.detach().sum(dim, keepdim).shape)
 
 
-@op
+@method
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs in a vector of integers, or the sum of its weights."""
     if input.ndim != 1 or "int" not in input.dtype.name or minlength < 0 or (len(input) and input.amin() < 0):

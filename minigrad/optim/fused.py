@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
 from minigrad._tensor import Tensor
+from minigrad.autograd.grad_mode import enable_grad
 from minigrad.optim.optimizer import Group, Optimizer, Params
 
 _NOT_NEGATIVE = (
@@ -38,7 +38,7 @@ class FusedOptimizer(Optimizer):
         """Updates each parameter that has a gradient. `closure` recomputes the loss, which is then returned."""
         loss = None
         if closure is not None:
-            with minigrad.enable_grad():
+            with enable_grad():
                 loss = closure()
         for group in self.param_groups:
             # All parameters have taken the same number of steps, unless some have gone without a gradient.
@@ -58,8 +58,8 @@ class FusedOptimizer(Optimizer):
 
     def _initialize(self, group: Group, params: Sequence[Tensor], start: float = 0.0) -> None:
         for param in params:
-            fresh = {name: minigrad.tensor(value, device="cpu") for name, value in self._counters.items()}
-            fresh |= {name: minigrad.full_like(param, start) for name in self._moments(group) if name}
+            fresh = {name: ops.tensor(value, device="cpu") for name, value in self._counters.items()}
+            fresh |= {name: ops.full_like(param, start) for name in self._moments(group) if name}
             if fresh:
                 self.state[param].update(fresh | self.state[param])
 
@@ -93,7 +93,7 @@ class FusedOptimizer(Optimizer):
         state = super()._load_state(param, {name: value for name, value in saved.items() if value is not None})
         for name, value in state.items():
             if name in self._counters:
-                state[name] = value if isinstance(value, Tensor) else minigrad.tensor(float(value), device="cpu")
+                state[name] = value if isinstance(value, Tensor) else ops.tensor(float(value), device="cpu")
             elif name in self._moments(self.defaults) and value.shape != param.shape:
                 raise ValueError(
                     f"the state dict's {name!r} has shape {list(value.shape)}, but its parameter has shape "

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
-from minigrad.autograd.grad_mode import no_grad
+from minigrad.autograd.grad_mode import enable_grad, no_grad
 from minigrad.optim.line_search import Trial, strong_wolfe
 from minigrad.optim.optimizer import Group, Optimizer, Params
 
@@ -52,10 +52,10 @@ class LBFGS(Optimizer):
 
         def evaluate() -> tuple[Any, Tensor]:
             state["func_evals"] += 1
-            with minigrad.enable_grad():
+            with enable_grad():
                 loss = closure()
-            gradients = [minigrad.zeros_like(p) if p.grad is None else p.grad for p in group["params"]]
-            return loss, minigrad.cat([gradient.flatten() for gradient in gradients])
+            gradients = [ops.zeros_like(p) if p.grad is None else p.grad for p in group["params"]]
+            return loss, ops.cat([gradient.flatten() for gradient in gradients])
 
         first_loss, gradient = evaluate()
         loss = float(first_loss)

@@ -6,14 +6,11 @@ import copy
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import minigrad
 from minigrad._tensor import Tensor
+from minigrad.nn.modules.hooks import RemovableHandle
 from minigrad.ops.exchange import as_ours
-
-if TYPE_CHECKING:
-    from minigrad.nn.modules.hooks import RemovableHandle
 
 Group = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
@@ -175,7 +172,7 @@ class _HookedStep:
 
 
 def _register(hooks: dict[int, Callable[..., Any]], hook: Callable[..., Any]) -> RemovableHandle:
-    handle = minigrad.nn.modules.hooks.RemovableHandle(hooks)
+    handle = RemovableHandle(hooks)
     hooks[handle.id] = hook
     return handle
 

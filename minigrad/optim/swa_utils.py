@@ -6,12 +6,12 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
 from minigrad.autograd.grad_mode import no_grad
 from minigrad.nn.modules.batchnorm import _BatchNorm
 from minigrad.nn.modules.module import Module
-from minigrad.ops.arguments import DeviceLike
 from minigrad.optim.lr_scheduler.cyclic import SWALR
 
 __all__ = ["SWALR", "AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "update_bn"]
@@ -62,7 +62,7 @@ class AveragedModel(Module):
         if avg_fn and multi_avg_fn:
             raise AssertionError("AveragedModel: give avg_fn or multi_avg_fn, but not both")
         self.module = copy.deepcopy(model).to(device)
-        self.register_buffer("n_averaged", minigrad.tensor(0, device=device))
+        self.register_buffer("n_averaged", ops.tensor(0, device=device))
         self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import minigrad
+from minigrad import nn, ops
 from minigrad._tensor import Tensor
 from minigrad._types import DTYPES, Size, device, dtype
 from minigrad.serialization.arrays import CODES, MAX_HEADER_BYTES, Arrays
@@ -77,7 +77,7 @@ def _encode(obj: Any, keys: Keys, arrays: Arrays) -> Any:
         return obj
     if isinstance(obj, Tensor):
         node: dict[str, Any] = {"tensor": _add_array(obj.detach().cpu().numpy(), keys, arrays)}
-        traits = {"requires_grad": obj.requires_grad, "parameter": isinstance(obj, minigrad.nn.Parameter)}
+        traits = {"requires_grad": obj.requires_grad, "parameter": isinstance(obj, nn.Parameter)}
         node |= {trait: True for trait, holds in traits.items() if holds}
         return node if str(obj.device) == "cpu" else node | {"on": str(obj.device)}
     if isinstance(obj, float | np.floating):
@@ -137,7 +137,7 @@ def to_tensor(array: NDArray[Any]) -> Tensor:
         raise NotImplementedError(f"minigrad cannot hold its {array.dtype} tensor of shape {list(array.shape)}")
     if name == "bool":
         array = np.asarray(array.view(np.uint8) != 0)  # kernels rely on each byte being 0 or 1
-    return minigrad.from_numpy(np.require(array, name, ["ALIGNED", "WRITEABLE"]))
+    return ops.from_numpy(np.require(array, name, ["ALIGNED", "WRITEABLE"]))
 
 
 def decode(tree: Any, arrays: Arrays, place: Callable[[Tensor, str], Tensor]) -> Any:
@@ -158,7 +158,7 @@ def decode(tree: Any, arrays: Arrays, place: Callable[[Tensor, str], Tensor]) ->
             case "tensor", str(name):
                 tensor = place(to_tensor(arrays.pop(name)), node.get("on", "cpu"))
                 trainable = node.get("requires_grad", False)
-                return (minigrad.nn.Parameter if node.get("parameter") else Tensor.requires_grad_)(tensor, trainable)
+                return (nn.Parameter if node.get("parameter") else Tensor.requires_grad_)(tensor, trainable)
             case "ndarray", str(name):
                 return arrays.pop(name)
             case tag, str(text) if tag in _FROM_TEXT:

@@ -75,7 +75,7 @@ def _check_alone(torch: Any, entry: Entry, backward: Pass) -> CheckedEntry:
             silent = [] if backward.has_targets or not incoming else call.inputs
             claimed = {x.edge: np.zeros_like(x.array) for x in silent if x.edge} | outgoing
             if call.function is None:
-                return _replay(Twin(torch, call, entry), entry, incoming, claimed)
+                return _replay(Twin(torch, call), entry, incoming, claimed)
             if not incoming:
                 return CheckedEntry(entry, "ok", "no gradient reaches it")
             error_size, problem = check_function(call, incoming, claimed)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import minigrad
+from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.run import real_torch
 from minigrad.study.check import HARDSIGMOID_TOLERANCE
 from minigrad.study.difference import difference, magnitude, values_of
 from minigrad.study.model_run import ModelRun, modules_of
-from minigrad.study.nests import leaves_of, map_leaves
 from minigrad.study.tape import record
 from minigrad.study.text import table
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from minigrad import _C
 from minigrad._tensor import Tensor
+from minigrad.nn import Module
 from minigrad.study.difference import values_of
 from minigrad.study.entries import Edge, Entry, Identity, Scope, Source, Value
 from minigrad.study.text import Array
@@ -25,6 +26,24 @@ def user_frame() -> FrameType | None:
             break
         frame = frame.f_back
     return frame
+
+
+def modules_running(called: dict[FrameType, Any]) -> list[Any]:
+    """Outermost first. A public method that is called directly, as in `model.encode(x)`, opens no scope, but counts."""
+    modules = []
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        code = frame.f_code
+        if frame in called:
+            modules.append(called[frame])
+        elif (
+            code.co_varnames[:1] == ("self",)
+            and code.co_name[0] != "_"
+            and isinstance(owner := frame.f_locals.get("self"), Module)
+        ):
+            modules.append(owner)
+        frame = frame.f_back
+    return modules[::-1]
 
 
 def source_of(frame: FrameType | None) -> Source:
@@ -93,21 +112,20 @@ class Tensors:
 
 
 class Modules:
-    """The modules that are running, outermost first. Paths count from the outermost."""
+    """The modules that are running. Paths count from the outermost."""
 
     def __init__(self) -> None:
-        self.running: list[Any] = []
+        self.called: dict[FrameType, Any] = {}  # the modules whose scopes are open, by the frame that opened each
+        self.running: list[Any] = []  # outermost first, as `scopes` last found them
         self._members: list[tuple[str, object]] = []  # held, so that their ids stay theirs
         self._paths: dict[int, str] = {}
 
-    def enter(self, module: Any) -> None:
-        """Its `__call__`, or another of its methods, has begun."""
-        if not self.running:
-            self._members, self._paths = [], {}
-        self.running.append(module)
-
     def scopes(self) -> tuple[Scope, ...]:
         """A module that is no child of the outermost, such as a loss, goes by the name of its class."""
+        running = modules_running(self.called)
+        if not running or not self.running or running[0] is not self.running[0]:
+            self._members, self._paths = [], {}
+        self.running = running
         scopes: list[Scope] = []
         for depth, module in enumerate(self.running):
             if id(module) not in self._paths:

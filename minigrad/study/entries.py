@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import minigrad
+from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.study.difference import values_of
 from minigrad.study.text import Array
@@ -97,6 +98,8 @@ class Call:
     grad_enabled: bool = True
     random_state: Tensor | None = None  # the generator's state before the call, if the call drew from it
     writes_through_view: bool = False  # if so, the view's base is the last of the inputs and of the outputs
+    declaration: _C.Op | None = None  # of an entry of the engine
+    is_alone_in_a_rule: bool = False  # a rule made this entry, and no call around it saw its inputs beforehand
     function: Any = None  # the class of a custom Function...
     touched: list[weakref.ref[Tensor]] = field(default_factory=list)  # ...and every tensor that its forward used
 

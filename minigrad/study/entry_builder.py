@@ -11,12 +11,12 @@ import numpy as np
 
 import minigrad
 from minigrad import _C
+from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
 from minigrad.study import public_ops
 from minigrad.study.context import Modules, Tensors, edge_of, edge_to, source_of, storage_of, user_frame
 from minigrad.study.entries import Call, Edge, Entry, Value
-from minigrad.study.nests import leaves_of, map_leaves
 
 _clock = itertools.count(1)
 
@@ -119,7 +119,7 @@ class EntryBuilder:
         node: _C.Entry,
         inputs: tuple[Tensor | None, ...],
         outputs: tuple[Tensor | None, ...],
-        arguments: dict[str, Any],
+        options: tuple[Any, ...],
         backward_of: Entry | None,
     ) -> Entry:
         """An entry has joined the engine's tape."""
@@ -131,7 +131,10 @@ class EntryBuilder:
             x if x is None else replace(before.get(id(x)) or self.tensors.value(x, None), edge=edge_to(*source))
             for x, source in zip(inputs, node.next_functions, strict=True)
         )
+        parameters = node.declaration.parameters if node.declaration else {}
+        arguments = dict(zip((name for name, kind in parameters.items() if kind == "option"), options, strict=False))
         call = Call("engine", node.op, args, arguments, [value for value in args if value])
+        call.declaration, call.is_alone_in_a_rule = node.declaration, bool(backward_of) and not before
         for i, y in enumerate(outputs):
             if y is not None:
                 value = self.tensors.value(y, Edge(node.sequence, i) if y.is_floating_point() else None)

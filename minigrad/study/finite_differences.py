@@ -12,9 +12,9 @@ from itertools import pairwise
 import numpy as np
 
 import minigrad
+from minigrad._nests import leaves_of, map_leaves
 from minigrad.study.difference import difference, magnitude, values_of
 from minigrad.study.entries import Call, Edge, Value
-from minigrad.study.nests import leaves_of, map_leaves
 from minigrad.study.recorder import recorder
 from minigrad.study.text import Array, number
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
 from minigrad.study.difference import magnitude
 from minigrad.study.entries import Edge, Entry, Source, Value
-from minigrad.study.nests import leaves_of
 from minigrad.study.nonfinite import is_finite
 from minigrad.study.passes import Pass
 from minigrad.study.text import number

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from minigrad._nests import leaves_of, map_leaves
 from minigrad.autograd.history import history_of
 from minigrad.study.difference import values_of
-from minigrad.study.nests import leaves_of, map_leaves
 from minigrad.study.text import Array
 
 _Key = tuple[str, str, int, int]  # name, kind, which call of the layer, which of its tensors

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from minigrad import _C
+from minigrad._nests import leaves_of
 from minigrad.study.difference import values_of
 from minigrad.study.entries import Edge, Entry, Value
-from minigrad.study.nests import leaves_of
 from minigrad.study.passes import Pass, Step
 from minigrad.study.text import Array, number, position
 
 _Suspect = tuple[Entry, str]  # an op that the user called, and "forward" or "backward"
 
-_ELEMENTWISE = frozenset(_C.elementwise_ops())
+_ELEMENTWISE = frozenset(op.name for op in _C.Op.all() if op.is_pointwise)
 
 
 @dataclass(eq=False, repr=False)

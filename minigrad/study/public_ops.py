@@ -5,16 +5,17 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Iterator
-from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import minigrad
 
 # These compute no tensor from tensors, so the recorder lets them pass.
-_QUERIES = "size stride dim numel data_ptr storage_offset element_size is_contiguous is_floating_point is_tensor"
-_SETTINGS = "is_grad_enabled set_grad_enabled get_default_dtype result_type get_rng_state set_rng_state save load"
-_PROTOCOLS = "__len__ __new__ __repr__ __format__ __reduce_ex__ __deepcopy__ __iter__"
-_TAPE = "backward register_hook retain_grad record_custom continue_history mark_written set_saving_hook"
+_QUERIES = (
+    "size stride dim numel data_ptr storage_offset element_size is_contiguous is_floating_point get_default_device"
+)
+_SETTINGS = "is_grad_enabled set_grad_enabled get_default_dtype result_type"
+_PROTOCOLS = "__len__"
+_TAPE = "register_hook retain_grad record_custom continue_history mark_written set_saving_hook"
 _STUDY = "set_observer edge_of start_pass next_in_pass step_pass finish_pass"
 NOT_OPS = frozenset(f"{_QUERIES} {_SETTINGS} {_PROTOCOLS} {_TAPE} {_STUDY}".split())
 
@@ -39,21 +40,14 @@ def _public_ops() -> Iterator[PublicOp]:
             function = member.fget if isinstance(member, property) else member
             is_hidden = name in NOT_OPS or (name.startswith("_") and not name.endswith("__"))
             if not is_hidden and inspect.isroutine(function) and getattr(function, "__name__", None) == name:
-                yield PublicOp(namespace, name, inspect.unwrap(function))
+                yield PublicOp(namespace, name, function)
 
 
 @functools.cache
-def composed_ops() -> dict[CodeType, PublicOp]:
-    """The ops that are written in Python, by their code."""
-    ops = [op for op in _public_ops() if inspect.isfunction(op.function)]
-    ops += [PublicOp("Tensor", cls.__name__, cls.__new__) for cls in (minigrad.Tensor, minigrad.nn.Parameter)]
-    return {op.function.__code__: op for op in ops if op.function.__module__.startswith("minigrad.")}
-
-
-@functools.cache
-def bound_ops() -> dict[Any, PublicOp]:
-    """The ops that are written in C++, by the object that Python calls."""
-    return {op.function: op for op in _public_ops() if not inspect.isfunction(op.function)}
+def public_ops() -> dict[Any, PublicOp]:
+    """By the object that Python calls."""
+    constructors = [PublicOp("Tensor", cls.__name__, cls.__new__) for cls in (minigrad.Tensor, minigrad.nn.Parameter)]
+    return {op.function: op for op in [*_public_ops(), *constructors]}
 
 
 @functools.cache
@@ -64,24 +58,20 @@ def _parameters(function: Any) -> list[inspect.Parameter]:
         return []
 
 
-def arguments_of(frame: FrameType, function: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments of a call that has just begun, without those left at their defaults."""
-    args: list[Any] = []
-    kwargs: dict[str, Any] = {}
-    variables, is_positional = frame.f_locals, True
-    for parameter in _parameters(function):
-        value = variables[parameter.name]
+def usual_form(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of a call, without those at their defaults, and with `inplace` by name."""
+    given: list[Any] = []
+    named = dict(kwargs)
+    for index, parameter in enumerate(_parameters(function)):
         if parameter.kind is parameter.VAR_POSITIONAL:
-            args += value
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            kwargs |= value
-        elif value is parameter.default:
-            is_positional = False
-        elif is_positional and parameter.kind is not parameter.KEYWORD_ONLY and parameter.name != "inplace":
-            args.append(value)
-        else:
-            kwargs[parameter.name] = value
-    return tuple(args), kwargs
+            return (*given, *args[index:]), named
+        if index < len(args):
+            named[parameter.name] = args[index]
+        if named.get(parameter.name, parameter.default) is parameter.default:
+            named.pop(parameter.name, None)
+        elif len(given) == index and parameter.kind < parameter.KEYWORD_ONLY and parameter.name != "inplace":
+            given.append(named.pop(parameter.name))
+    return tuple(given), named
 
 
 def by_name(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Listens to the engine, and passes on what it hears to the entry builder, the tapes and anomaly mode.
 
-Three streams of events nest inside one another. Python's profiler hook tells when a module or an op written in Python
-begins and ends. The extension hands over each call of an op written in C++. The engine reports each entry that joins
-its tape, and each step of a backward pass. None of them is on unless a tape, anomaly mode or a rehearsal wants it.
+It is an interceptor, so it hears of each call of an op, a module or a Function as a scope. Inside those, the engine
+reports each entry that joins its tape, and each step of a backward pass. Neither is on unless a tape, anomaly mode or a
+rehearsal wants it.
 """
 
 from __future__ import annotations
@@ -13,25 +13,19 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from types import FrameType
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
-import minigrad
 from minigrad import _C
+from minigrad._nests import leaves_of
+from minigrad._seam import Interceptor, Scope, hearing_scopes
 from minigrad._tensor import Tensor
-from minigrad.autograd.function import Function, FunctionCtx, run_forward
 from minigrad.study import nonfinite, public_ops
 from minigrad.study.context import edge_to, source_of, user_frame
 from minigrad.study.entries import Call, Entry, Source
 from minigrad.study.entry_builder import EntryBuilder, Stopwatch
-from minigrad.study.nests import leaves_of
 from minigrad.study.passes import Pass, Step
 from minigrad.study.undo import Undo
-from minigrad.utils.checkpoint import Region
-
-_APPLY = vars(Function)["apply"].__func__
-_HIDDEN_CODE = (run_forward.__code__, Region.recompute.__code__)  # what runs inside these is not on the user's tape
 
 
 class Listener(Protocol):
@@ -41,7 +35,7 @@ class Listener(Protocol):
     def _on_step(self, step: Step, number: int, has_targets: bool) -> None: ...
 
 
-class Recorder(threading.local):
+class Recorder(threading.local, Interceptor):
     """One thread's observer."""
 
     def __init__(self) -> None:
@@ -49,8 +43,7 @@ class Recorder(threading.local):
         self.anomaly_mode = (False, True)  # whether it is on, and whether it then checks values
         self._stepper: Callable[[Step], None] | None = None
         self._undo: Undo | None = None  # during a rehearsal
-        self._is_installed = self._is_busy = False
-        self._outer_profiler: Any = None
+        self._is_installed = False
         self._pass = Pass()  # the one that anomaly mode is following
         self._rules: list[Entry] | None = None  # in a pass whose start was seen, the entries being differentiated
         self._step_start, self._stopwatch = 0.0, Stopwatch()
@@ -58,7 +51,6 @@ class Recorder(threading.local):
 
     def _reset(self) -> None:
         self._builder = EntryBuilder()
-        self._frames: list[tuple[FrameType, Callable[[Any], object]]] = []  # what to do when each returns
         self._hidden: list[Call | None] = []
         self._watchers: list[_Watcher] = []
 
@@ -68,15 +60,12 @@ class Recorder(threading.local):
         """Installs or removes the hooks, to suit what is wanted now."""
         wanted = bool(self.tapes) or self.anomaly_mode[0] or self._undo is not None
         if wanted and not self._is_installed:
-            self._composed, self._bound = public_ops.composed_ops(), public_ops.bound_ops()
-            self._outer_profiler = sys.getprofile()
-            sys.setprofile(self._on_python_event)
+            _C.push_interceptor(self)
         elif self._is_installed and not wanted:
-            outer = self._outer_profiler
-            sys.setprofile(outer) if outer is None or callable(outer) else outer.enable()  # cProfile's is not callable
+            _C.remove_interceptor(self)
             self._reset()
         self._is_installed = wanted
-        _C.set_observer(self, wanted, wanted or self._stepper is not None)
+        _C.set_observer(self, wanted or self._stepper is not None)
 
     def set_anomaly_mode(self, mode: bool, check_nan: bool) -> tuple[bool, bool]:
         """Returns the mode before."""
@@ -84,14 +73,9 @@ class Recorder(threading.local):
         self.update()
         return outer
 
-    @contextmanager
-    def looking_away(self) -> Iterator[None]:
+    def looking_away(self) -> AbstractContextManager[None]:
         """For the study tools' own ops."""
-        was_busy, self._is_busy = self._is_busy, True
-        try:
-            yield
-        finally:
-            self._is_busy = was_busy
+        return hearing_scopes(False)
 
     @contextmanager
     def stepping(self, stepper: Callable[[Step], None]) -> Iterator[None]:
@@ -108,15 +92,16 @@ class Recorder(threading.local):
     @contextmanager
     def rehearsing(self) -> Iterator[None]:
         """For running the user's code an extra time: no tape hears of it, and what it changes is put back."""
-        undo, outer = Undo(), (self._undo, self._is_busy)
-        self._undo, self._is_busy = undo, False
+        undo, outer = Undo(), self._undo
+        self._undo = undo
         self.update()
         try:
-            yield
+            with hearing_scopes(True):
+                yield
         finally:
             with self.looking_away():
                 undo.restore()
-            self._undo, self._is_busy = outer
+            self._undo = outer
             self.update()
 
     def learn_names(self) -> None:
@@ -125,57 +110,52 @@ class Recorder(threading.local):
 
     # Calls
 
-    def _on_python_event(self, frame: FrameType, event: str, result: Any) -> None:
-        if event == "return":
-            if self._frames and self._frames[-1][0] is frame:
-                self._frames.pop()[1](result)
-        elif event != "call" or self._is_busy:
-            pass
-        elif self._undo:
-            first = frame.f_locals.get(frame.f_code.co_varnames[0]) if frame.f_code.co_argcount else None
-            if isinstance(first, minigrad.nn.Module | FunctionCtx):
-                self._undo.remember(first)
-        elif not self._hidden:
-            code = frame.f_code
-            if op := self._composed.get(code):
-                self._begin(*op, *public_ops.arguments_of(frame, op.function))
-                self._frames.append((frame, self._end))
-            elif code is _APPLY.__code__:
-                (cls, *args), kwargs = public_ops.arguments_of(frame, _APPLY)
-                self._begin("Function", cls.__name__, cls, tuple(args), kwargs)
-                self._frames.append((frame, self._end))
-            elif code is _HIDDEN_CODE[0] or code is _HIDDEN_CODE[1]:
-                self._hidden.append(self._builder.open_call)
-                self._frames.append((frame, lambda _: self._hidden.pop()))
-            elif (module := _module_running(frame)) is not None:
-                self._builder.modules.enter(module)
-                self._frames.append((frame, lambda _: self._builder.modules.running.pop()))
-
-    def __call__(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Makes a call of the extension's."""
-        if self._undo and not self._is_busy:
-            return self._undo.call(name, function, args, kwargs)
+    def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
+        kind, function, args, kwargs = scope
+        name = getattr(function, "__name__", "")
+        if name in public_ops.NOT_OPS and kind == "bound":
+            return proceed(scope)
+        if self._undo:
+            return self._undo.scope(scope, proceed)
         if name == "run_backward":
-            return self._run_backward(function, args, kwargs)
-        if self._is_busy or name in public_ops.NOT_OPS or not self._is_installed:
-            return function(*args, **kwargs)
+            return self._run_backward(scope, proceed)
         if self._hidden:
             if call := self._hidden[-1]:
-                call.touched += map(weakref.ref, leaves_of((args, kwargs)))
-            return function(*args, **kwargs)
-        op = self._bound.get(function)
-        self._begin(op.namespace if op else "_C", name, function, args, kwargs)
+                call.touched += map(weakref.ref, leaves_of((args, kwargs)) if kind == "bound" else ())
+            return proceed(scope)
+        if kind in ("forward", "recompute"):  # what runs inside these is not on the user's tape
+            hidden = self._hidden
+            hidden.append(self._builder.open_call)
+            try:
+                return proceed(scope)
+            finally:
+                hidden.pop()
+        if kind == "module":
+            called = self._builder.modules.called
+            called[sys._getframe()] = args[0]
+            try:
+                return proceed(scope)
+            finally:
+                del called[sys._getframe()]
+        if kind == "function":
+            self._begin("Function", args[0].__name__, args[0], args[1:], kwargs)
+        elif op := public_ops.public_ops().get(function):
+            self._begin(*op, *((args, kwargs) if kind == "bound" else public_ops.usual_form(function, args, kwargs)))
+        elif kind == "bound":
+            self._begin("_C", "data" if name == "__get__" else name, function, args, kwargs)
+        else:
+            return proceed(scope)
         result = None
         try:
-            result = function(*args, **kwargs)
+            result = proceed(scope)
             return result
         finally:
             self._end(result)
 
-    def _run_backward(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run_backward(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
         outer, self._rules = self._rules, list(self._rules or ())
         try:
-            return function(*args, **kwargs)
+            return proceed(scope)
         finally:
             self._rules = outer
 
@@ -221,13 +201,13 @@ class Recorder(threading.local):
         return source
 
     def recorded(
-        self, node: _C.Entry, inputs: tuple[Any, ...], outputs: tuple[Any, ...], arguments: dict[str, Any]
+        self, node: _C.Entry, inputs: tuple[Any, ...], outputs: tuple[Any, ...], options: tuple[Any, ...]
     ) -> _Watcher | None:
         """An entry has joined the engine's tape. Returns what should hear of its backward steps."""
         if self._hidden or not self._is_installed or self._undo:
             return None
         with self.looking_away():
-            entry = self._builder.engine_entry(node, inputs, outputs, arguments, self._differentiated)
+            entry = self._builder.engine_entry(node, inputs, outputs, options, self._differentiated)
             entry.seconds = self._stopwatch.seconds
             watcher = _Watcher(entry, [weakref.ref(tape) for tape in self.tapes])
             self._watchers.append(watcher)
@@ -241,8 +221,6 @@ class Recorder(threading.local):
             watcher.entry.is_differentiated_on_the_tape = True
         if self._rules is not None:
             self._rules.append(watcher.entry if watcher else _unwatched_entry(node))
-        if self._undo:
-            self.update()  # The extension hides the calls inside a call, and the rule's must be seen.
         self._stopwatch.restart()
         self._step_start = time.perf_counter()
 
@@ -304,15 +282,6 @@ def _copies(gradients: Iterable[Tensor | None]) -> tuple[Tensor | None, ...]:
 def _unwatched_entry(node: _C.Entry) -> Entry:
     call = Call("engine", node.op, (), {}, [])
     return Entry(node.op, Source(), (), [call], {}, [], node.sequence, node.formula, node.saved_bytes)
-
-
-def _module_running(frame: FrameType) -> Any:
-    """The module, if the frame is its `__call__` or one of its public methods."""
-    code = frame.f_code
-    if code.co_varnames[:1] != ("self",) or (code.co_name.startswith("_") and code.co_name != "__call__"):
-        return None
-    module = frame.f_locals.get("self")
-    return module if isinstance(module, minigrad.nn.Module) else None
 
 
 recorder = Recorder()

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import minigrad
+from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.study.entries import Call, Value
-from minigrad.study.nests import leaves_of, map_leaves
 from minigrad.study.recorder import recorder
 from minigrad.study.text import number
 

@@ -2,31 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import minigrad
+from minigrad._nests import leaves_of, map_leaves
 from minigrad.study.difference import values_of
-from minigrad.study.engine_twins import engine_twin
-from minigrad.study.entries import Call, Edge, Entry, Value
+from minigrad.study.entries import Call, Edge, Value
 from minigrad.study.finite_differences import Uncheckable
-from minigrad.study.nests import leaves_of, map_leaves
 from minigrad.study.text import Array
+from minigrad.study.twin_terms import Terms
 
 
 class Twin:
     """PyTorch's version of a call. Raises Uncheckable if there is none."""
 
-    def __init__(self, torch: Any, call: Call, entry: Entry) -> None:
+    def __init__(self, torch: Any, call: Call) -> None:
         self.torch, self.call = torch, call
         if call.random_state is not None or call.writes_through_view or not call.outputs:
             raise Uncheckable(f"this call of {call.name} cannot be repeated as a whole")
         owners = {"minigrad": torch, "functional": torch.nn.functional, "Tensor": torch.Tensor}
-        function = (
-            getattr(owners[call.namespace], call.name, None) if call.is_public else engine_twin(torch, call, entry)
-        )
+        function = getattr(owners[call.namespace], call.name, None) if call.is_public else _declared_twin(torch, call)
         if function is None:
             raise Uncheckable(f"PyTorch has no op like {call.name}")
         self.function = function if callable(function) else function.__get__
@@ -66,3 +65,38 @@ class Twin:
         for (edge, leaf), gradient in zip(leaves.items(), gradients, strict=True):
             results[edge] = np.zeros_like(values_of(leaf)) if gradient is None else values_of(gradient)
         return results
+
+
+def _declared_twin(torch: Any, call: Call) -> Callable[..., Any] | None:
+    """PyTorch's version of an entry of the engine, as its op declares it. It takes the entry's inputs and options."""
+    if (op := call.declaration) is None:
+        return None
+    result = call.outputs[0].array
+    if op.is_random:
+        return lambda x, **_: x.copy_(torch.tensor(result))  # the recorded draw
+    name = op.name.removesuffix("_")
+    places = (torch.nn.functional, name), (torch, name), (torch.Tensor, op.name)
+    namesake = next(filter(callable, (getattr(*place, None) for place in places)), None)
+    if not op.twin and namesake is None:
+        return None
+
+    def twin(*inputs: Any, **options: Any) -> Any:
+        waiting, kinds = list(inputs), op.parameters
+        if options.get("accumulate") and call.is_alone_in_a_rule:
+            waiting[0] = inputs[0] - inputs[0].detach()  # A rule added to zeros, which are gone once it is recorded.
+        listed = len(inputs) - [*kinds.values()].count("tensor")
+        arguments = {
+            key: waiting.pop(0)
+            if kind == "tensor"
+            else [waiting.pop(0) for _ in range(listed)]
+            if kind == "tensors"
+            else options[key]
+            for key, kind in kinds.items()
+        }
+        if op.twin:
+            return eval(op.twin, Terms(torch, result, namesake).names() | arguments)
+        keywords = op.signature.partition("*, ")[2]
+        named = {key: arguments.pop(key) for key in kinds if re.search(rf"\b{key}\b", keywords)}
+        return namesake(*arguments.values(), **named)  # type: ignore[misc]
+
+    return twin

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 import minigrad
+from minigrad._nests import leaves_of
+from minigrad._seam import Scope
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import FunctionCtx
 from minigrad.autograd.history import history_of
 from minigrad.study.context import storage_of
 from minigrad.study.difference import values_of
-from minigrad.study.nests import leaves_of
 
 _RETURNING_OLD_MEMORY = ("grad", "_base", "from_numpy")
 
@@ -29,8 +30,15 @@ class Undo:
         self._new_storages: set[int] = set()  # left alone: a checkpoint keeps what it recomputed
         self.remember(minigrad.random.default_generator)
 
-    def call(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Makes a call of the extension's."""
+    def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
+        """Makes a call, once it has copied what the call may change."""
+        kind, function, args, kwargs = scope
+        if kind != "bound":
+            owner = getattr(args[0].function, "__self__", None) if kind == "recompute" else None
+            for thing in leaves_of((args, owner), minigrad.nn.Module | FunctionCtx):
+                self.remember(thing)
+            return proceed(scope)
+        name = function.__name__
         for thing in leaves_of((args, kwargs), Tensor | minigrad.Generator):
             self.remember(thing)
         if name == "run_backward":
@@ -39,7 +47,7 @@ class Undo:
             for node in history_of(roots):
                 if node.op == "accumulate_grad":
                     self.remember(node.variable)
-        result = function(*args, **kwargs)
+        result = proceed(scope._replace(args=args))
         if name not in _RETURNING_OLD_MEMORY:
             self._new_storages |= {*map(storage_of, leaves_of(result))} - {*map(storage_of, leaves_of((args, kwargs)))}
         return result

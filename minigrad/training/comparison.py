@@ -106,11 +106,9 @@ class Comparison:
 
     def save(self, folder: Path) -> None:
         """Writes optimizers.png and metrics.json into `folder`, in place of any earlier results."""
-        from minigrad.training.plots import plot_comparison
-
         folders.clear_results(folder)
         folders.write_json(folder / folders.METRICS, self.metrics())
-        plot_comparison(folder / folders.OPTIMIZERS_FIGURE, self)
+        _plot(folder / folders.OPTIMIZERS_FIGURE, self)
 
 
 def compare(
@@ -183,3 +181,32 @@ def _train(settings: Settings, shared: SharedData, reference: bool) -> Outcome:
         epochs = epochs[: blown.epoch - 1]
     accuracy = None if diverged else experiment.score(data.test).accuracy
     return Outcome(settings, reference, History(epochs), accuracy, diverged)
+
+
+def _plot(path: Path, comparison: Comparison) -> None:
+    """Every optimizer in its own colour, with its rate in the legend. PyTorch's runs are dashed."""
+    from minigrad.training.plots import COLOURS, DASHED, SOLID, curve, panels  # Matplotlib is slow to import.
+
+    runs = next(iter(comparison.ours.values())).runs
+    settings = runs[0].settings
+    title = f"{comparison.title}: batch {settings.batch_size}, {settings.schedule} schedule"
+    if len(runs) > 1:
+        title += f", mean and range of {len(runs)} seeds"
+    with panels(path, title, "Training cross-entropy", settings.epochs) as (figure, loss, accuracy):
+
+        def draw(series: Series, **style: Any) -> None:
+            # If every run diverged, the one that lasted longest shows how far they got.
+            histories = [run.history for run in series.finished]
+            histories = histories or [max((run.history for run in series.runs), key=lambda h: len(h.epochs))]
+            curve(loss, histories, "train_loss", **style)
+            curve(accuracy, histories, "val_accuracy", **style | {"label": None})
+
+        for name, series in comparison.ours.items():
+            colour = COLOURS[list(OPTIMIZERS).index(name) % len(COLOURS)]
+            label = f"{OPTIMIZERS[name].label}, lr {series.runs[0].settings.lr:g}"
+            draw(series, label=f"{label}\n({series.failure})" if series.failure else label, color=colour, **SOLID)
+            if comparison.reference:
+                draw(comparison.reference[name], color=colour, **DASHED)
+        if comparison.reference:
+            loss.plot([math.nan], label="The same in PyTorch", color="grey", **DASHED)
+        figure.legend(loc="outside right center", frameon=False)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,11 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from minigrad.serialization import atomic_write
 from minigrad.training.history import History
-from minigrad.training.recipes import OPTIMIZERS
 from minigrad.training.settings import Settings
-
-if TYPE_CHECKING:
-    from minigrad.training.comparison import Comparison, Series
 
 # Okabe and Ito's palette, whose colours stay distinct with colour blindness.
 COLOURS = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000"
@@ -29,7 +24,7 @@ DASHED: dict[str, Any] = {"linestyle": "--", "marker": "x", "markersize": 3, "li
 
 
 @contextmanager
-def _panels(path: Path, title: str, loss_label: str, epochs: int) -> Iterator[tuple[Figure, Axes, Axes]]:
+def panels(path: Path, title: str, loss_label: str, epochs: int) -> Iterator[tuple[Figure, Axes, Axes]]:
     figure = Figure(figsize=(11, 4.6), layout="constrained")
     figure.suptitle(title, parse_math=False)  # it can hold the name of a user's folder
     loss, accuracy = figure.subplots(1, 2)
@@ -45,7 +40,7 @@ def _panels(path: Path, title: str, loss_label: str, epochs: int) -> Iterator[tu
         figure.savefig(file, format="png", dpi=130)
 
 
-def _curve(axes: Axes, histories: Sequence[History], field: str, **style: Any) -> None:
+def curve(axes: Axes, histories: Sequence[History], field: str, **style: Any) -> None:
     """Draws the mean of `field` over histories of equal length, and a band from the lowest to the highest."""
     values = np.array([[getattr(epoch, field) for epoch in history.epochs] for history in histories], float)
     epochs = np.arange(values.shape[1]) + 1
@@ -59,10 +54,10 @@ def plot_curves(path: Path, title: str, history: History, settings: Settings) ->
     training = "Training"
     if settings.teacher or settings.label_smoothing:  # which is why it can lie above the validation loss
         training += ", with a teacher" if settings.teacher else ", with smoothed labels"
-    with _panels(path, title, "Loss", len(history.epochs)) as (_, loss, accuracy):
-        _curve(loss, [history], "train_loss", label=training, color=COLOURS[0], **SOLID)
-        _curve(loss, [history], "val_loss", label="Validation", color=COLOURS[1], **SOLID)
-        _curve(accuracy, [history], "val_accuracy", color=COLOURS[1], **SOLID)
+    with panels(path, title, "Loss", len(history.epochs)) as (_, loss, accuracy):
+        curve(loss, [history], "train_loss", label=training, color=COLOURS[0], **SOLID)
+        curve(loss, [history], "val_loss", label="Validation", color=COLOURS[1], **SOLID)
+        curve(accuracy, [history], "val_accuracy", color=COLOURS[1], **SOLID)
         if settings.patience is not None:
             for axes in loss, accuracy:
                 axes.axvline(history.best_epoch, color="grey", linestyle=":", label="Weights kept")
@@ -72,35 +67,8 @@ def plot_curves(path: Path, title: str, history: History, settings: Settings) ->
 def plot_libraries(path: Path, title: str, histories: Mapping[str, History]) -> None:
     """The same run in two libraries, with the time that each took."""
     epochs = max(len(history.epochs) for history in histories.values())
-    with _panels(path, title, "Training loss", epochs) as (_, loss, accuracy):
+    with panels(path, title, "Training loss", epochs) as (_, loss, accuracy):
         for (name, history), colour, style in zip(histories.items(), COLOURS, (SOLID, DASHED), strict=False):
-            _curve(loss, [history], "train_loss", label=f"{name}: {history.seconds:.1f} s", color=colour, **style)
-            _curve(accuracy, [history], "val_accuracy", color=colour, **style)
+            curve(loss, [history], "train_loss", label=f"{name}: {history.seconds:.1f} s", color=colour, **style)
+            curve(accuracy, [history], "val_accuracy", color=colour, **style)
         loss.legend(frameon=False)
-
-
-def plot_comparison(path: Path, comparison: Comparison) -> None:
-    """Every optimizer in its own colour, with its rate in the legend. PyTorch's runs are dashed."""
-    runs = next(iter(comparison.ours.values())).runs
-    settings = runs[0].settings
-    title = f"{comparison.title}: batch {settings.batch_size}, {settings.schedule} schedule"
-    if len(runs) > 1:
-        title += f", mean and range of {len(runs)} seeds"
-    with _panels(path, title, "Training cross-entropy", settings.epochs) as (figure, loss, accuracy):
-
-        def draw(series: Series, **style: Any) -> None:
-            # If every run diverged, the one that lasted longest shows how far they got.
-            histories = [run.history for run in series.finished]
-            histories = histories or [max((run.history for run in series.runs), key=lambda h: len(h.epochs))]
-            _curve(loss, histories, "train_loss", **style)
-            _curve(accuracy, histories, "val_accuracy", **style | {"label": None})
-
-        for name, series in comparison.ours.items():
-            colour = COLOURS[list(OPTIMIZERS).index(name) % len(COLOURS)]
-            label = f"{OPTIMIZERS[name].label}, lr {series.runs[0].settings.lr:g}"
-            draw(series, label=f"{label}\n({series.failure})" if series.failure else label, color=colour, **SOLID)
-            if comparison.reference:
-                draw(comparison.reference[name], color=colour, **DASHED)
-        if comparison.reference:
-            loss.plot([math.nan], label="The same in PyTorch", color="grey", **DASHED)
-        figure.legend(loc="outside right center", frameon=False)

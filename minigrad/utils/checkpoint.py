@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
+from minigrad._seam import scoped
 from minigrad._tensor import Tensor
+from minigrad.autograd.grad_mode import enable_grad
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
 
@@ -115,7 +116,7 @@ class Region:
     ) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
         self.context, self.stops_early = context, stops_early
-        self.random_state = minigrad.get_rng_state() if keeps_random_state else None
+        self.random_state = ops.get_rng_state() if keeps_random_state else None
         self.versions = [(x, x._version) for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
         self.placeholders: list[weakref.ref[_Placeholder]] = []
 
@@ -125,6 +126,7 @@ class Region:
         self.placeholders.append(weakref.ref(placeholder))
         return placeholder
 
+    @scoped("recompute")
     def recompute(self) -> None:
         """Runs the function again, and fills the placeholders that are still wanted."""
         for x, version in self.versions:
@@ -144,7 +146,7 @@ class Region:
 
         with ExitStack() as cleanup:
             if self.random_state is not None:
-                cleanup.callback(minigrad.set_rng_state, minigrad.get_rng_state())
-                minigrad.set_rng_state(self.random_state)
-            with self.context, minigrad.enable_grad(), _saving_with(fill), suppress(_Finished):
+                cleanup.callback(ops.set_rng_state, ops.get_rng_state())
+                ops.set_rng_state(self.random_state)
+            with self.context, enable_grad(), _saving_with(fill), suppress(_Finished):
                 self.function(*self.args, **self.kwargs)

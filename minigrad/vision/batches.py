@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from minigrad import _C
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
 
 
 def prepare_batch(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from minigrad import Tensor
+from minigrad._tensor import Tensor
 from minigrad.nn import Module
 
 __all__ = ["StochasticDepth", "stochastic_depth"]

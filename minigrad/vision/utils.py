@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 from typing import IO, Any
 
-import minigrad
-from minigrad import Tensor
+from minigrad import ops
 from minigrad._files import atomic_write
+from minigrad._tensor import Tensor
 
 __all__ = ["make_grid", "save_image"]
 
@@ -26,7 +26,7 @@ def make_grid(
 
     `normalize` maps `value_range` to [0, 1]. By default that is the range of all images, or with `scale_each` of each.
     """
-    images = minigrad.stack(list(tensor)) if isinstance(tensor, list | tuple) else tensor
+    images = ops.stack(list(tensor)) if isinstance(tensor, list | tuple) else tensor
     if not isinstance(images, Tensor):
         raise TypeError(f"make_grid: expected a tensor or a list of tensors, but got {type(tensor)}")
     if images.ndim not in (2, 3, 4) or images.numel() == 0:
@@ -65,7 +65,7 @@ def save_image(
     """Writes `make_grid(tensor, **kwargs)`, whose values run from 0 to 1, to an image file."""
     from PIL import Image
 
-    pixels = (make_grid(tensor, **kwargs) * 255 + 0.5).clamp(0, 255).to(minigrad.uint8)
+    pixels = (make_grid(tensor, **kwargs) * 255 + 0.5).clamp(0, 255).to(ops.uint8)
     image = Image.fromarray(pixels.permute(1, 2, 0).cpu().numpy())
     if not isinstance(fp, str | os.PathLike):
         return image.save(fp, format)

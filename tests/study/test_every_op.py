@@ -70,5 +70,9 @@ def test_op_has_a_formula_and_passes_the_check(row):
 
 def test_the_rows_reach_every_elementwise_op_that_python_can_call():
     expressions = " ".join(row.expression for row in TABLE + LAYERS)
-    functions = {name for name in _C.elementwise_ops() if hasattr(minigrad.nn.functional, name)}
+    functions = {
+        name
+        for name in [op.name for op in _C.Op.all() if op.is_pointwise and not op.is_in_place]
+        if hasattr(minigrad.nn.functional, name)
+    }
     assert {name for name in functions if not re.search(rf"\.{name}_?\(", expressions)} == set()

@@ -136,7 +136,7 @@ def test_every_optimizer_follows_pytorch(images, cli, tmp_path):
 
 @pytest.mark.parametrize("spelling", [["sgd", "adam"], ["sgd,adam"], ["SGD", "--optimizers", "adam"]])
 def test_the_textbook_setting(images, cli, tmp_path, monkeypatch, spelling):
-    monkeypatch.setattr("minigrad.training.plots.plot_comparison", lambda *args: None)
+    monkeypatch.setattr("minigrad.training.comparison._plot", lambda *args: None)
     cli("compare", "--dataset", images, "--optimizers", *spelling, "--epochs", 4, "--lr", 1e-3, "--schedule", "step")
     metrics = timeless(tmp_path / "runs" / "compare-1")
     assert list(metrics) == ["sgd", "adam"]

@@ -267,10 +267,12 @@ void correlate(const kernels::ConvolutionWeightGradient& kernel) {
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const Convolve& kernel) {
+  if (run_as_product(kernel)) return;
   with_float_type(kernel.target.dtype(), [&]<class T>(T) { cpu::convolve<T>(kernel); });
 }
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const ConvolutionWeightGradient& kernel) {
+  if (run_as_product(kernel)) return;
   with_float_type(kernel.input.dtype(), [&]<class T>(T) { cpu::correlate<T>(kernel); });
 }

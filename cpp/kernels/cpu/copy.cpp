@@ -95,6 +95,16 @@ void kernels::run<target>(const Copy& job) {
 }
 
 template <>
+void kernels::run<target>(const Store& job) {
+  job.value.store(job.out.data(), job.out.dtype());
+}
+
+template <>
+void kernels::run<target>(const Transfer& job) {
+  std::memcpy(job.out.data(), job.in.data(), job.in.bytes());
+}
+
+template <>
 void kernels::run<target>(const Arange& job) {
   const bool is_exact = !is_floating(job.start.dtype()) && !is_floating(job.step.dtype());
   with_type(job.out.dtype(), [&]<class T>(T) {

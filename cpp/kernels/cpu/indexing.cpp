@@ -127,28 +127,26 @@ void run<cpu::target>(const Put& kernel) {
 template <>
 void run<cpu::target>(const CheckIndices& kernel) {
   const int64_t* index = kernel.index.data<int64_t>();
-  std::atomic<bool> has_outlier = false, has_negative = false;
+  std::atomic<bool> has_outlier = false;
   cpu::parallel_for(kernel.index.numel(), 2 * cpu::elements_per_chunk, [&](int64_t begin, int64_t end) {
     const int64_t lowest = kernel.bounds.lowest, highest = kernel.bounds.length - 1;
-    int64_t margins = 0, indices = 0;  // only their signs matter
-    for (int64_t i = begin; i < end; ++i) margins |= (index[i] - lowest) | (highest - index[i]), indices |= index[i];
+    int64_t margins = 0;  // only its sign matters
+    for (int64_t i = begin; i < end; ++i) margins |= (index[i] - lowest) | (highest - index[i]);
     if (margins < 0) has_outlier = true;
-    if (indices < 0) has_negative = true;
   });
   for (int64_t i = 0; has_outlier && i < kernel.index.numel(); ++i)
     if (!kernel.bounds.admits(index[i])) kernel.bounds.reject(index[i]);
-  kernel.may_be_negative = has_negative;
 }
 
 template <>
 void run<cpu::target>(const CountTrue& kernel) {
   const uint8_t* mask = kernel.mask.data<uint8_t>();
   const int64_t size = kernel.mask.numel();
-  kernel.count = 0;
+  int64_t& total = *kernel.count.data<int64_t>() = 0;
   for (int64_t begin = 0; begin < size; begin += 32768) {
     uint16_t count = 0;  // narrow, so that many fit in a vector
     for (int64_t i = begin, end = std::min(size, begin + 32768); i < end; ++i) count += mask[i] != 0;
-    kernel.count += count;
+    total += count;
   }
 }
 

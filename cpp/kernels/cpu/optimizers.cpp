@@ -13,8 +13,8 @@ namespace {
 using kernels::OptimizerArrays;
 
 template <class T, class Rule>
-void update_range(const kernels::Objective objective, const Rule rule, const OptimizerArrays arrays, int64_t begin,
-                  int64_t end) {
+void update_range(const kernels::Objective objective, const Rule rule, const kernels::OptimizerPointers arrays,
+                  int64_t begin, int64_t end) {
   const auto update = [&](auto read, auto write) __attribute__((always_inline)) {
     Vec<T> p = read(arrays.parameter), g = read(arrays.gradient), moments[Rule::moment_count] = {};
     for (int m = 0; m < Rule::moment_count; ++m)
@@ -50,7 +50,8 @@ void optimizer_step(const kernels::OptimizerStep& step) {
       const OptimizerArrays& arrays = step.parameters[i];
       const int64_t from = std::max<int64_t>(begin - starts[i], 0), to = std::min(end - starts[i], arrays.count);
       with_float_type(arrays.dtype, [&]<class T>(T) {
-        std::visit([&](const auto& rule) { update_range<T>(step.objective, rule, arrays, from, to); }, step.rule);
+        std::visit([&](const auto& rule) { update_range<T>(step.objective, rule, arrays.pointers(), from, to); },
+                   step.rule);
       });
     }
   });
@@ -62,4 +63,9 @@ void optimizer_step(const kernels::OptimizerStep& step) {
 template <>
 void mg::kernels::run<mg::cpu::target>(const OptimizerStep& step) {
   cpu::optimizer_step(step);
+}
+
+template <>
+void mg::kernels::run<mg::cpu::target>(const CountSteps& kernel) {
+  for (const Tensor& count : kernel.counts) with_type(count.dtype(), [&]<class T>(T) { *count.data<T>() += 1; });
 }

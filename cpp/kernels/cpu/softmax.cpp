@@ -79,7 +79,6 @@ double find_divisor(const kernels::ClassLoss& kernel, const int64_t* classes) {
     if (weight) total_weight += weight[label];
     ++counted;
   }
-  kernel.may_ignore = counted < labels.classes.numel();
   return !kernel.averages ? 1 : weight ? total_weight : counted;
 }
 

@@ -96,11 +96,13 @@ void weight_gradient_as(const kernels::ConvolutionWeightGradient& job) {
 }
 
 void convolve(const kernels::Convolve& job) {
+  if (run_as_product(job)) return;
   with_float_type(job.target.dtype(),
                   [&]<class T>(T) { job.is_transposed ? convolve_as<T, true>(job) : convolve_as<T, false>(job); });
 }
 
 void weight_gradient(const kernels::ConvolutionWeightGradient& job) {
+  if (run_as_product(job)) return;
   MG_FOR_FLOAT_TYPE(job.grad_output.dtype(), weight_gradient_as)(job);
 }
 

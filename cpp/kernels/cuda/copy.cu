@@ -29,7 +29,14 @@ void arange(const kernels::Arange& job) {
   is_floating(job.start.dtype()) || is_floating(job.step.dtype()) ? count_up<double>(job) : count_up<int64_t>(job);
 }
 
-const Provide provided(copy, arange);
+void transfer(const kernels::Transfer& job) {
+  if (job.out.device() == Device::cuda)
+    cuda_runtime->upload(job.out.data(), job.in.data(), job.in.bytes());
+  else
+    cuda_runtime->download(job.out.data(), job.in.data(), job.in.bytes());
+}
+
+const Provide provided(copy, arange, transfer);
 
 }  // namespace
 }  // namespace mg::cuda

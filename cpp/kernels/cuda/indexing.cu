@@ -114,7 +114,7 @@ void count_true(const kernels::CountTrue& job) {
       1, job.mask.numel(), Neighbours::in_one_item,
       [=] __device__(int64_t, int64_t i) { return int64_t{mask[i] != 0}; },
       [=] __device__(int64_t, int64_t total) { *count = total; });
-  cuda_runtime->download(&job.count, count, sizeof(int64_t));
+  cuda_runtime->download(job.count.data(), count, sizeof(int64_t));
 }
 
 void find_true(const kernels::FindTrue& job) {

@@ -6,12 +6,12 @@
 namespace mg::cuda {
 namespace {
 
-using kernels::OptimizerArrays;
+using kernels::OptimizerPointers;
 
 constexpr int parameters_per_launch = 32;
 
 struct ParameterBatch {
-  OptimizerArrays arrays[parameters_per_launch];
+  OptimizerPointers arrays[parameters_per_launch];
   int64_t starts[parameters_per_launch + 1];
   int count;
 };
@@ -23,7 +23,7 @@ void update(const ParameterBatch& batch, kernels::Objective objective, Rule rule
     int which = 0;
     for (int step = parameters_per_launch / 2; step > 0; step /= 2)
       if (which + step < batch.count && batch.starts[which + step] <= position) which += step;
-    const OptimizerArrays& arrays = batch.arrays[which];
+    const OptimizerPointers& arrays = batch.arrays[which];
     const int64_t i = position - batch.starts[which];
 
     T p = static_cast<T*>(arrays.parameter)[i], g = static_cast<const T*>(arrays.gradient)[i],
@@ -45,7 +45,7 @@ void step(const kernels::OptimizerStep& job) {
     const DType dtype = next->dtype;
     for (; next != job.parameters.end() && next->dtype == dtype && batch.count < parameters_per_launch;
          ++next, ++batch.count) {
-      batch.arrays[batch.count] = *next;
+      batch.arrays[batch.count] = next->pointers();
       batch.starts[batch.count + 1] = batch.starts[batch.count] + next->count;
     }
     std::visit(

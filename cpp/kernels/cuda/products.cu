@@ -41,13 +41,23 @@ std::optional<int64_t> even_stride(const Shape& batch, const Shape& strides) {
 }
 
 // Fills contiguous [batch..., rows, columns].
+kernels::Address at(void* data) {
+  kernels::Address address;
+  address.data = data;
+  return address;
+}
+
 void copy_matrices(void* to, const Matrices& from, DType dtype, Shape shape, int64_t rows, int64_t columns) {
   Shape strides = from.batch_strides.size() == shape.size() ? from.batch_strides : Shape::filled(shape.size(), 0);
   shape.push_back(rows), shape.push_back(columns);
   strides.push_back(from.row_stride), strides.push_back(from.column_stride);
-  kernels::launch(Device::cuda, kernels::Copy{shape,
-                                              {to, dtype, contiguous_strides(shape), Device::cuda},
-                                              {const_cast<void*>(from.data), dtype, strides, Device::cuda}});
+  const auto strided = [&](void* data, const Shape& steps) {
+    kernels::Strided operand;
+    operand.data = data, operand.dtype = dtype, operand.device = Device::cuda, operand.strides = steps;
+    return operand;
+  };
+  kernels::run_on(Device::cuda,
+                  kernels::Copy{shape, strided(to, contiguous_strides(shape)), strided(from.data, strides)});
 }
 
 // cuBLAS is column-major, so it sees a row-major matrix as its transpose. It needs a unit stride one way, a stride the
@@ -99,10 +109,10 @@ template <class T>
 void sum_products(const MatrixProduct& job) {
   const int64_t depth = checked_multiply(job.batch.product(), job.k);
   const Buffer<T> a(checked_multiply(depth, job.m)), b(checked_multiply(depth, job.n));
-  const Matrices a_transposed{job.a.data, job.a.column_stride, job.a.row_stride, job.a.batch_strides};
+  const Matrices a_transposed{at(job.a.data), job.a.column_stride, job.a.row_stride, job.a.batch_strides};
   copy_matrices(a.data(), a_transposed, dtype_of<T>, job.batch, job.k, job.m);
   copy_matrices(b.data(), job.b, dtype_of<T>, job.batch, job.k, job.n);
-  const Matrices left{a.data(), 1, job.m, {}}, right{b.data(), job.n, 1, {}};
+  const Matrices left{at(a.data()), 1, job.m, {}}, right{at(b.data()), job.n, 1, {}};
   multiply_floats<T>({Shape{}, job.m, job.n, depth, left, right, job.addend, job.out});
 }
 

@@ -39,7 +39,7 @@ struct Elements {
   uint64_t value;
 
   Elements() = default;
-  explicit Elements(const kernels::Strided& operand) : data(operand.data), dtype(operand.dtype), value(0) {
+  explicit Elements(const kernels::Strided& operand) : data(operand.first()), dtype(operand.dtype), value(0) {
     if (operand.device == Device::cuda) return;
     memcpy(&value, std::exchange(data, nullptr), item_size(dtype));
   }

@@ -41,27 +41,69 @@ constexpr Derivative derivative_from(Tensor (*)(const Tensor&, Parameters...)) {
           (0u | ... | (1u << Parameters::slot))};
 }
 
-struct Op {
-  const char *name, *in_place_name, *formula;
+struct Description {
+  const char *name, *in_place_name;
   Domain domain;
   bool gives_bool, first_is_condition, second_is_divisor;
   Derivative derivatives[max_operands] = {};
 };
 
 template <class D>
-constexpr Op describe(const char* name, const char* in_place_name) {
-  Op op{name, in_place_name, D::formula, D::domain, D::gives_bool, D::first_is_condition, D::second_is_divisor};
+constexpr Description describe(const char* name, const char* in_place_name) {
+  Description op{name, in_place_name, D::domain, D::gives_bool, D::first_is_condition, D::second_is_divisor};
   if constexpr (requires { D::grad_a; }) op.derivatives[0] = derivative_from<D::grad_a>(D::grad_a);
   if constexpr (requires { D::grad_b; }) op.derivatives[1] = derivative_from<D::grad_b>(D::grad_b);
   if constexpr (requires { D::grad_c; }) op.derivatives[2] = derivative_from<D::grad_c>(D::grad_c);
   return op;
 }
 
-constexpr Op ops[] = {
+constexpr Description ops[] = {
 #define X(Definition, name, ...) describe<Definition>(#name, #name "_"),
     MG_ELEMENTWISE_OPS(X)
 #undef X
 };
+
+template <bool is_in_place>
+Value run_declared(const Op& op, Arguments arguments) {
+  const auto operand = [&](size_t i) { return i < arguments.size() ? arguments[i].as<Operand>() : Operand(0); };
+  const Operand all[] = {operand(0), operand(1), operand(2), operand(3)};
+  const ElementwiseOp applied{ElementwiseOp::Index(op.number)};
+  return is_in_place ? applied.apply_in_place({all, arguments.size()}) : applied.apply({all, arguments.size()});
+}
+
+// An op's two forms, `name` and `name_`.
+struct Forms {
+  enum Exposure : unsigned { method = 0, function = package_only, none = rules_only };
+
+  Forms(int index, int arity, const char* formula, Exposure exposure, std::string parameters, const char* doc,
+        const char* twin = "")
+      : plain({ops[index].name + ("(" + parameters + ")"), doc, formula, is_pointwise | unsigned(exposure), twin},
+              run_declared<false>, kinds(arity, arity == 2), {Parameter::tensor}, index),
+        in_place({ops[index].in_place_name + ("(" + parameters + ")"), doc, formula, is_pointwise | unsigned(exposure),
+                  twin},
+                 run_declared<true>, kinds(arity, false), {Parameter::tensor}, index) {}
+
+  static std::vector<Parameter> kinds(int arity, bool may_start_with_a_number) {
+    std::vector<Parameter> parameters(arity, {Parameter::operand});
+    if (!may_start_with_a_number) parameters[0].kind = Parameter::tensor;
+    return parameters;
+  }
+
+  Op plain, in_place;
+};
+
+const Forms declarations[] = {
+#define X(Definition, name, exposure, ...) \
+  {ElementwiseOp::Definition, Definition::arity, Definition::formula, Forms::exposure, __VA_ARGS__},
+    MG_ELEMENTWISE_OPS(X)
+#undef X
+};
+
+[[gnu::noinline]] Tensor intercepted(const Op& op, Operands operands) {
+  Value values[max_operands];
+  std::copy(operands.begin(), operands.end(), values);
+  return op.dispatch({values, operands.size()}).as<Tensor>();
+}
 
 // One call of an op, validated.
 class Call {
@@ -73,7 +115,7 @@ class Call {
     check(computes_in(op_.domain, dtype_), op_.name, " is not supported for ", dtype_, " tensors");
     if (op_.first_is_condition) {
       const DType condition = result_type(operands.first(1));
-      check(condition <= DType::uint8, op_.name, ": the condition must be a bool tensor, but it is ", condition);
+      check(is_mask_type(condition), op_.name, ": the condition must be a bool tensor, but it is ", condition);
     }
     for (size_t i = 0; i < operands.size(); ++i) {
       const Tensor& x = tensors_[i] = operands[i].tensor;
@@ -94,7 +136,7 @@ class Call {
   Tensor into_new_tensor() {
     const Tensor out = new_result();
     launch(out);
-    if (is_floating(out.dtype()) && needs_recording(inputs())) record(op_.name, out);
+    if (is_floating(out.dtype()) && needs_recording(inputs())) record(declarations[index_].plain, out);
     return out;
   }
 
@@ -119,7 +161,7 @@ class Call {
     const Tensor result = mark_written(op_.in_place_name, self);
     if (is_recorded && op_.gives_bool) return copy_(self, clone(result));  // a comparison's result has no gradient
     if (is_recorded) {
-      record(op_.in_place_name, result);
+      record(declarations[index_].in_place, result);
       continue_history(self, result);
     }
     return self;
@@ -167,32 +209,28 @@ class Call {
     };
     const bool is_flat = out.is_contiguous() && std::all_of(tensors_.begin(), tensors_.end(), is_plain);
     const auto see = [&](const Tensor& x, kernels::Strided& seen) {
-      seen.data = x.data(), seen.dtype = x.dtype(), seen.device = x.device();
+      seen.storage = x.impl()->storage, seen.data = x.data(), seen.dtype = x.dtype(), seen.device = x.device();
       if (is_flat)
         seen.strides.push_back(x.numel() != 1);
       else
-        seen.strides = kernels::strided(x, shape_).strides;
+        seen.strides = broadcast_strides(x.shape(), x.strides(), shape_);
     };
 
-    const Shape shape = is_flat ? Shape{out.numel()} : shape_;
-    kernels::Strided result, sources[max_operands];
-    Tensor copies[max_operands];
-    alignas(8) char numbers[max_operands][8];
-    see(out, result);
-    for (size_t i = 0; i < operands_.size(); ++i) {
-      if (tensors_[i].defined()) {
-        see(is_flat ? tensors_[i] : copies[i] = aligned_with(out, tensors_[i]), sources[i]);
-      } else {
-        operands_[i].number.store(numbers[i], operand_dtype(i));
-        sources[i].data = numbers[i], sources[i].dtype = operand_dtype(i);
-        for (int d = 0; d < shape.size(); ++d) sources[i].strides.push_back(0);
-      }
-    }
     // x ** 2 is common enough to deserve the quicker loop.
     const bool squares =
         index_ == ElementwiseOp::Pow && !tensors_[1].defined() && operands_[1].number.as<double>() == 2;
-    const std::span<const kernels::Strided> read(sources, squares ? 1 : operands_.size());
-    kernels::launch(out.device(), kernels::Map{squares ? ElementwiseOp::Square : index_, dtype_, shape, result, read});
+    kernels::Map map;
+    map.op = squares ? ElementwiseOp::Square : index_, map.dtype = dtype_;
+    map.input_count = squares ? 1 : int(operands_.size());
+    is_flat ? map.shape.push_back(out.numel()) : void(map.shape = shape_);
+    see(out, map.out);
+    for (int i = 0; i < map.input_count; ++i) {
+      if (tensors_[i].defined())
+        see(is_flat ? tensors_[i] : aligned_with(out, tensors_[i]), map.sources[i]);
+      else
+        map.sources[i].repeat(operands_[i].number, operand_dtype(i), map.shape.size());
+    }
+    kernels::launch(out.device(), map);
   }
 
   unsigned slots_to_save() const {
@@ -202,12 +240,12 @@ class Call {
     return reads;
   }
 
-  void record(const char* name, const Tensor& out) {
+  void record(const Op& declared, const Tensor& out) {
     const unsigned reads = slots_to_save();
     for (size_t i = 0; i < operands_.size(); ++i)
       if (reads >> i & 1 || (observer && !tensors_[i].defined())) tensors_[i] = as_tensor(i);
 
-    Recording entry{name, op_.formula, inputs(), out};
+    Recording entry{declared, inputs(), out};
     for (int slot = 0; slot <= output_slot; ++slot)
       if (reads >> slot & 1) entry.save(slot == output_slot ? out : tensors_[slot]);
     for (int i = 0; i < int(operands_.size()); ++i)
@@ -216,7 +254,7 @@ class Call {
   }
 
   const int index_;
-  const Op& op_;
+  const Description& op_;
   const Operands operands_;
   std::array<Tensor, max_operands> tensors_;  // undefined for a number
   Shape shape_;
@@ -241,7 +279,16 @@ DType result_type(Operands operands) {
   return result;
 }
 
-Tensor ElementwiseOp::apply(Operands operands) const { return Call(index, operands).into_new_tensor(); }
-Tensor ElementwiseOp::apply_in_place(Operands operands) const { return Call(index, operands).into_first_operand(); }
+const Op& ElementwiseOp::declaration(bool is_in_place) const {
+  return is_in_place ? declarations[index].in_place : declarations[index].plain;
+}
+
+Tensor ElementwiseOp::apply(Operands operands) const {
+  return interceptor ? intercepted(declaration(), operands) : Call(index, operands).into_new_tensor();
+}
+
+Tensor ElementwiseOp::apply_in_place(Operands operands) const {
+  return interceptor ? intercepted(declaration(true), operands) : Call(index, operands).into_first_operand();
+}
 
 }  // namespace mg

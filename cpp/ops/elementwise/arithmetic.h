@@ -33,6 +33,14 @@ struct Mul : Binary<any_type> {
   static Tensor grad_b(const Tensor& g, Input<0> a) { return g * a; }
 };
 
+// For a gradient, a, that may be infinite where the slope, b, says that nothing depends on it.
+struct MulNonzero : Binary<to_float> {
+  static constexpr auto formula = "da = g * b, db = g * a; both 0 where b = 0";
+  MG_INLINE static auto forward(auto a, auto b) { return b == 0 ? 0 : a * b; }
+  static Tensor grad_a(const Tensor& g, Input<1> b) { return mul_nonzero(g, b); }
+  static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b) { return where(eq(b, 0), 0, g * a); }
+};
+
 struct Div : Binary<to_float> {
   static constexpr auto formula = "da = g / b, db = -g * a / b^2";
   MG_INLINE static auto forward(auto a, auto b) { return a / b; }

@@ -1,36 +1,42 @@
-// Every elementwise op, one per line: X(definition, name, how Python sees it, Python's parameters, docstring).
+// Every elementwise op, one per line: X(definition, name, how Python sees it, Python's parameters, docstring, twin).
 //
-// A line makes `name(...)` and `name.in_place(...)` callable in C++, compiles the op's kernels, and binds it:
+// A line makes `name(...)` and `name.in_place(...)` callable in C++, compiles the op's kernels, and declares both
+// forms:
 //   method    minigrad.name(x, ...), x.name(...) and x.name_(...)
 //   function  _C.name(x, ...) and _C.name_(x, ...), for minigrad.nn.functional to call
 //   none      only rules and python/bind_elementwise.cpp call it
+// The twin is optional; see seam/op.h.
 #pragma once
 
 // clang-format off
 #define MG_ELEMENTWISE_OPS(X) \
   /* arithmetic.h */ \
-  X(Add, add, none, "", "") \
-  X(Sub, sub, none, "", "") \
-  X(AddScaled, add_scaled, none, "", "") \
+  X(Add, add, none, "a, b", "a + b.") \
+  X(Sub, sub, none, "a, b", "a - b.") \
+  X(AddScaled, add_scaled, none, "a, b, alpha", "a + alpha * b.", "a + alpha * b") \
   X(Mul, mul, method, "input, other", "The product of each pair of elements.") \
-  X(Div, div, none, "", "") \
+  X(MulNonzero, mul_nonzero, none, "a, b", "a * b, or 0 where b is 0.", "torch.where(b == 0, 0, a * b)") \
+  X(Div, div, none, "a, b", "a / b.") \
   X(Neg, neg, method, "input", "The negative of each element.") \
   X(Reciprocal, reciprocal, method, "input", "One over each element.") \
   X(Square, square, method, "input", "The square of each element.") \
   X(Sqrt, sqrt, method, "input", "The square root of each element.") \
   X(Rsqrt, rsqrt, method, "input", "One over the square root of each element.") \
-  X(Pow, pow, none, "", "") \
+  X(Pow, pow, none, "a, b", "a to the power b.") \
   X(Lerp, lerp, method, "input, end, weight", "input + weight * (end - input).") \
-  X(Addcmul, addcmul, method, "input, tensor1, tensor2, *, value=1", "input + value * tensor1 * tensor2.") \
-  X(Addcdiv, addcdiv, method, "input, tensor1, tensor2, *, value=1", "input + value * tensor1 / tensor2.") \
+  X(Addcmul, addcmul, method, "input, tensor1, tensor2, *, value=1", "input + value * tensor1 * tensor2.", \
+    "input + value * tensor1 * tensor2") \
+  X(Addcdiv, addcdiv, method, "input, tensor1, tensor2, *, value=1", "input + value * tensor1 / tensor2.", \
+    "input + value * tensor1 / tensor2") \
   /* rounding.h */ \
   X(Floor, floor, method, "input", "Rounds each element down.") \
   X(Ceil, ceil, method, "input", "Rounds each element up.") \
   X(Trunc, trunc, method, "input", "Rounds each element toward zero.") \
-  X(Round, round, none, "", "") \
+  X(Round, round, none, "a", "The nearest integer.") \
   X(Sign, sign, method, "input", "-1, 0 or 1, by the sign of each element.") \
-  X(FloorDivide, floor_divide, method, "input, other", "The quotient, rounded down.") \
-  X(TruncDivide, trunc_divide, none, "", "") \
+  X(FloorDivide, floor_divide, method, "input, other", "The quotient, rounded down.", \
+    "torch.div(input, other, rounding_mode='floor')") \
+  X(TruncDivide, trunc_divide, none, "a, b", "The quotient, rounded toward zero.", "torch.div(a, b, rounding_mode='trunc')") \
   X(Remainder, remainder, method, "input, other", "The remainder of floor division, which has the sign of other.") \
   /* transcendental.h */ \
   X(Exp, exp, method, "input", "e to the power of each element.") \
@@ -51,40 +57,45 @@
   X(Erf, erf, method, "input", "The error function of each element.") \
   /* activations.h */ \
   X(Relu, relu, method, "input", "max(input, 0).") \
-  X(ReluBackward, relu_backward, none, "", "") \
+  X(ReluBackward, relu_backward, none, "a, b", "The rule of relu.", "aten.threshold_backward(a, b, 0)") \
   X(Sigmoid, sigmoid, method, "input", "1 / (1 + exp(-input)).") \
-  X(SigmoidBackward, sigmoid_backward, none, "", "") \
+  X(SigmoidBackward, sigmoid_backward, none, "a, b", "The rule of sigmoid.", "aten.sigmoid_backward(a, b)") \
   X(Tanh, tanh, method, "input", "The hyperbolic tangent of each element.") \
-  X(TanhBackward, tanh_backward, none, "", "") \
+  X(TanhBackward, tanh_backward, none, "a, b", "The rule of tanh.", "aten.tanh_backward(a, b)") \
   X(LeakyRelu, leaky_relu, function, "input, negative_slope=0.01", "input where it is positive, else scaled down.") \
-  X(LeakyReluBackward, leaky_relu_backward, none, "", "") \
+  X(LeakyReluBackward, leaky_relu_backward, none, "a, b, slope", "The rule of leaky_relu.", "torch.where(b > 0, a, a * slope)") \
   X(Elu, elu, function, "input, alpha=1.0", "input where it is positive, else alpha * (exp(input) - 1).") \
   X(Gelu, gelu, function, "input", "input times the standard normal distribution function at input.") \
-  X(GeluBackward, gelu_backward, none, "", "") \
-  X(TanhGelu, tanh_gelu, function, "input", "gelu, with the distribution function estimated by tanh of a cubic.") \
-  X(TanhGeluBackward, tanh_gelu_backward, none, "", "") \
+  X(GeluBackward, gelu_backward, none, "a, b", "The rule of gelu.", "aten.gelu_backward(a, b)") \
+  X(TanhGelu, tanh_gelu, function, "input", "gelu, with the distribution function estimated by tanh of a cubic.", \
+    "F.gelu(input, approximate='tanh')") \
+  X(TanhGeluBackward, tanh_gelu_backward, none, "a, b", "The rule of tanh_gelu.", "aten.gelu_backward(a, b, approximate='tanh')") \
   X(Silu, silu, function, "input", "input * sigmoid(input).") \
-  X(SiluBackward, silu_backward, none, "", "") \
+  X(SiluBackward, silu_backward, none, "a, b", "The rule of silu.", "pull_back(F.silu, b, a)") \
   X(Softplus, softplus, function, "input, beta=1.0, threshold=20.0", "log(1 + exp(beta * input)) / beta.") \
   X(LogSigmoid, logsigmoid, function, "input", "log(sigmoid(input)), without overflow.") \
   X(Hardtanh, hardtanh, function, "input, min_val=-1.0, max_val=1.0", "Clamps, with no gradient at the bounds.") \
-  X(HardtanhBackward, hardtanh_backward, none, "", "") \
+  X(HardtanhBackward, hardtanh_backward, none, "a, b, low, high", "The rule of hardtanh.", "aten.hardtanh_backward(a, b, float(low), float(high))") \
   X(Hardsigmoid, hardsigmoid, function, "input", "clamp(input / 6 + 1 / 2, 0, 1).") \
   X(Hardswish, hardswish, function, "input", "input * hardsigmoid(input).") \
   /* losses.h */ \
-  X(BernoulliLoss, bernoulli_loss, function, "input, target", "Binary cross-entropy; NaN outside [0, 1].") \
-  X(LogisticLoss, logistic_loss, function, "input, target", "Binary cross-entropy of sigmoid(input).") \
-  X(SquaredError, squared_error, function, "input, target", "(input - target)^2.") \
-  X(Huber, huber, function, "input, delta", "input^2 / 2 up to delta, and linear beyond it.") \
+  X(BernoulliLoss, bernoulli_loss, function, "input, target", "Binary cross-entropy; NaN outside [0, 1].", \
+    "F.binary_cross_entropy(*torch.broadcast_tensors(input, target), reduction='none')") \
+  X(LogisticLoss, logistic_loss, function, "input, target", "Binary cross-entropy of sigmoid(input).", \
+    "F.binary_cross_entropy_with_logits(*torch.broadcast_tensors(input, target), reduction='none')") \
+  X(SquaredError, squared_error, function, "input, target", "(input - target)^2.", \
+    "(input - target).square()") \
+  X(Huber, huber, function, "input, delta", "input^2 / 2 up to delta, and linear beyond it.", \
+    "F.huber_loss(input, torch.zeros_like(input), 'none', float(delta))") \
   /* selection.h */ \
-  X(Where, where, none, "", "") \
+  X(Where, where, none, "a, b, c", "b where a holds, else c.") \
   X(Abs, abs, method, "input", "The absolute value of each element.") \
   X(Maximum, maximum, method, "input, other", "The larger of each pair of elements; NaN wins.") \
   X(Minimum, minimum, method, "input, other", "The smaller of each pair of elements; NaN wins.") \
-  X(ClampMin, clamp_min, none, "", "") \
-  X(ClampMax, clamp_max, none, "", "") \
-  X(Clamp, clamp, none, "", "") \
-  X(NanToNum, nan_to_num, none, "", "") \
+  X(ClampMin, clamp_min, none, "a, low", "At least low.") \
+  X(ClampMax, clamp_max, none, "a, high", "At most high.") \
+  X(Clamp, clamp, none, "a, low, high", "From low to high.") \
+  X(NanToNum, nan_to_num, none, "a, nan, high, low", "Replaces what is not finite.") \
   /* logic.h */ \
   X(Eq, eq, method, "input, other", "Where input == other.") \
   X(Ne, ne, method, "input, other", "Where input != other.") \

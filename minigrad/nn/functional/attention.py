@@ -1,12 +1,14 @@
 """Scaled dot-product attention."""
 
-import minigrad
 from minigrad import _C
+from minigrad._seam import op
 from minigrad._tensor import Tensor
+from minigrad.nn.functional.dropouts import dropout
 
 __all__ = ["scaled_dot_product_attention"]
 
 
+@op
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -29,7 +31,7 @@ def scaled_dot_product_attention(
     if dropout_p == 0:
         return _C.scaled_dot_product_attention(query, key, value, attn_mask, is_causal, scale)
     weights = _C.attention_weights(query, key, attn_mask, is_causal, scale)
-    return minigrad.nn.functional.dropout(weights, dropout_p) @ value
+    return dropout(weights, dropout_p) @ value
 
 
 def _one_head_per_query(shared: Tensor, query: Tensor) -> Tensor:

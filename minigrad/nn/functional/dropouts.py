@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from minigrad import _C
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 
 __all__ = ["dropout", "dropout1d", "dropout2d"]
@@ -14,6 +15,7 @@ def check_probability(p: float) -> None:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
 
 
+@op
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zeroes each element with probability `p`, and divides the rest by 1 - p to keep the mean."""
     check_probability(p)
@@ -31,6 +33,7 @@ def _drop_channels(input: Tensor, leading: int, p: float, training: bool, inplac
     return input.mul_(scales) if inplace else input * scales
 
 
+@op
 def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Dropout of whole channels of (N, C, L) or (C, L)."""
     if input.ndim not in (2, 3):
@@ -38,6 +41,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     return _drop_channels(input, input.ndim - 1, p, training, inplace)
 
 
+@op
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Dropout of whole channels of (N, C, H, W). The first two dimensions are always taken for N and C."""
     if input.ndim < 2 and training:

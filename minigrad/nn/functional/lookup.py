@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
 
@@ -17,6 +17,7 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
     return None if padding_idx is None else padding_idx % rows
 
 
+@op
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -46,6 +47,7 @@ def _shrink_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: fl
     weight[indices] = _C.embedding(indices, weight).renorm(norm_type, 0, max_norm)
 
 
+@op
 def embedding_bag(
     input: Tensor, weight: Tensor, offsets: Tensor | None = None, max_norm: float | None = None,
     norm_type: float = 2, scale_grad_by_freq: bool = False, mode: str = "mean", sparse: bool = False,
@@ -60,13 +62,13 @@ def embedding_bag(
     if input.ndim != (2 if offsets is None else 1):
         raise ValueError(f"embedding_bag: expected a matrix, or a vector with offsets, but got {list(input.shape)}")
     if offsets is None:
-        offsets = minigrad.arange(len(input), device=input.device) * input.size(1)
+        offsets = ops.arange(len(input), device=input.device) * input.size(1)
     elif include_last_offset:
         offsets = offsets[:-1]
     lengths = offsets.diff(append=offsets.new_tensor([input.numel()]))
     if (lengths < 0).any() or offsets[:1].any():
         raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {input.numel()}, but got {offsets}")
-    labels, bags = input.flatten(), minigrad.repeat_interleave(lengths.long())
+    labels, bags = input.flatten(), ops.repeat_interleave(lengths.long())
     rows = embedding(labels, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
     if per_sample_weights is not None:
         if mode != "sum" or per_sample_weights.shape != input.shape:
@@ -79,9 +81,10 @@ def embedding_bag(
     return empty.scatter_reduce(0, bags.unsqueeze(1).expand_as(rows), rows, reduce, include_self=False)
 
 
+@op
 def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """Adds a last dimension that is 1 at each label and 0 elsewhere. By default the largest label sets its size."""
-    if input.dtype is not minigrad.int64:
+    if input.dtype is not ops.int64:
         raise RuntimeError(f"one_hot: labels must be int64, but got {input.dtype}")
     if input.numel():
         least, most = int(input.amin()), int(input.amax())

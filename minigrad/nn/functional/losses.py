@@ -7,6 +7,7 @@ override it, as in PyTorch.
 import warnings
 
 from minigrad import _C
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad._types import DTYPES
 
@@ -74,6 +75,7 @@ def _scaled(op: str, losses: Tensor, weight: Tensor | None) -> Tensor:
 # ---- Classification ----
 
 
+@op
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -109,6 +111,7 @@ def cross_entropy(
     return _reduce(-(log_probabilities * target).sum(dim), reduction)
 
 
+@op
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -122,6 +125,7 @@ def nll_loss(
     return _C.nll_loss(input, target, weight, ignore_index, chosen_reduction(size_average, reduce, reduction))
 
 
+@op
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -144,6 +148,7 @@ def binary_cross_entropy(
     return _reduce(_scaled(op, losses, weight), chosen_reduction(size_average, reduce, reduction))
 
 
+@op
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -163,6 +168,7 @@ def binary_cross_entropy_with_logits(
     return _reduce(_scaled(op, losses, weight), chosen_reduction(size_average, reduce, reduction))
 
 
+@op
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -187,6 +193,7 @@ def kl_div(
     return _reduce(losses, reduction)
 
 
+@op
 def hinge_loss(input: Tensor, target: Tensor, margin: float = 1.0, reduction: str = "mean") -> Tensor:
     """max(0, margin - target * input), for scores and labels of -1 or +1 in the same shape.
 
@@ -199,6 +206,7 @@ def hinge_loss(input: Tensor, target: Tensor, margin: float = 1.0, reduction: st
     return _reduce(_C.where(shortfalls < 0, 0, shortfalls), reduction)
 
 
+@op
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -255,6 +263,7 @@ def _reduce_weighted(losses: Tensor, weight: Tensor | None, reduction: str) -> T
     return (losses * weight).sum() / weight.sum() if reduction == "mean" else _reduce(losses * weight, reduction)
 
 
+@op
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -269,6 +278,7 @@ def mse_loss(
     return _reduce_weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
 
 
+@op
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -283,6 +293,7 @@ def l1_loss(
     return _reduce_weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
 
 
+@op
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -294,6 +305,7 @@ def huber_loss(
     return _reduce(_scaled("huber_loss", losses, weight), reduction)
 
 
+@op
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,

@@ -1,6 +1,7 @@
 """Functions that rescale groups of elements by their own statistics."""
 
 from minigrad import _C
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "normalize", "rms_norm"]
@@ -11,6 +12,7 @@ layer_norm = _C.layer_norm
 rms_norm = _C.rms_norm
 
 
+@op
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -45,6 +47,7 @@ def instance_norm(
     return output
 
 
+@op
 def normalize(input: Tensor, p: float = 2.0, dim: int | tuple[int, ...] = 1, eps: float = 1e-12) -> Tensor:
     """Divides by the p-norm along `dim`, or by `eps` where that is larger."""
     return input / input.norm(p, dim, keepdim=True).clamp_min(eps)

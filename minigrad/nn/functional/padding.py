@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from minigrad import _C
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 
 __all__ = ["pad"]
 
 
+@op
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """Extends the last dimensions. `pad` is (left, right, top, bottom, ...), and a negative amount crops.
 

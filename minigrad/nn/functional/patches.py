@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.nn.functional.padding import pad
 
@@ -27,8 +27,8 @@ def _pixels_of_windows(op: str, like: Tensor, image: Ints, *window: Ints) -> tup
         if min(kernel, dilation, stride, room, padding + 1) <= 0:
             settings = f"kernel_size, dilation, padding and stride {window}"
             raise RuntimeError(f"{op}: no window with {settings} fits an image of size {_each(image)}")
-        taps = minigrad.arange(kernel, device=like.device) * dilation
-        positions.append(taps.unsqueeze(1) + minigrad.arange(0, room, stride, device=like.device))
+        taps = ops.arange(kernel, device=like.device) * dilation
+        positions.append(taps.unsqueeze(1) + ops.arange(0, room, stride, device=like.device))
         padded.append(length + 2 * padding)
         sides = [padding, padding, *sides]
     rows, columns = positions
@@ -36,6 +36,7 @@ def _pixels_of_windows(op: str, like: Tensor, image: Ints, *window: Ints) -> tup
     return pixels.flatten(2).flatten(0, 1), padded, sides
 
 
+@op
 def unfold(input: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1) -> Tensor:
     """Each window of (N, C, H, W) as a column of (N, C * taps, windows): what makes a convolution a matrix product."""
     if input.ndim not in (3, 4):
@@ -44,6 +45,7 @@ def unfold(input: Tensor, kernel_size: Ints, dilation: Ints = 1, padding: Ints =
     return pad(input, sides).flatten(-2)[..., pixels].flatten(-3, -2)
 
 
+@op
 def fold(
     input: Tensor, output_size: Ints, kernel_size: Ints, dilation: Ints = 1, padding: Ints = 0, stride: Ints = 1
 ) -> Tensor:
@@ -57,6 +59,7 @@ def fold(
     return pad(image.unflatten(-1, padded), [-side for side in sides])
 
 
+@op
 def conv3d(
     input: Tensor,
     weight: Tensor,
@@ -85,6 +88,7 @@ def conv3d(
     return output.unflatten(0, images.shape[:2]).transpose(1, 2).contiguous()
 
 
+@op
 def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
     """Divides (N, C, ...) by (k + alpha * the mean square of `size` neighbouring channels) ** beta."""
     if input.ndim < 3 or size < 1:

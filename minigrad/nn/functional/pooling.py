@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C
 from minigrad._C import adaptive_avg_pool1d, adaptive_max_pool1d, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._seam import op
+from minigrad._tensor import Tensor
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -34,16 +33,19 @@ def _resolve(output_size: OutputSize, input: Tensor) -> int | Sequence[int]:
     return [input.size(axis) if size is None else size for axis, size in enumerate(sizes, -len(sizes))]
 
 
+@op
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Average pooling to a given height and width. None keeps the input's."""
     return _C.adaptive_avg_pool2d(input, _resolve(output_size, input))
 
 
+@op
 def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Max pooling to a given height and width. None keeps the input's. It can also return the maxima's positions."""
     return _C.adaptive_max_pool2d(input, _resolve(output_size, input), return_indices)
 
 
+@op
 def max_unpool2d(
     input: Tensor, indices: Tensor, kernel_size: int | Sequence[int], stride: int | Sequence[int] | None = None,
     padding: int | Sequence[int] = 0, output_size: Sequence[int] | None = None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from minigrad import _C
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.ops.diagonals import triu_indices
 from minigrad.ops.shapes import broadcast_tensors
@@ -12,6 +13,7 @@ __all__ = ["bilinear", "cosine_similarity", "linear", "pairwise_distance", "pdis
 linear = _C.linear
 
 
+@op
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """input1 @ weight[k] @ input2 + bias[k] for each k, over the inputs' last dimension."""
     if input1.shape[:-1] != input2.shape[:-1] or weight.shape[1:] != input1.shape[-1:] + input2.shape[-1:]:
@@ -21,6 +23,7 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     return linear(pairs.flatten(-2), weight.flatten(1), bias)
 
 
+@op
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`. A norm below `eps` counts as `eps`."""
     if eps < 0:
@@ -35,11 +38,13 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return (unit(x1) * unit(x2)).sum(dim)
 
 
+@op
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     return (x1 - x2 + eps).norm(p, -1, keepdim=keepdim)
 
 
+@op
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The p-norm distance between rows i and j of a matrix, for each i < j."""
     if input.ndim != 2:

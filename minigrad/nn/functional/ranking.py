@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from minigrad import _C
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.nn.functional.losses import _reduce
 from minigrad.nn.functional.products import pairwise_distance
@@ -16,6 +17,7 @@ def _check_ranks(op: str, *tensors: Tensor) -> None:
         raise RuntimeError(f"{op}: the tensors must have the same number of dimensions, but got shapes {shapes}")
 
 
+@op
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:
@@ -24,6 +26,7 @@ def margin_ranking_loss(
     return _reduce((margin - target * (input1 - input2)).clamp_min(0), reduction)
 
 
+@op
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -48,6 +51,7 @@ def triplet_margin_loss(
     return _reduce((margin + pairwise_distance(anchor, positive, p, eps) - far).clamp_min(0), reduction)
 
 
+@op
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0, *, reduction: str = "mean"
 ) -> Tensor:

@@ -8,7 +8,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import minigrad
+from minigrad import ops
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 
 __all__ = ["interpolate", "pixel_shuffle", "pixel_unshuffle"]
@@ -16,6 +17,7 @@ __all__ = ["interpolate", "pixel_shuffle", "pixel_unshuffle"]
 _RANKS = {"nearest": (1, 2, 3), "nearest-exact": (1, 2, 3), "linear": (1,), "bilinear": (2,)}
 
 
+@op
 def interpolate(
     input: Tensor,
     size: int | Sequence[int] | None = None,
@@ -89,17 +91,17 @@ def _nearest(old: int, length: int, step: float, exact: bool, device: str) -> Te
     if not exact and length in (old, 2 * old):  # PyTorch then ignores the given factor
         step = old / length
     # Positions are rounded to float32, as PyTorch's are, so that both fall on the same side of a pixel's edge.
-    positions = (minigrad.arange(length, dtype=minigrad.float32, device=device) + 0.5 * exact) * step
+    positions = (ops.arange(length, dtype=ops.float32, device=device) + 0.5 * exact) * step
     return positions.long().clamp_max(old - 1)
 
 
 @functools.lru_cache(64)
 def _linear(
-    old: int, length: int, step: float, align_corners: bool | None, trailing: int, dtype: minigrad.dtype,
+    old: int, length: int, step: float, align_corners: bool | None, trailing: int, dtype: ops.dtype,
     device: str,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
     """The two neighbours of each output pixel, then their weights, shaped to precede `trailing` dimensions."""
-    positions = minigrad.arange(length, dtype=dtype, device=device)
+    positions = ops.arange(length, dtype=dtype, device=device)
     positions = positions * step if align_corners else ((positions + 0.5) * step - 0.5).clamp_min(0)
     left = positions.long().clamp_max(old - 1)
     share = (positions - left).clamp_max(1).view(-1, *[1] * trailing)
@@ -109,17 +111,18 @@ def _linear(
 def _filtered(x: Tensor, dim: int, length: int, step: float) -> Tensor:
     """A triangle filter that spans a step to either side. Each output reads only the pixels under its own."""
     reach, old = max(step, 1), x.shape[dim]
-    centres = (minigrad.arange(length, dtype=x.dtype, device=x.device).unsqueeze(1) + 0.5) * step
+    centres = (ops.arange(length, dtype=x.dtype, device=x.device).unsqueeze(1) + 0.5) * step
     first, end = (centres - reach + 0.5).long().clamp_min(0), (centres + reach + 0.5).long().clamp_max(old)
-    pixels = first + minigrad.arange(min(math.ceil(2 * reach) + 1, old), device=x.device)  # [length, taps]
+    pixels = first + ops.arange(min(math.ceil(2 * reach) + 1, old), device=x.device)  # [length, taps]
     weights = (1 - (pixels + 0.5 - centres).abs() / reach).clamp_min(0) * (pixels < end)
     weights = (weights / weights.sum(1, keepdim=True)).view(length, -1, *[1] * (x.ndim - 1 - dim))
     # A tap past the end of its window reads a pixel of zeros, which is appended for that.
-    padded = minigrad.cat([x, x.new_zeros(x.narrow(dim, 0, 1).shape)], dim)
+    padded = ops.cat([x, x.new_zeros(x.narrow(dim, 0, 1).shape)], dim)
     taps = padded.index_select(dim, pixels.where(pixels < end, old).flatten()).unflatten(dim, pixels.shape)
     return (taps * weights).sum(dim + 1)
 
 
+@op
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Trades channels for resolution: (..., C r², H, W) becomes (..., C, H r, W r)."""
     r = upscale_factor
@@ -130,6 +133,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return blocks.reshape(*batch, channels // r**2, height * r, width * r)
 
 
+@op
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`: (..., C, H r, W r) becomes (..., C r², H, W)."""
     r = downscale_factor

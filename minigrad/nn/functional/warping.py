@@ -7,26 +7,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
+from minigrad._seam import op
 from minigrad._tensor import Tensor
 
 __all__ = ["affine_grid", "grid_sample"]
 
 
+@op
 def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
     """The (N, H, W, 2) positions to which (N, 2, 3) matrices take the pixels of images of `size` (N, C, H, W)."""
     if len(size) != 4 or theta.shape != (size[0], 2, 3) or min(size) <= 0:
         raise ValueError(f"affine_grid: expected (N, 2, 3) for a size (N, C, H, W), but got {theta.shape} for {size}")
 
     def centres(count: int) -> Tensor:
-        steps = minigrad.arange(1 - count, count, 2, dtype=theta.dtype, device=theta.device)
+        steps = ops.arange(1 - count, count, 2, dtype=theta.dtype, device=theta.device)
         return steps / max(count - bool(align_corners), 1)
 
-    y, x = minigrad.meshgrid(centres(size[2]), centres(size[3]), indexing="ij")
-    return _C.stack([x, y, minigrad.ones_like(x)], -1) @ theta.mT.unsqueeze(1)
+    y, x = ops.meshgrid(centres(size[2]), centres(size[3]), indexing="ij")
+    return _C.stack([x, y, ops.ones_like(x)], -1) @ theta.mT.unsqueeze(1)
 
 
+@op
 def grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:

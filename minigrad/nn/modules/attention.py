@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.nn import functional as F
 from minigrad.nn import init
@@ -171,8 +171,8 @@ class MultiheadAttention(Module):
             extra.append((k.new_zeros(self.embed_dim), v.new_zeros(self.embed_dim)))
         for key, value in extra:
             shape = (len(k), self.num_heads, 1, self.head_dim)
-            k = minigrad.cat([k, key.view(shape[1:]).expand(shape)], 2)
-            v = minigrad.cat([v, value.view(shape[1:]).expand(shape)], 2)
+            k = ops.cat([k, key.view(shape[1:]).expand(shape)], 2)
+            v = ops.cat([v, value.view(shape[1:]).expand(shape)], 2)
             mask = None if mask is None else F.pad(mask, (0, 1))
         return k, v, mask
 
@@ -184,6 +184,6 @@ def _additive(name: str, mask: Tensor, like: Tensor, shapes: list[tuple[int, ...
         raise RuntimeError(f"MultiheadAttention: {name} must have shape {expected}, but got {tuple(mask.shape)}")
     if mask.is_floating_point():
         return mask.to(like.dtype)
-    if mask.dtype is not minigrad.bool:
+    if mask.dtype is not ops.bool:
         raise AssertionError(f"MultiheadAttention: {name} must be bool or floating point, but got {mask.dtype}")
     return like.new_zeros(mask.shape).masked_fill_(mask, -math.inf)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.nn import functional as F
 from minigrad.nn.modules.normalization import _Affine
@@ -38,11 +38,9 @@ class _NormBase(_Affine):
         for name, shape, element in [
             ("running_mean", (num_features,), dtype),
             ("running_var", (num_features,), dtype),
-            ("num_batches_tracked", (), minigrad.int64),
+            ("num_batches_tracked", (), ops.int64),
         ]:
-            self.register_buffer(
-                name, minigrad.empty(shape, dtype=element, device=device) if track_running_stats else None
-            )
+            self.register_buffer(name, ops.empty(shape, dtype=element, device=device) if track_running_stats else None)
         self.reset_parameters()
 
     def reset_running_stats(self) -> None:

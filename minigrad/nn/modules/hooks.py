@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from minigrad._seam import scoped
 from minigrad.nn.modules.backward_hooks import BackwardHooks
 from minigrad.nn.modules.last_op_hooks import watch_last_op
 
@@ -54,6 +55,7 @@ class ModuleCall:
         """Computes the module's output. Subclasses define it; callers call the module itself, so that hooks run."""
         raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
+    @scoped("module")
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._hooked:
             return self._call_with_hooks(args, kwargs)

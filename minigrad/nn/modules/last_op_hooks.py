@@ -17,7 +17,7 @@ _SHARED_INPUTS = {
     **dict.fromkeys(_ONE_INPUT.split(), 1),
     **dict.fromkeys(["add", "sub", "mul", "div", "mm", "bmm"], 2),
     **dict.fromkeys(["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"], 3),
-    **dict.fromkeys(["batch_norm", "layer_norm", "group_norm"], 3),
+    **dict.fromkeys(["layer_norm", "group_norm"], 3),
 }
 
 
@@ -43,6 +43,8 @@ def watch_last_op(output: Tensor, hook: Callable[[Any, Any], Any]) -> None:
     is_product = op == "linear" and output.ndim == 2  # addmm(bias, input, weight.T), or mm(input, weight.T)
     if is_product:
         order = [2, 0, 1] if entry.next_functions[2][0] else [0, 1]
+    elif op == "batch_norm":
+        order = [0, 3, 4]
     else:
         order = list(range(len(entry.next_functions) if entry.is_function else _SHARED_INPUTS.get(op, 0)))
 

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
 from minigrad.nn.modules.hooks import ModuleCall
@@ -71,14 +71,14 @@ class Module(ModuleCall, ModuleState):
         """
 
         def probe(like: Tensor) -> Tensor:
-            return like.new_empty(0, dtype=minigrad.float32).to(*args, **kwargs)
+            return like.new_empty(0, dtype=ops.float32).to(*args, **kwargs)
 
         def convert(x: Tensor) -> Tensor:
             if not x.is_floating_point():
                 return x.to(probe(x).device)
             return x.to(*args, memory_format=memory_format if x.ndim == 4 else None, **kwargs)
 
-        if not (example := probe(minigrad.empty(0))).is_floating_point():
+        if not (example := probe(ops.empty(0))).is_floating_point():
             raise TypeError(f"Module.to() only accepts floating point dtypes, but got {example.dtype}")
         return self._apply(convert)
 
@@ -92,11 +92,11 @@ class Module(ModuleCall, ModuleState):
 
     def float(self) -> Self:
         """Casts floating point parameters and buffers to float32."""
-        return self.to(minigrad.float32)
+        return self.to(ops.float32)
 
     def double(self) -> Self:
         """Casts floating point parameters and buffers to float64."""
-        return self.to(minigrad.float64)
+        return self.to(ops.float64)
 
     def type(self, dst_type: Any) -> Self:
         """Casts all parameters and buffers, integer ones too."""

@@ -6,8 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import minigrad
-from minigrad import _C
+from minigrad import _C, ops
 from minigrad._tensor import Tensor
 from minigrad.nn import functional as F
 from minigrad.nn import init
@@ -65,7 +64,7 @@ class _Recurrent(Module):
         results = _C.recurrence(
             gates, h, c, weight_hh, bias_hh, weight_hr, batch_sizes, cell=self.mode.lower(), **layout
         )
-        return results if self.mode == "LSTM" else results[:2]
+        return tuple(results if self.mode == "LSTM" else results[:2])
 
     def _weight(self, name: str) -> Any:
         return getattr(self, name, None)
@@ -188,8 +187,8 @@ class RNNBase(_Recurrent):
                 output, *final = self._run(suffix, x, initial, batch_sizes, **layout)
                 outputs.append(output)
                 finals.append(final)
-            x = minigrad.cat(outputs, -1) if self.bidirectional else outputs[0]
-        return x, [minigrad.stack(kind) for kind in zip(*finals, strict=True)]
+            x = ops.cat(outputs, -1) if self.bidirectional else outputs[0]
+        return x, [ops.stack(kind) for kind in zip(*finals, strict=True)]
 
     def extra_repr(self) -> str:
         return self._describe(proj_size=0, num_layers=1, bias=True, batch_first=False, dropout=0, bidirectional=False)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.nn import functional as F
 from minigrad.nn import init
@@ -248,4 +248,4 @@ class Transformer(Module):
     @staticmethod
     def generate_square_subsequent_mask(sz: int, device: DeviceLike = None, dtype: DType = None) -> Tensor:
         """The causal mask: -inf where a position would see a later one, else 0."""
-        return minigrad.full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)
+        return ops.full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)

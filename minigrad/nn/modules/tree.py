@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, TypeAlias, cast
 
 from minigrad._tensor import Tensor
 from minigrad.nn.modules.registry import Registry
 from minigrad.nn.parameter import Buffer, Parameter
 
-if TYPE_CHECKING:
-    from minigrad.nn.modules.module import Module
-
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+
+
+Module: TypeAlias = Any  # It extends the class below, which therefore cannot import it.
 
 
 class ModuleTree:
@@ -116,7 +116,7 @@ class ModuleTree:
             return
         if remove_duplicate:
             memo.add(self)
-        yield prefix, cast("Module", self)
+        yield prefix, self
         for name, child in self._modules.items():
             if child is not None:
                 yield from child.named_modules(memo, _join(prefix, name), remove_duplicate)
@@ -159,12 +159,12 @@ class ModuleTree:
 
     def get_submodule(self, target: str) -> Module:
         """The module at a dotted path such as "features.0". The empty path is this module."""
-        module = cast("Module", self)
+        module = self
         for name in target.split(".") if target else ():
             child = getattr(module, name)
             if not isinstance(child, ModuleTree):
                 raise AttributeError(f"{name!r} in {target!r} is a {type(child).__name__}, not a module")
-            module = cast("Module", child)
+            module = child
         return module
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import minigrad
-from minigrad import _types
+from minigrad import _types, ops
 from minigrad.nn.parameter import Parameter
 
 Ints = int | Sequence[int]
@@ -24,4 +23,4 @@ _single, _pair, _triple, _quadruple = map(_ntuple, (1, 2, 3, 4))
 
 def new_parameter(shape: Ints, device: DeviceLike, dtype: DType, present: bool = True) -> Any:
     """An uninitialised parameter, or None if it is not `present`."""
-    return Parameter(minigrad.empty(shape, device=device, dtype=dtype)) if present else None
+    return Parameter(ops.empty(shape, device=device, dtype=dtype)) if present else None

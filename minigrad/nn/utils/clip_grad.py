@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
 
@@ -27,7 +27,7 @@ def get_total_norm(
     """The norm of all the tensors' elements, taken as one vector."""
     order = float(norm_type)
     norms = [tensor.norm(order) for tensor in _listed(tensors)]
-    total = minigrad.stack(norms).norm(order) if norms else minigrad.zeros(())
+    total = ops.stack(norms).norm(order) if norms else ops.zeros(())
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"the total norm of order {order} is non-finite ({total.item()}), so it cannot be clipped")
     return total

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from numbers import Integral
 
-import minigrad
+from minigrad import ops
 from minigrad._missing import missing_name
 from minigrad._tensor import Tensor
 from minigrad.nn.modules.module import Module
@@ -31,7 +31,7 @@ class Pruning(_ComputedWeight):
         super().__init__(module, name)
         weight = getattr(module, name)
         module.register_parameter(f"{name}_orig", weight)
-        module.register_buffer(f"{name}_mask", minigrad.ones_like(weight))
+        module.register_buffer(f"{name}_mask", ops.ones_like(weight))
         self.install(module, weight)
 
     def compute(self, module: Module, training: bool) -> Tensor:
@@ -40,7 +40,7 @@ class Pruning(_ComputedWeight):
 
 
 def _mask(module: Module, name: str) -> Tensor:
-    return module._buffers.get(f"{name}_mask", minigrad.ones_like(getattr(module, name)))  # type: ignore[no-any-return]
+    return module._buffers.get(f"{name}_mask", ops.ones_like(getattr(module, name)))  # type: ignore[no-any-return]
 
 
 def _without_lowest(scores: Tensor, alive: Tensor, amount: float) -> Tensor:
@@ -77,7 +77,7 @@ def L1Unstructured(weights: Tensor) -> Tensor:
 
 def RandomUnstructured(weights: Tensor) -> Tensor:
     """The `pruning_method` that drops weights at random."""
-    return minigrad.rand_like(weights)
+    return ops.rand_like(weights)
 
 
 def global_unstructured(
@@ -86,8 +86,8 @@ def global_unstructured(
     """Prunes `amount` of the elements of all the (module, name) pairs together."""
     pairs = list(parameters)
     weights, masks = [getattr(*pair).detach().flatten() for pair in pairs], [_mask(*pair) for pair in pairs]
-    alive = minigrad.cat([mask.flatten() for mask in masks]) != 0
-    kept = _without_lowest(pruning_method(minigrad.cat(weights)), alive, amount)
+    alive = ops.cat([mask.flatten() for mask in masks]) != 0
+    kept = _without_lowest(pruning_method(ops.cat(weights)), alive, amount)
     for pair, mask, part in zip(pairs, masks, kept.split([mask.numel() for mask in masks]), strict=True):
         custom_from_mask(*pair, part.view_as(mask))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-import minigrad
+from minigrad import ops
 from minigrad._tensor import Tensor
 
 __all__ = [
@@ -64,11 +64,11 @@ class PackedSequence(_Packed):
 
     def float(self) -> Self:
         """The same as `to(float32)`."""
-        return self.to(minigrad.float32)
+        return self.to(ops.float32)
 
     def double(self) -> Self:
         """The same as `to(float64)`."""
-        return self.to(minigrad.float64)
+        return self.to(ops.float64)
 
 
 def pad_sequence(
@@ -86,7 +86,7 @@ def pad_sequence(
     for sequence in sequences:
         own, gap = sequence.to(first.dtype), padding[sequence.size(0) :]
         pieces += [own, gap] if padding_side == "right" else [gap, own]
-    padded = minigrad.cat(pieces).view(len(sequences), *padding.shape)
+    padded = ops.cat(pieces).view(len(sequences), *padding.shape)
     return padded if batch_first else padded.transpose(0, 1).contiguous()
 
 
@@ -115,7 +115,7 @@ def pack_padded_sequence(
     steps, ranks = np.nonzero(np.arange(sizes.max())[:, None] < sizes[order])
     rows = order[ranks] * longest + steps if batch_first else steps * batch + order[ranks]
     data = input.flatten(0, 1).index_select(0, _indices(rows, input))
-    batch_sizes = minigrad.from_numpy(np.bincount(steps))
+    batch_sizes = ops.from_numpy(np.bincount(steps))
     return PackedSequence(data, batch_sizes, None if enforce_sorted else _indices(order, input))
 
 
@@ -134,9 +134,9 @@ def pad_packed_sequence(
     # Each gap reads one row of padding that is put after the data.
     rows = np.where(is_filled, (np.cumsum(counts) - counts)[:, None] + ranks, data.size(0))
     rows = rows.T if batch_first else rows
-    source = minigrad.cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
+    source = ops.cat([data, data.new_full((1, *data.shape[1:]), padding_value)])
     padded = source.index_select(0, _indices(rows.flatten(), data)).view(*rows.shape, *data.shape[1:])
-    return padded, minigrad.from_numpy(is_filled.sum(0))
+    return padded, ops.from_numpy(is_filled.sum(0))
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
@@ -151,4 +151,4 @@ def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
 
 
 def _indices(array: Any, like: Tensor) -> Tensor:
-    return minigrad.from_numpy(array).to(like.device)
+    return ops.from_numpy(array).to(like.device)

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-import minigrad
+from minigrad import ops
+from minigrad._tensor import Tensor
 
 
 def _is_array(value: Any) -> bool:
@@ -32,8 +33,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
     Python floats become float64 and integers int64. Strings stay as they are.
     """
     first = batch[0]
-    if isinstance(first, minigrad.Tensor):
-        return minigrad.stack(list(batch))
+    if isinstance(first, Tensor):
+        return ops.stack(list(batch))
     if isinstance(first, str | bytes):
         return batch
     if _is_array(first):
@@ -44,9 +45,9 @@ def default_collate(batch: Sequence[Any]) -> Any:
                     f"default_collate: samples must be of equal size, but got {list(arrays[0].shape)} at entry 0 "
                     f"and {list(array.shape)} at entry {position}"
                 )
-        return minigrad.from_numpy(np.array(arrays))
+        return ops.from_numpy(np.array(arrays))
     if isinstance(first, int | float):
-        return minigrad.tensor(batch, dtype=minigrad.float64 if isinstance(first, float) else None)
+        return ops.tensor(batch, dtype=ops.float64 if isinstance(first, float) else None)
     if isinstance(first, Mapping):
         return _rebuilt(first, lambda key: default_collate([sample[key] for sample in batch]))
     if isinstance(first, Sequence):
@@ -64,11 +65,11 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 def default_convert(data: Any) -> Any:
     """Turns the arrays in one sample into tensors, for a loader with `batch_size=None`."""
-    if isinstance(data, minigrad.Tensor | str | bytes):
+    if isinstance(data, Tensor | str | bytes):
         return data
     if _is_array(data):
         array = np.asarray(data)
-        return minigrad.as_tensor(array) if array.dtype.kind in "biuf" else data
+        return ops.as_tensor(array) if array.dtype.kind in "biuf" else data
     if isinstance(data, Mapping | Sequence):
         return _rebuilt(data, lambda key: default_convert(data[key]))
     return data

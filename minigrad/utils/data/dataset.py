@@ -8,15 +8,14 @@ import math
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-import minigrad
-
-if TYPE_CHECKING:
-    from minigrad import Generator, Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
+from minigrad.random import Generator
 
 T_co = TypeVar("T_co", covariant=True)
 T = TypeVar("T")
@@ -31,8 +30,8 @@ class BatchReader(NamedTuple):
 
 def batch_reader(dataset: Any) -> BatchReader | None:
     """The dataset's way to read a whole batch, unless a subclass has since changed what a sample is."""
-    if type(dataset) is minigrad.Tensor:
-        return BatchReader(lambda indices: dataset[minigrad.from_numpy(indices)])
+    if type(dataset) is Tensor:
+        return BatchReader(lambda indices: dataset[ops.from_numpy(indices)])
     for members in map(vars, type(dataset).__mro__):
         if "_batch_reader" in members:
             reader: BatchReader | None = dataset._batch_reader()
@@ -82,11 +81,11 @@ class TensorDataset(Dataset[tuple["Tensor", ...]]):
         return tuple(tensor[index] for tensor in self.tensors)
 
     def _batch_reader(self) -> BatchReader | None:
-        if not all(isinstance(tensor, minigrad.Tensor) for tensor in self.tensors):
+        if not all(isinstance(tensor, Tensor) for tensor in self.tensors):
             return None
 
         def read(indices: NDArray[np.int64]) -> list[Tensor]:
-            rows = minigrad.from_numpy(indices)
+            rows = ops.from_numpy(indices)
             return [tensor[rows] for tensor in self.tensors]
 
         return BatchReader(read)
@@ -180,6 +179,6 @@ def random_split(dataset: Dataset[T], lengths: Sequence[float], generator: Gener
         sizes = [operator.index(length) for length in lengths]  # type: ignore[arg-type]
     else:
         raise ValueError(f"random_split: {list(lengths)} sums to neither 1 nor the dataset's length, {total}")
-    order = minigrad.randperm(total, generator=generator).tolist()
+    order = ops.randperm(total, generator=generator).tolist()
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     return [Subset(dataset, order[start:stop]) for start, stop in bounds]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-import minigrad
-
-if TYPE_CHECKING:
-    from minigrad import Generator, Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
+from minigrad.random import Generator
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -75,9 +74,9 @@ class RandomSampler(Sampler[int]):
         run = _DRAWS_AT_ONCE if self.replacement else size
         for start in range(0, count, run):
             if self.replacement:
-                indices = minigrad.randint(size, (run,), generator=self.generator, device="cpu")
+                indices = ops.randint(size, (run,), generator=self.generator, device="cpu")
             else:
-                indices = minigrad.randperm(size, generator=self.generator, device="cpu")
+                indices = ops.randperm(size, generator=self.generator, device="cpu")
             yield from indices[: count - start].tolist()
 
 
@@ -91,7 +90,7 @@ class SubsetRandomSampler(Sampler[int]):
         return len(self.indices)
 
     def __iter__(self) -> Iterator[int]:
-        for position in minigrad.randperm(len(self.indices), generator=self.generator).tolist():
+        for position in ops.randperm(len(self.indices), generator=self.generator).tolist():
             yield self.indices[position]
 
 
@@ -106,7 +105,7 @@ class WeightedRandomSampler(Sampler[int]):
         generator: Generator | None = None,
     ) -> None:
         _check_count("num_samples", num_samples)
-        self.weights = minigrad.as_tensor(weights, dtype=minigrad.float64)
+        self.weights = ops.as_tensor(weights, dtype=ops.float64)
         if self.weights.ndim != 1:
             raise ValueError(f"weights should have one dimension, but have the shape {list(self.weights.shape)}")
         self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
@@ -118,7 +117,7 @@ class WeightedRandomSampler(Sampler[int]):
         run = max(_DRAWS_AT_ONCE, len(self.weights))  # each call sums the weights
         for start in range(0, self.num_samples, run if self.replacement else self.num_samples):
             count = min(run, self.num_samples - start) if self.replacement else self.num_samples
-            yield from minigrad.multinomial(self.weights, count, self.replacement, generator=self.generator).tolist()
+            yield from ops.multinomial(self.weights, count, self.replacement, generator=self.generator).tolist()
 
 
 class BatchSampler(Sampler[list[int]]):

@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-import minigrad
+from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.utils.data import Dataset, default_collate
 from minigrad.utils.data.dataset import BatchReader
 from minigrad.vision.datasets.files import Bytes, Root
@@ -114,11 +115,11 @@ class ArrayDataset(VisionDataset):
         from minigrad.vision.batches import ImageBatch
         from minigrad.vision.transforms.batched import is_builtin, is_fixed, steps_of, transform_batch
 
-        if not isinstance(self.data, np.ndarray | minigrad.Tensor):
+        if not isinstance(self.data, np.ndarray | Tensor):
             return None
         is_grey_or_rgb = self.data.ndim == 3 or self.data.shape[3:] == (3,)
         is_bytes = np.asarray(self.data).dtype == np.uint8
-        if not (is_grey_or_rgb and is_bytes) or minigrad.get_default_dtype() is not minigrad.float32:
+        if not (is_grey_or_rgb and is_bytes) or ops.get_default_dtype() is not ops.float32:
             return None
         chain = steps_of(self.transform) + steps_of(self.target_transform)
         # The user's code could tell that the random transforms have drawn for the whole batch.
@@ -132,7 +133,7 @@ class ArrayDataset(VisionDataset):
             else:
                 batch = ImageBatch(stored, indices, stored.shape[2:])
             images, steps = transform_batch(batch, steps_of(self.transform))
-            if isinstance(images, minigrad.Tensor) and not steps and self.target_transform is None:
+            if isinstance(images, Tensor) and not steps and self.target_transform is None:
                 return [images, self._collated_targets(indices)]
             samples = []
             for image, index in zip(images, indices.tolist(), strict=True):
@@ -146,6 +147,6 @@ class ArrayDataset(VisionDataset):
         return BatchReader(read, all(map(is_fixed, chain)))
 
     def _collated_targets(self, indices: Labels) -> Any:
-        if isinstance(self.targets, minigrad.Tensor) and self.targets.dtype is minigrad.int64:
-            return self.targets[minigrad.from_numpy(indices)]
+        if isinstance(self.targets, Tensor) and self.targets.dtype is ops.int64:
+            return self.targets[ops.from_numpy(indices)]
         return default_collate(list(map(self._target, indices.tolist())))

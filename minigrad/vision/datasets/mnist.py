@@ -12,7 +12,7 @@ from typing import IO, cast
 
 import numpy as np
 
-import minigrad
+from minigrad import ops
 from minigrad.vision.datasets.base import ArrayDataset, Labels, Transform, checked_labels
 from minigrad.vision.datasets.download import fetch, not_found, places
 from minigrad.vision.datasets.files import Bytes, DatasetError, Root, parse_file, read_bytes
@@ -57,7 +57,7 @@ class MNIST(ArrayDataset):
         labels = parse_file(label_file, self._parse_labels)
         if len(images) != len(labels):
             raise DatasetError(f"{image_file} has {len(images):,} images, but {label_file} has {len(labels):,} labels")
-        self.data, self.targets = minigrad.from_numpy(images), minigrad.from_numpy(labels)
+        self.data, self.targets = ops.from_numpy(images), ops.from_numpy(labels)
 
     def _target(self, index: int) -> int:
         return int(self.targets[index])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import minigrad
+from minigrad import ops
 from minigrad.nn import Module
 
 Function = Callable[[Any], Any]
@@ -18,7 +18,7 @@ Function = Callable[[Any], Any]
 
 def draws(*shape: int) -> NDArray[np.float64]:
     """Numbers in [0, 1) from minigrad's generator, so that `manual_seed` governs every transform."""
-    return minigrad.rand(shape, dtype=minigrad.float64, device="cpu").numpy()
+    return ops.rand(shape, dtype=ops.float64, device="cpu").numpy()
 
 
 def uniform(low: float = 0.0, high: float = 1.0) -> float:

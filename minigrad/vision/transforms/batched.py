@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from minigrad import Tensor
+from minigrad._tensor import Tensor
 from minigrad.vision.batches import ImageBatch
 from minigrad.vision.transforms import color, resampling, windows
 from minigrad.vision.transforms.base import Compose, Function, Lambda

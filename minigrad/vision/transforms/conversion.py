@@ -6,8 +6,8 @@ from typing import Any
 
 from PIL import Image
 
-import minigrad
-from minigrad import Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.vision.transforms import functional as F
 from minigrad.vision.transforms.base import Transform
 
@@ -43,7 +43,7 @@ class ToPILImage(Transform):
 class ConvertImageDtype(Transform):
     """Converts a tensor between bytes from 0 to 255 and floats from 0 to 1."""
 
-    def __init__(self, dtype: minigrad.dtype) -> None:
+    def __init__(self, dtype: ops.dtype) -> None:
         super().__init__()
         self.dtype = dtype
 

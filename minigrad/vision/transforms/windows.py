@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import minigrad
-from minigrad import Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.vision.batches import ImageBatch
 from minigrad.vision.transforms import functional as F
 from minigrad.vision.transforms.base import Transform, as_range, check_probability, draws, random_box, uniform
@@ -165,5 +165,5 @@ class RandomErasing(_Sometimes):
         if uniform() >= self.p or (box := random_box(height, width, self.scale, aspects, margin=1)) is None:
             return img
         is_noise = self.value == "random"
-        cover = minigrad.randn(channels, *box[2:], device=img.device) if is_noise else tensor_color(self.value, img)
+        cover = ops.randn(channels, *box[2:], device=img.device) if is_noise else tensor_color(self.value, img)
         return F.erase(img, *box, cover, self.inplace)

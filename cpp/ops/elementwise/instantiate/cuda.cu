@@ -36,7 +36,7 @@ __device__ T compute(int op, T a, T b, T c, T d) {
 
 template <class T>
 void map_as(const kernels::Map& job) {
-  const Operands<operand_count> operands(job.shape, job.out, job.inputs);
+  const Operands<operand_count> operands(job.shape, job.out, job.inputs());
   const int op = job.op;
   for_each(operands.indexer.count(), [=] __device__(int64_t i) {
     int64_t offsets[operand_count] = {};

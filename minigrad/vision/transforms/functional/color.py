@@ -7,8 +7,8 @@ from typing import Any
 
 from PIL import Image, ImageEnhance
 
-import minigrad
-from minigrad import Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.vision.transforms.functional.conversion import Picture, check_tensor, convert_image_dtype, get_dimensions
 
 
@@ -53,7 +53,7 @@ def _mean_grey(img: Tensor) -> Tensor:
 
 def adjust_brightness(img: Picture, brightness_factor: float) -> Picture:
     """0 gives black, 1 the image, and 2 twice its brightness."""
-    return _enhance("adjust_brightness", img, brightness_factor, ImageEnhance.Brightness, minigrad.zeros_like)
+    return _enhance("adjust_brightness", img, brightness_factor, ImageEnhance.Brightness, ops.zeros_like)
 
 
 def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
@@ -85,8 +85,8 @@ def adjust_hue(img: Picture, hue_factor: float) -> Picture:
     value = rgb.amax(-3, keepdim=True)
     chroma = value - rgb.amin(-3, keepdim=True)
     # Hue counts sixths of a turn: red is at 0, green at 2 and blue at 4.
-    not_red = minigrad.where(value == green, 2 * chroma + blue - red, 4 * chroma + red - green)
-    hue = minigrad.where(value == red, green - blue, not_red) / chroma.masked_fill(chroma == 0, 1) + 6 * hue_factor
+    not_red = ops.where(value == green, 2 * chroma + blue - red, 4 * chroma + red - green)
+    hue = ops.where(value == red, green - blue, not_red) / chroma.masked_fill(chroma == 0, 1) + 6 * hue_factor
     # A channel is at `value` within one sixth of its own hue, and falls by `chroma` over the next sixth.
     distance = ((hue - rgb.new_tensor([0, 2, 4]).view(3, 1, 1) + 3) % 6 - 3).abs()
     return convert_image_dtype(value - chroma * (distance - 1).clamp(0, 1), img.dtype)

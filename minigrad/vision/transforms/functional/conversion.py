@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image
 
-import minigrad
-from minigrad import Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
 
 Picture = TypeVar("Picture", Tensor, Image.Image)
 
@@ -29,7 +29,7 @@ def get_image_size(img: Picture) -> list[int]:
 
 
 def _channels_first(array: Any) -> Tensor:
-    return minigrad.from_numpy(np.atleast_3d(array).transpose(2, 0, 1).copy())
+    return ops.from_numpy(np.atleast_3d(array).transpose(2, 0, 1).copy())
 
 
 def pil_to_tensor(pic: Image.Image) -> Tensor:
@@ -51,7 +51,7 @@ def to_tensor(pic: Any) -> Tensor:
         tensor = _channels_first(pic)
     else:
         raise ValueError(f"to_tensor: pic should have 2 or 3 dimensions, but has the shape {list(pic.shape)}")
-    return tensor / 255 if tensor.dtype is minigrad.uint8 else tensor
+    return tensor / 255 if tensor.dtype is ops.uint8 else tensor
 
 
 def to_pil_image(pic: Any, mode: str | None = None) -> Image.Image:
@@ -93,15 +93,15 @@ def check_tensor(op: str, image: Any) -> None:
         raise ValueError(f"{op}: expected a tensor [..., C, H, W], but got the shape {list(image.shape)}")
 
 
-def convert_image_dtype(image: Tensor, dtype: minigrad.dtype = minigrad.float32) -> Tensor:
+def convert_image_dtype(image: Tensor, dtype: ops.dtype = ops.float32) -> Tensor:
     """Converts between bytes from 0 to 255 and floats from 0 to 1."""
     if not isinstance(image, Tensor):
         raise TypeError(f"convert_image_dtype: expected a tensor, but got {type(image)}")
     if image.dtype is dtype or (image.is_floating_point() and dtype.is_floating_point):
         return image.to(dtype)
-    if image.dtype is minigrad.uint8 and dtype.is_floating_point:
+    if image.dtype is ops.uint8 and dtype.is_floating_point:
         return image.to(dtype) / 255
-    if image.is_floating_point() and dtype is minigrad.uint8:
+    if image.is_floating_point() and dtype is ops.uint8:
         return (image * 255.999).to(dtype)  # Each byte gets an equal share of the range, and 1 stays below 256.
     raise NotImplementedError(f"convert_image_dtype converts uint8 and floats, not {image.dtype} to {dtype}")
 
@@ -111,7 +111,7 @@ def normalize(tensor: Tensor, mean: Any, std: Any, inplace: bool = False) -> Ten
     check_tensor("normalize", tensor)
     if not tensor.is_floating_point():
         raise TypeError(f"normalize: expected a float tensor, but got {tensor.dtype}")
-    shift, scale = (minigrad.as_tensor(values, dtype=tensor.dtype, device=tensor.device) for values in (mean, std))
+    shift, scale = (ops.as_tensor(values, dtype=tensor.dtype, device=tensor.device) for values in (mean, std))
     if not scale.all():
         raise ValueError(f"normalize: std cannot be zero, but is {std}")
     shift, scale = (values.view(-1, 1, 1) if values.ndim == 1 else values for values in (shift, scale))

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-import minigrad
-from minigrad import Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.vision.transforms.functional.conversion import Picture, get_dimensions
 from minigrad.vision.transforms.functional.windows import Fill, Sizes, as_size, crop, pil_color, tensor_color
 
@@ -51,10 +51,10 @@ def _as_floats(img: Tensor) -> Tensor:
     return img if img.is_floating_point() else img.float()
 
 
-def _back_to(dtype: minigrad.dtype, result: Tensor) -> Tensor:
+def _back_to(dtype: ops.dtype, result: Tensor) -> Tensor:
     if dtype.is_floating_point:
         return result
-    return (result.clamp(0, 255) if dtype is minigrad.uint8 else result).round().to(dtype)
+    return (result.clamp(0, 255) if dtype is ops.uint8 else result).round().to(dtype)
 
 
 def _resized_size(height: int, width: int, size: Sizes, max_size: int | None) -> tuple[int, int]:
@@ -89,7 +89,7 @@ def _filter_weights(old: int, new: int, mode: InterpolationMode, antialias: bool
 
 def _nearest_sources(old: int, new: int, mode: InterpolationMode) -> Tensor:
     positions = np.arange(new, dtype=np.float32) + (0 if mode is NEAREST else 0.5)
-    return minigrad.from_numpy(np.minimum(positions * np.float32(old / new), old - 1).astype(np.int64))
+    return ops.from_numpy(np.minimum(positions * np.float32(old / new), old - 1).astype(np.int64))
 
 
 def resize(
@@ -154,7 +154,7 @@ def _warp(img: Tensor, linear: Matrix, offset: Matrix, size: Sequence[int], mode
     result, coverage = pixels.new_zeros(size), pixels.new_zeros(size)
     for column, row, weight in taps:
         is_inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-        sources = minigrad.from_numpy(np.where(is_inside, row * width + column, 0).astype(np.int64))
+        sources = ops.from_numpy(np.where(is_inside, row * width + column, 0).astype(np.int64))
         share = pixels.new_tensor(weight * is_inside)
         result = result + (pixels[..., sources] * share).masked_fill(share == 0, 0)
         coverage = coverage + share

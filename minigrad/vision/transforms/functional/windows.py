@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-import minigrad
-from minigrad import Tensor
+from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.vision.transforms.functional.conversion import Picture, check_tensor, get_dimensions
 
 Sizes = int | Sequence[int]
@@ -104,7 +104,7 @@ def pad(img: Picture, padding: Sizes, fill: Fill = 0, padding_mode: str = "const
         return _window(img, -top, -left, *size, fill)
     rows, columns = _sources(height, top, bottom, padding_mode), _sources(width, left, right, padding_mode)
     if isinstance(img, Tensor):
-        return img[..., minigrad.from_numpy(rows), :][..., minigrad.from_numpy(columns)]
+        return img[..., ops.from_numpy(rows), :][..., ops.from_numpy(columns)]
     padded = _window(img, 0, 0, *size)  # for its mode and palette
     padded.frombytes(Image.fromarray(np.asarray(img)[rows][:, columns]).tobytes())
     return padded

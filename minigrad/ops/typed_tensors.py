@@ -6,8 +6,8 @@ from typing import Any
 
 from minigrad import _types
 from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
 from minigrad.ops import conversion, creation
-from minigrad.ops.arguments import DeviceLike
 
 __all__ = ["BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor"]
 

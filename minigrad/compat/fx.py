@@ -1,7 +1,7 @@
 """`wrap`, with which model code hides a function from PyTorch's tracer. minigrad does not trace."""
 
 from minigrad._missing import missing_name
-from minigrad.jit import script as wrap
+from minigrad.compat.jit import script as wrap
 
 __all__ = ["wrap"]
 

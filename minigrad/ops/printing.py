@@ -5,12 +5,11 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C
-
-if TYPE_CHECKING:
-    from minigrad._tensor import Tensor
+from minigrad._tensor import Tensor
+from minigrad.ops.arguments import add_methods
 
 __all__ = ["set_printoptions"]
 
@@ -121,3 +120,6 @@ def _number_format(values: list[float], are_floats: bool) -> tuple[Callable[[flo
     are_whole = all(value == int(value) for value in telling)
     notation = f".{_options.precision}e" if scientific else "#.0f" if are_whole else f".{_options.precision}f"
     return lambda value: format(value, notation), max((len(format(value, notation)) for value in telling), default=1)
+
+
+add_methods(__repr__=describe)

@@ -1,0 +1,42 @@
+#include "seam/op.h"
+
+namespace mg {
+namespace {
+
+std::vector<const Op*>& registry() {
+  static std::vector<const Op*> ops;
+  return ops;
+}
+
+}  // namespace
+
+Op::Op(Declaration declared, Run run, std::vector<Parameter> typed, Parameter result, int number)
+    : declaration(std::move(declared)), parameters(std::move(typed)), result(result), number(number), run_(run) {
+  std::string& signature = declaration.signature;
+  name = signature.substr(0, signature.find('('));
+  size_t count = 0;
+  for (size_t start = name.size() + 1, end; start < signature.size(); start = end + 2) {
+    end = signature.find_first_of(",)", start);
+    const std::string_view text = std::string_view(signature).substr(start, end - start);
+    if (text == "*") continue;
+    check(count < parameters.size(), "the signature of ", name, " names too many parameters");
+    Parameter& parameter = parameters[count++];
+    const std::string_view rest = text.substr(text.starts_with('*'));
+    parameter.name = rest.substr(0, rest.find_first_of("?="));
+    parameter.takes_none |= text.ends_with('?') || text.ends_with("=None");
+  }
+  check(count == parameters.size(), "the signature of ", name, " names too few parameters");
+  std::erase(signature, '?');
+  registry().push_back(this);
+}
+
+const std::vector<const Op*>& Op::all() { return registry(); }
+
+Value Op::dispatch(Arguments arguments) const {
+  Interceptor* const next = interceptor;
+  if (!next) return run(arguments);
+  const InterceptorScope rest(next->below);
+  return next->call(*this, arguments);
+}
+
+}  // namespace mg

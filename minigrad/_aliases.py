@@ -1,0 +1,43 @@
+"""An import hook that gives modules second names."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Mapping
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+
+class Aliases:
+    """An alias is the very same module object, so classes and state exist once. Submodules follow their package."""
+
+    def __init__(self, targets: Mapping[str, str]) -> None:
+        self.targets = targets
+
+    def target_of(self, name: str) -> str | None:
+        """The module that a name stands for, if it is an alias."""
+        for alias, target in self.targets.items():
+            if f"{name}.".startswith(f"{alias}."):
+                return target + name.removeprefix(alias)
+        return None
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Part of the protocol of `sys.meta_path`, like the two methods below."""
+        if (ours := self.target_of(name)) is None:
+            return None
+        try:
+            exists = ours in sys.modules or importlib.util.find_spec(ours) is not None
+        except ModuleNotFoundError:
+            exists = False
+        if not exists:  # Returning None would let the next finder supply PyTorch's own.
+            raise ModuleNotFoundError(f"minigrad lacks the module {name}", name=name)
+        return ModuleSpec(name, self, loader_state=ours, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leaves it to Python."""
+
+    def exec_module(self, module: Any) -> None:
+        """Puts the real module in the place of the empty one."""
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)

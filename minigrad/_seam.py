@@ -1,0 +1,136 @@
+"""The Python half of the seam that every call passes; cpp/python/scopes.h is the other.
+
+A call of an op, a module or a Function is a scope. Interceptors on this thread's stack wrap each one, and a subclass of
+Tensor may take an op over. While there are neither, none of this code runs.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
+
+from minigrad import _C
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# "bound" is a function of the extension, and "composed" an op written in Python. "function" is `Function.apply`, inside
+# which the user's "forward" runs, as its "backward" does later. "recompute" is a checkpoint's second run.
+Kind = Literal["bound", "composed", "constructor", "module", "function", "forward", "backward", "recompute"]
+
+
+class Scope(NamedTuple):
+    """One call. For a method, `args` starts with the object."""
+
+    kind: Kind
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Interceptor:
+    """Hears of this thread's calls inside a `with` block. No interceptor hears of the calls that its methods make."""
+
+    hears_ops = False  # whether it also wants `before_op` and `after_op`, for each primitive, a rule's included
+    opens_fused_ops = False  # whether attention and recurrent layers should run as their parts
+
+    def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
+        """Gives the result of a call, usually `proceed(scope)`."""
+        return proceed(scope)
+
+    def before_op(self, op: _C.Op, arguments: tuple[Any, ...]) -> None:
+        """A primitive is about to run, with an argument for each of `op.parameters`."""
+
+    def after_op(self, op: _C.Op, result: Any) -> None:
+        """It has returned."""
+
+    def __enter__(self) -> Self:
+        _C.push_interceptor(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _C.remove_interceptor(self)
+
+
+def scoped(kind: Kind) -> Callable[[_Function], _Function]:
+    """A decorator that makes each call of a function a scope."""
+
+    def decorate(function: _Function) -> _Function:
+        return cast(_Function, functools.update_wrapper(_C.Scoped(function, kind), function))
+
+    return decorate
+
+
+def op(function: _Function) -> _Function:
+    """Declares an op that is written in other ops. It gets the keywords that all ops share, such as `axis`."""
+    return scoped("composed")(function)
+
+
+def open_scope(listeners: list[Interceptor], kind: Kind, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Passes a call down the stack, from the innermost interceptor."""
+
+    def proceed(depth: int, scope: Scope) -> Any:
+        if depth == len(listeners):
+            return _C.call_in_scope(scope.function, scope.args, scope.kwargs)
+        return listeners[depth].scope(scope, functools.partial(proceed, depth + 1))
+
+    return proceed(0, Scope(kind, function, args, kwargs))
+
+
+@contextmanager
+def hearing_scopes(hears: bool) -> Iterator[None]:
+    """Shows the block's calls to Python's interceptors, or hides them."""
+    outer = _C.hear_scopes(hears)
+    try:
+        yield
+    finally:
+        _C.hear_scopes(outer)
+
+
+# Subclasses
+
+
+@contextmanager
+def hearing_subclasses(hears: bool = False) -> Iterator[None]:
+    """Whether ops in the block look for a `__torch_function__` among their arguments."""
+    outer = _C.hear_subclasses(hears)
+    try:
+        yield
+    finally:
+        _C.hear_subclasses(outer)
+
+
+def _disabled(function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    """The `__torch_function__` of a subclass that opts out, as Parameter does: its ops give plain tensors."""
+    with hearing_subclasses(False):
+        return function(*args, **kwargs or {})
+
+
+disabled_torch_function = staticmethod(_disabled)
+
+
+def overriding(arguments: Any) -> list[Any]:
+    """One argument of each type that may take an op over: subclasses before their bases, or else from left to right."""
+    found: list[Any] = []
+    for argument in arguments:
+        for x in argument if isinstance(argument, list | tuple) else [argument]:
+            kind = type(x)
+            overrides = getattr(kind, "__torch_function__", _disabled) is not _disabled
+            if overrides and kind.__base__ is not _C.TensorBase and kind not in map(type, found):
+                found.insert(next((i for i, other in enumerate(found) if isinstance(x, type(other))), len(found)), x)
+    return found
+
+
+def hand_to_overrides(function: Any, args: Any, kwargs: dict[str, Any], candidates: Any = None) -> Any:
+    """The result of the first `__torch_function__` that accepts the call."""
+    takers = overriding([*args, *kwargs.values()] if candidates is None else candidates)
+    types = tuple(map(type, takers))
+    for taker in takers:
+        if (result := taker.__torch_function__(function, types, args, kwargs)) is not NotImplemented:
+            return result
+    if function.__name__.startswith("__"):
+        return NotImplemented
+    raise TypeError(
+        f"no implementation found for '{function.__name__}' on types with __torch_function__: {list(types)}"
+    )

@@ -1,0 +1,62 @@
+"""Taking over ops: for the types that define `__torch_function__`, and for a whole block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from minigrad import _C, _seam
+from minigrad._missing import missing_name
+
+__all__ = ["TorchFunctionMode", "handle_torch_function", "has_torch_function", "is_tensor_like"]
+__getattr__ = missing_name(__name__)
+
+
+def has_torch_function(relevant_args: Iterable[Any]) -> bool:
+    """Whether any of the arguments would take an op over."""
+    _C.hear_subclasses(is_on := _C.hear_subclasses(True))
+    return is_on and bool(_seam.overriding(relevant_args))
+
+
+def has_torch_function_variadic(*args: Any) -> bool:
+    """`has_torch_function` of loose arguments."""
+    return has_torch_function(args)
+
+
+has_torch_function_unary = has_torch_function_variadic
+
+
+def handle_torch_function(
+    public_api: Callable[..., Any], relevant_args: Iterable[Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Lets `relevant_args` take over a call of a function of your own."""
+    return _seam.hand_to_overrides(public_api, args, kwargs, relevant_args)
+
+
+def is_tensor_like(inp: object) -> bool:
+    """Whether it is a tensor, or can stand in for one."""
+    return hasattr(type(inp), "__torch_function__")
+
+
+class TorchFunctionMode(_seam.Interceptor):
+    """Inside a `with` block, each op that the program calls goes to this object's `__torch_function__`."""
+
+    _is_running = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define __torch_function__")
+
+    def scope(self, scope: _seam.Scope, proceed: Callable[[_seam.Scope], Any]) -> Any:
+        is_method = hasattr(scope.function, "__objclass__")
+        is_op = scope.kind == "composed" or (scope.kind == "bound" and (is_method or scope.function.__name__ in _OPS))
+        if self._is_running or not is_op:
+            return proceed(scope)
+        self._is_running = True
+        try:
+            with _seam.hearing_scopes(True):  # for the interceptors around it
+                return self.__torch_function__(scope.function, (), scope.args, scope.kwargs)
+        finally:
+            self._is_running = False
+
+
+_OPS = frozenset([*_C.__all__, *(op.name for op in _C.Op.all())])
