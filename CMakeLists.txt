@@ -33,10 +33,12 @@ if(MINIGRAD_WIDE_SETS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 file(GLOB engine_sources CONFIGURE_DEPENDS
-     cpp/tensor/*.cpp cpp/seam/*.cpp cpp/kernels/*.cpp cpp/kernels/cpu/runtime/*.cpp cpp/autograd/*.cpp cpp/ops/*.cpp
+     cpp/tensor/*.cpp cpp/seam/*.cpp cpp/kernels/*.cpp cpp/kernels/cpu/runtime/*.cpp
+     cpp/kernels/cpu/convolution/planning/*.cpp cpp/autograd/*.cpp cpp/ops/*.cpp
      cpp/ops/elementwise/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/python/*.cpp)
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/kernels/cpu/*.cpp cpp/ops/elementwise/instantiate/cpu.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/kernels/cpu/*.cpp cpp/kernels/cpu/convolution/*.cpp
+     cpp/ops/elementwise/instantiate/cpu.cpp)
 
 # Most files take longer to read their headers than to compile, so each group precompiles what its files share.
 add_library(engine OBJECT ${engine_sources})

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 from layer_checks import assert_matches_torch, assert_same_bits_on_any_thread_count, layer, normal
+from op_checks import assert_matches, observe
 
 import minigrad
+from minigrad import _C
 
 FLOATS = [np.float32, np.float64]
 
@@ -141,3 +143,27 @@ def test_bad_arguments(name, x, weight, options, message):
         layer(name, **options)(torch, torch.ones(x), torch.ones(weight))
     with pytest.raises(RuntimeError, match=message):
         layer(name, **options)(minigrad, minigrad.ones(x), minigrad.ones(weight))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_tuned_path_gives_what_the_plain_loops_give(seed):
+    random = np.random.default_rng(seed)
+    groups, window = random.choice([1, 1, 2, 5]).item(), random.choice([1, 3, 3, 4]).item()
+    batch, inputs, outputs, height, width = random.integers([1, 1, 1, 7, 7], [10, 12, 12, 15, 15]).tolist()
+    options = {"stride": int(random.choice([1, 1, 2])), "padding": int(random.integers(window)), "groups": groups}
+    shapes = (batch, groups * inputs, height, width), (groups * outputs, inputs, window, window), (groups * outputs,)
+    arrays = [normal(*shape).astype(np.float32) for shape in shapes]
+
+    def call(lib, *tensors):
+        return lib.conv2d(*tensors, **options)
+
+    _C.convolve_plainly(True)
+    try:
+        expected = observe(minigrad, call, [array.astype(np.float64) for array in arrays], 1)
+    finally:
+        _C.convolve_plainly(False)
+    with minigrad.backends.cpu.flags(allow_winograd=seed % 2 == 1):
+        found = observe(minigrad, call, arrays, 1)
+    for stage in "result", "gradient":
+        for got, wanted in zip(found[stage], expected[stage], strict=True):
+            assert_matches(got, wanted.float(), stage)

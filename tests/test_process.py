@@ -200,3 +200,19 @@ def test_a_tape_that_filled_the_memory_is_freed():
         print(mg.ones(1000).sum().item())
     """
     assert run(program) == "1000.0"
+
+
+@pytest.mark.parametrize(
+    ("listed", "files", "cores"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000", "cpu.max": "800000 100000"}, 3),
+        ("0::/hidden/by/a/container", {"cpu.max": "200000 100000"}, 2),
+        ("3:cpuset:/x\n2:cpu,cpuacct:/job", {"cpu/job/cpu.cfs_quota_us": "400", "cpu/job/cpu.cfs_period_us": "100"}, 4),
+        ("0::/", {"other/cpu.max": "100000 100000"}, float("inf")),
+    ],
+)
+def test_the_quota_is_that_of_the_process_own_cgroup(tmp_path, listed, files, cores):
+    for name, text in {"proc/self/cgroup": listed, **{f"sys/fs/cgroup/{name}": x for name, x in files.items()}}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert minigrad._C.quota_in_cores(str(tmp_path)) == cores

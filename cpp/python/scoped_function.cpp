@@ -13,6 +13,7 @@ namespace {
 struct Scoped {
   PyObject_HEAD vectorcallfunc vectorcall;
   PyObject *function, *kind, *attributes, *weak_references;
+  bool is_module;
   bool is_op;  // then it takes the keywords that all ops share, and a subclass may take it over
 };
 
@@ -45,12 +46,21 @@ PyObject* after_failure(PyObject* self, const PythonCall& call) {
   return error.restore(), nullptr;
 }
 
+// Calling a module that has no hooks is just `forward`, and a small net would notice a Python frame in between.
+bool has_no_hooks(PyObject* module) {
+  static PyObject* const name = PyUnicode_InternFromString("_hooked");
+  return Object::steal(PyObject_GetAttr(module, name)).get() == Py_False;
+}
+
 PyObject* call_scoped(PyObject* self, PyObject* const* args, size_t flags, PyObject* keywords) try {
   const Scoped& wrapper = scoped(self);
   const PythonCall call{nullptr, args, PyVectorcall_NARGS(flags), keywords};
   if (may_be_diverted()) [[unlikely]]
     if (Object result = divert(PyUnicode_AsUTF8(wrapper.kind), self, wrapper.is_op, call); result.get())
       return result.release();
+  if (static PyObject* const forward = PyUnicode_InternFromString("forward");
+      wrapper.is_module && call.count > 0 && has_no_hooks(args[0]))
+    return PyObject_VectorcallMethod(forward, args, call.count, keywords);
   if (wrapper.is_op && keywords && has_shared_keyword(keywords))
     return call_with_shared_keywords(wrapper.function, call).release();
   PyObject* const result = PyObject_Vectorcall(wrapper.function, args, flags, keywords);
@@ -66,6 +76,7 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   if (!self) return nullptr;
   Scoped& wrapper = scoped(self);
   wrapper.vectorcall = call_scoped, wrapper.function = Py_NewRef(function), wrapper.kind = Py_NewRef(kind);
+  wrapper.is_module = PyUnicode_CompareWithASCIIString(kind, "module") == 0;
   wrapper.is_op = PyUnicode_CompareWithASCIIString(kind, "composed") == 0;
   return self;
 }

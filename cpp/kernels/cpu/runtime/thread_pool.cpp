@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/cpu/runtime/chunk_times.h"
+
 namespace mg::cpu {
 namespace {
 
@@ -173,6 +175,15 @@ void run_alone(const Job& job) {
   for (int64_t chunk = 0; chunk < job.count; ++chunk) job.body(job.context, chunk);
 }
 
+void run_timed(const Job& job) {
+  std::vector<double>& seconds = chunk_times->emplace_back(job.count);
+  for (int64_t chunk = 0; chunk < job.count; ++chunk) {
+    const auto start = std::chrono::steady_clock::now();
+    job.body(job.context, chunk);
+    seconds[chunk] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+}
+
 void run_shared(void* context) {
   const Job& job = *static_cast<Job*>(context);
   const int threads = wanted_threads;
@@ -200,6 +211,8 @@ void run_chunks(int64_t count, void (*body)(const void*, int64_t), const void* c
   if (count == 0 || is_inside_job) return run_alone(job);
   is_inside_job = true;
   const Lowering<bool> leave{is_inside_job};
+  if (chunk_times) [[unlikely]]
+    return run_timed(job);
   const bool unlocks = run_unlocked && lock_keepers == 0;
   unlocks ? run_unlocked(run_shared, &job) : run_shared(&job);
 }

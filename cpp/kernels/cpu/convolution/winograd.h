@@ -1,7 +1,7 @@
 // Winograd's convolution for 3x3 windows, which needs a quarter of the multiplications.
 #pragma once
 
-#include "kernels/cpu/runtime/convolution_plan.h"
+#include "kernels/cpu/convolution/planning/plan.h"
 #include "kernels/cpu/simd.h"
 
 namespace mg::cpu::inline MG_TARGET {

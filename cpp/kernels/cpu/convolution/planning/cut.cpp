@@ -1,18 +1,17 @@
-#include "kernels/cpu/runtime/convolution_cut.h"
+#include "kernels/cpu/convolution/planning/cut.h"
 
 #include <bit>
 #include <cmath>
 
+#include "kernels/cpu/convolution/planning/costs.h"
 #include "kernels/cpu/runtime/partition.h"
 
 namespace mg::cpu {
 namespace {
 
-// Cycles for one vector: to multiply and add it, to move it into or out of a slab, and to sum its lanes.
-constexpr double multiply_cycles = 0.5, move_cycles = 2.5, total_cycles = 3;
+const ConvolutionCosts& costs = convolution_costs;
 
-// How many vectors the first-level cache holds, and half of the second. Wider processors have larger caches.
-constexpr double near_vectors = 1024, far_vectors = 8192;
+constexpr int winograd_points = 36, strip_pixels = 128, tile_channels = 6, strip_channels = 24;  // as in the kernels
 
 // One way to cut an axis, with what it costs.
 struct Option : AxisCut {
@@ -34,7 +33,7 @@ double useful_share(const ConvolutionAxis& axis) {
 std::vector<Option> options_for(const ConvolutionAxis& axis, bool is_winograd, bool may_skip) {
   const int64_t size = axis.target_size(), unit = is_winograd ? winograd_tile : axis.period();
   std::vector<Option> options;
-  for (int64_t most = std::min<int64_t>(size, far_vectors); most > 0;) {
+  for (int64_t most = std::min<int64_t>(size, costs.far_vectors); most > 0;) {
     int64_t extent = round_up(ceil_div(size, ceil_div(size, most)), unit);
     if (!is_winograd) extent = std::min(extent, size);
     most = std::min(most - 1, (ceil_div(extent, unit) - 1) * unit);
@@ -45,7 +44,8 @@ std::vector<Option> options_for(const ConvolutionAxis& axis, bool is_winograd, b
     Option option{
         {extent, ceil_div(size, extent), false}, std::ceil(std::min(reach, extent * taps)), taps, extent == size};
     // Skipping splits the targets into classes, about one for each tap.
-    if (const double share = may_skip && option.is_whole && axis.taps <= 16 ? useful_share(axis) : 1; share < 0.96) {
+    if (const double share = may_skip && option.is_whole && axis.taps <= 16 ? useful_share(axis) : 1;
+        share < costs.skipping_share) {
       option.skips_padding = true;
       option.source_cells = std::min<double>(option.source_cells, axis.source_size());
       option.taps *= share;
@@ -58,12 +58,13 @@ std::vector<Option> options_for(const ConvolutionAxis& axis, bool is_winograd, b
 // The cycles to move one channel of a slab.
 double moving(double rows, double columns, bool are_rows_whole, int lanes) {
   const double blocks = are_rows_whole ? std::ceil(rows * columns / lanes) : rows * std::ceil(columns / lanes);
-  const double run = are_rows_whole ? 0 : rows * lanes * 2;  // short runs use cache lines poorly
-  return blocks * lanes * (move_cycles + (rows * columns > near_vectors / 2 ? 0.5 : 0)) + run + 60;
+  const double run = are_rows_whole ? 0 : rows * lanes * costs.short_row_cycles;  // short runs use cache lines poorly
+  return blocks * lanes * (costs.move_cycles + (rows * columns > costs.near_vectors / 2 ? costs.far_move_cycles : 0)) +
+         run + costs.channel_cycles;
 }
 
 // The slowdown from keeping this many vectors in use.
-double crowding(double vectors) { return 1 + 0.15 * std::max(0.0, std::log2(vectors / far_vectors)); }
+double crowding(double vectors) { return 1 + costs.crowding * std::max(0.0, std::log2(vectors / costs.far_vectors)); }
 
 struct Estimator {
   const ConvolutionShape& shape;
@@ -71,8 +72,8 @@ struct Estimator {
   int lanes;
   int64_t sources = pass == Pass::transposed ? shape.out_channels : shape.in_channels;
   int64_t targets = pass == Pass::transposed ? shape.in_channels : shape.out_channels;
-  int64_t chunks = chunks_for((shape.weights() + 32.0 * shape.groups * (sources + targets)) * shape.batch *
-                              shape.rows.out * shape.columns.out);
+  int64_t chunks = chunks_for((shape.weights() + costs.moving_multiplications * shape.groups * (sources + targets)) *
+                              shape.batch * shape.rows.out * shape.columns.out);
 
   ConvolutionCut estimate(const Option& rows, const Option& columns, bool is_winograd) const {
     ConvolutionCut cut{is_winograd, rows, columns, ceil_div(shape.batch * rows.bands * columns.bands, lanes), sources};
@@ -80,42 +81,50 @@ struct Estimator {
     ConvolutionParts& parts = cut.parts;
     parts.slabs = cut.slabs;
     if (pass == Pass::weight_gradient) {  // each part of the slabs has its own copy of the gradient to add up
-      const int64_t affordable = std::bit_floor(uint64_t(cut.slabs * pixels / (is_winograd ? 256 : 64)));
+      const int64_t affordable = std::bit_floor(
+          uint64_t(cut.slabs * pixels / (is_winograd ? costs.winograd_partial_sum_pixels : costs.partial_sum_pixels)));
       parts.slabs = std::min({cut.slabs, chunks, std::max<int64_t>(affordable, is_winograd ? 2 : 1)});
     }
     if (!is_winograd) {
       parts.groups = std::min(shape.groups, ceil_div(chunks, parts.slabs));
-      parts.channels = std::min(ceil_div(chunks, parts.slabs * parts.groups), std::max<int64_t>(targets / 32, 1));
+      parts.channels =
+          std::min(ceil_div(chunks, parts.slabs * parts.groups), std::max<int64_t>(targets / costs.part_channels, 1));
       if (parts.count() == 1 && chunks > 1 && targets > 1) parts.channels = 2;
     }
 
     const double own_targets = ceil_div(targets, parts.channels), pairs = own_targets * sources;
     const double moves = sources * moving(rows.source_cells, columns.source_cells, columns.bands == 1, lanes) +
                          own_targets * moving(rows.extent, columns.extent, columns.is_whole, lanes);
-    const double fetch = shape.weights() * (is_winograd ? 4 : 1) > far_vectors * lanes ? 0.5 : 0.15;  // of one weight
+    const double fetch = shape.weights() * (is_winograd ? 4 : 1) > costs.far_vectors * lanes ? costs.far_weight_cycles
+                                                                                             : costs.near_weight_cycles;
     double arithmetic, setup = 0;
     if (is_winograd) {
       const double tiles = pixels / (winograd_tile * winograd_tile), paired = 2 * std::ceil(tiles / 2);
-      arithmetic = 36 * (pairs * (paired * multiply_cycles + fetch) + 100) + (sources + targets) * tiles * 130;
-      arithmetic *=
-          crowding(36 * tiles * (pass == Pass::weight_gradient ? sources + targets : std::max(sources, targets)));
-      setup = pairs * 200 / lanes * (pass == Pass::weight_gradient ? parts.slabs : 1);
+      arithmetic = winograd_points * (pairs * (paired * costs.multiply_cycles + fetch) + costs.winograd_point_cycles) +
+                   (sources + targets) * tiles * costs.winograd_tile_cycles;
+      arithmetic *= crowding(winograd_points * tiles *
+                             (pass == Pass::weight_gradient ? sources + targets : std::max(sources, targets)));
+      setup = pairs * costs.winograd_window_cycles / lanes * (pass == Pass::weight_gradient ? parts.slabs : 1);
     } else if (pass == Pass::weight_gradient) {
-      cut.channel_block = std::min(sources, std::max<int64_t>(int64_t(far_vectors / 8 / cells), 1) * 4);
-      arithmetic = pairs * shape.taps() * (pixels * multiply_cycles + std::ceil(pixels / 128) * total_cycles + fetch);
-      arithmetic *= crowding(cut.channel_block * cells + std::min(own_targets, 24.0) * pixels);
+      cut.channel_block = std::min(sources, std::max<int64_t>(int64_t(costs.far_vectors / 8 / cells), 1) * 4);
+      arithmetic = pairs * shape.taps() *
+                   (pixels * costs.multiply_cycles + std::ceil(pixels / strip_pixels) * costs.total_cycles + fetch);
+      arithmetic *= crowding(cut.channel_block * cells + std::min<double>(own_targets, strip_channels) * pixels);
     } else {
-      // The weights of one tile stay in the first-level cache.
-      cut.channel_block = ceil_div(sources, ceil_div(sources, ceil_div(576, shape.taps())));
-      arithmetic = pairs * rows.taps * columns.taps * (2 * std::ceil(pixels / 2) * multiply_cycles + fetch);
-      arithmetic *= crowding(cut.channel_block * cells + std::min(own_targets, 6.0) * pixels);
+      cut.channel_block = ceil_div(sources, ceil_div(sources, ceil_div(int64_t(costs.tile_weights), shape.taps())));
+      arithmetic = pairs * rows.taps * columns.taps * (2 * std::ceil(pixels / 2) * costs.multiply_cycles + fetch);
+      arithmetic *= crowding(cut.channel_block * cells + std::min<double>(own_targets, tile_channels) * pixels);
     }
-    const double slab = ceil_div(shape.groups, parts.groups) * (arithmetic + moves) + 500;
+    const double slab = ceil_div(shape.groups, parts.groups) * (arithmetic + moves) + costs.slab_cycles;
 
-    // Two threads finish with the longer half of the work, and more threads would like more parts.
+    // Threads finish with the longest share of the work. Results cannot depend on their number, so one plan must suit
+    // few and many.
     const double slab_turns = double(cut.slabs) * parts.groups * parts.channels;
-    const double turns = chunks == 1 ? slab_turns : 2 * std::ceil(slab_turns / 2);
-    cut.cycles = (slab * turns + setup) * (1 + 0.02 * std::max(0.0, std::log2(double(chunks) / parts.count())));
+    const auto turns_on = [&](double threads) {
+      const double busy = std::min<double>(threads, parts.count());
+      return chunks == 1 ? slab_turns : threads * std::ceil(slab_turns / busy);
+    };
+    cut.cycles = slab * std::lerp(turns_on(2), turns_on(16), costs.many_core_weight) + setup;
     return cut;
   }
 };

@@ -5,15 +5,15 @@
 //
 // Summed over channels, each of the 36 points is one matrix product. The weight's gradient applies the same three
 // matrices the other way round.
-#include "kernels/cpu/winograd.h"
+#include "kernels/cpu/convolution/winograd.h"
 
 #include <array>
 #include <atomic>
 
+#include "kernels/cpu/convolution/slab.h"
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/partial_sums.h"
 #include "kernels/cpu/runtime/partition.h"
-#include "kernels/cpu/slab.h"
 #include "kernels/cpu/transpose.h"
 
 namespace mg::cpu::inline MG_TARGET {

@@ -1,4 +1,4 @@
-#include "kernels/cpu/slab.h"
+#include "kernels/cpu/convolution/slab.h"
 
 #include "kernels/cpu/transpose.h"
 

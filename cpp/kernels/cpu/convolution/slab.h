@@ -1,7 +1,7 @@
-// Moves patches of images between a tensor and the lanes of a slab. runtime/convolution_plan.h describes the layout.
+// Moves patches of images between a tensor and the lanes of a slab. planning/plan.h describes the layout.
 #pragma once
 
-#include "kernels/cpu/runtime/convolution_plan.h"
+#include "kernels/cpu/convolution/planning/plan.h"
 #include "kernels/cpu/runtime/scratch.h"
 #include "kernels/cpu/simd.h"
 

@@ -1,9 +1,10 @@
-// Direct convolution, slab by slab. runtime/convolution_plan.h describes the layout.
+// Direct convolution, slab by slab. planning/plan.h describes the layout.
+#include "kernels/cpu/convolution/plain.h"
+#include "kernels/cpu/convolution/slab.h"
+#include "kernels/cpu/convolution/winograd.h"
 #include "kernels/cpu/partial_sums.h"
 #include "kernels/cpu/runtime/partition.h"
-#include "kernels/cpu/slab.h"
 #include "kernels/cpu/tile.h"
-#include "kernels/cpu/winograd.h"
 #include "kernels/settings.h"
 
 namespace mg::cpu::inline MG_TARGET {
@@ -267,12 +268,16 @@ void correlate(const kernels::ConvolutionWeightGradient& kernel) {
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const Convolve& kernel) {
-  if (run_as_product(kernel)) return;
-  with_float_type(kernel.target.dtype(), [&]<class T>(T) { cpu::convolve<T>(kernel); });
+  with_float_type(kernel.target.dtype(), [&]<class T>(T) {
+    if (cpu::convolves_plainly) return cpu::convolve_plainly<T>(kernel);
+    if (!run_as_product(kernel)) cpu::convolve<T>(kernel);
+  });
 }
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const ConvolutionWeightGradient& kernel) {
-  if (run_as_product(kernel)) return;
-  with_float_type(kernel.input.dtype(), [&]<class T>(T) { cpu::correlate<T>(kernel); });
+  with_float_type(kernel.input.dtype(), [&]<class T>(T) {
+    if (cpu::convolves_plainly) return cpu::correlate_plainly<T>(kernel);
+    if (!run_as_product(kernel)) cpu::correlate<T>(kernel);
+  });
 }

@@ -1,7 +1,7 @@
 // Chooses the patches of a convolution, and its algorithm, by estimating the cycles that each choice would take.
 #pragma once
 
-#include "kernels/cpu/runtime/convolution_plan.h"
+#include "kernels/cpu/convolution/planning/plan.h"
 
 namespace mg::cpu {
 

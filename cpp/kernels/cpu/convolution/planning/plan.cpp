@@ -1,11 +1,12 @@
 // Turns a choice of patches into the tables that the convolution kernels follow.
-#include "kernels/cpu/runtime/convolution_plan.h"
+#include "kernels/cpu/convolution/planning/plan.h"
 
 #include <map>
 #include <numeric>
 #include <tuple>
 
-#include "kernels/cpu/runtime/convolution_cut.h"
+#include "kernels/cpu/convolution/planning/costs.h"
+#include "kernels/cpu/convolution/planning/cut.h"
 
 namespace mg::cpu {
 namespace {
@@ -142,8 +143,8 @@ ConvolutionPlan make_plan(const ConvolutionShape& shape, Pass pass, int lanes, b
 
 const ConvolutionPlan& plan_convolution(const ConvolutionShape& shape, Pass pass, int lanes, bool allows_winograd) {
   constexpr size_t most_remembered = 512;
-  thread_local std::map<std::tuple<ConvolutionShape, Pass, int, bool>, ConvolutionPlan> plans;
-  const std::tuple key{shape, pass, lanes, allows_winograd};
+  thread_local std::map<std::tuple<ConvolutionShape, Pass, int, bool, int>, ConvolutionPlan> plans;
+  const std::tuple key{shape, pass, lanes, allows_winograd, convolution_costs.version};
   if (const auto found = plans.find(key); found != plans.end()) return found->second;
   if (plans.size() == most_remembered) plans.clear();
   return plans.emplace(key, make_plan(shape, pass, lanes, allows_winograd)).first->second;
