@@ -4,14 +4,11 @@ import ast
 import graphlib
 from pathlib import Path
 
-import pytest
-
 import minigrad
 
 ROOT = Path(minigrad.__file__).parent
 
 
-@pytest.mark.xfail(strict=True, reason="anomaly mode imports the study tools")
 def test_no_module_imports_itself_through_others():
     names = {
         path: ".".join(("minigrad", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(".__init__")

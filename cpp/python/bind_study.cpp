@@ -1,6 +1,9 @@
 // The seams that minigrad/study is built on: watching the tape, and running backward one entry at a time.
 #include "autograd/backward.h"
+#include "autograd/grad_mode.h"
 #include "autograd/history.h"
+#include "ops/creation.h"
+#include "ops/reductions.h"
 #include "python/entry_object.h"
 #include "python/registry.h"
 
@@ -13,7 +16,7 @@ Object call_method(const Object& object, const char* name, const Types&... argum
   return Object::steal(PyObject_CallFunctionObjArgs(method.get(), Convert<Types>::to(arguments).get()..., nullptr));
 }
 
-// Passes each report on to the method of the same name of a Python object; see minigrad/study/recorder.py.
+// Passes each report on to the method of the same name of a Python object; see minigrad/autograd/observers.py.
 struct PythonObserver : Observer {
   explicit PythonObserver(Object object) : object(std::move(object)) {}
 
@@ -47,6 +50,14 @@ void set_observer(const Object& recorder, bool is_on) {
   static PythonObserver* latest = nullptr;
   if (!latest || latest->object.get() != recorder.get()) latest = new PythonObserver(recorder);
   observer = is_on ? latest : nullptr;
+}
+
+// One pass over the elements, unseen by any interceptor. Large finite elements can also give false.
+bool has_finite_sum(const Tensor& x) {
+  if (x.dtype() == DType::int64 || x.dtype() == DType::boolean) return true;
+  const InterceptorScope unseen(nullptr);
+  const GradMode unrecorded(false);
+  return is_floating(x.dtype()) && std::isfinite(item(sum(x)).as<double>());
 }
 
 // A pass that Python steps through. It frees nothing and fills no leaf's `.grad` until it is finished.
@@ -88,6 +99,7 @@ Object start_pass(const Tensor& root, const OptionalTensor& gradient, bool creat
 const Family study([](Binder& bind) {
   bind.function("set_observer(recorder, is_on)", "Has the recorder hear of this thread's entries and backward steps.",
                 set_observer);
+  bind.function("has_finite_sum(input)", "True only if no element is NaN or infinite.", has_finite_sum);
   bind.function("edge_of(input)", "The entry that a tensor's gradient goes to, and which of its results that is.",
                 [](const Tensor& x) {
                   const Edge edge = edge_of(x);

@@ -1,7 +1,8 @@
 """Tools that make backpropagation visible, and that find the op at fault. See docs/study.md."""
 
+from minigrad.autograd.observers import Source
 from minigrad.study.comparison import ComparedTensor, Comparison, compare
-from minigrad.study.entries import Entry, Source
+from minigrad.study.entries import Entry
 from minigrad.study.lenet_step import explain
 from minigrad.study.missing_gradient import Diagnosis
 from minigrad.study.nonfinite import Fault

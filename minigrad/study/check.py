@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from minigrad.autograd.faults import Array
 from minigrad.study.difference import difference, magnitude
 from minigrad.study.entries import Call, Edge, Entry
 from minigrad.study.finite_differences import Uncheckable, check_function
 from minigrad.study.passes import Pass
 from minigrad.study.report import CheckedEntry, Report
 from minigrad.study.second_derivative import check_second_derivative
-from minigrad.study.text import Array
 from minigrad.study.twins import Twin
 
 # Relative to a tensor's largest element. Results that lose more than this to cancellation get more room: see `_noise`.

@@ -11,9 +11,10 @@ import numpy as np
 import minigrad
 from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import values_of
 from minigrad.run import real_torch
 from minigrad.study.check import HARDSIGMOID_TOLERANCE
-from minigrad.study.difference import difference, magnitude, values_of
+from minigrad.study.difference import difference, magnitude
 from minigrad.study.model_run import ModelRun, modules_of
 from minigrad.study.tape import record
 from minigrad.study.text import table

@@ -11,21 +11,10 @@ import numpy as np
 
 from minigrad import _C
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import Array, values_of
+from minigrad.autograd.observers import module_paths
 from minigrad.nn import Module
-from minigrad.study.difference import values_of
-from minigrad.study.entries import Edge, Entry, Identity, Scope, Source, Value
-from minigrad.study.text import Array
-
-
-def user_frame() -> FrameType | None:
-    """The innermost frame that is not the library's. The bundled models count as the user's code."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        package, _, rest = str(frame.f_globals.get("__name__")).partition(".")
-        if package not in ("minigrad", "contextlib", "copy") or rest.startswith(("models", "study.lenet_step")):
-            break
-        frame = frame.f_back
-    return frame
+from minigrad.study.entries import Edge, Entry, Identity, Scope, Value
 
 
 def modules_running(called: dict[FrameType, Any]) -> list[Any]:
@@ -44,11 +33,6 @@ def modules_running(called: dict[FrameType, Any]) -> list[Any]:
             modules.append(owner)
         frame = frame.f_back
     return modules[::-1]
-
-
-def source_of(frame: FrameType | None) -> Source:
-    """The line that the frame is running."""
-    return Source(f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "")
 
 
 def edge_of(tensor: Tensor) -> tuple[Edge | None, _C.Entry | None]:
@@ -117,29 +101,20 @@ class Modules:
     def __init__(self) -> None:
         self.called: dict[FrameType, Any] = {}  # the modules whose scopes are open, by the frame that opened each
         self.running: list[Any] = []  # outermost first, as `scopes` last found them
-        self._members: list[tuple[str, object]] = []  # held, so that their ids stay theirs
+        self._members: list[object] = []  # held, so that their ids stay theirs
         self._paths: dict[int, str] = {}
 
     def scopes(self) -> tuple[Scope, ...]:
-        """A module that is no child of the outermost, such as a loss, goes by the name of its class."""
+        """From the outermost inwards."""
         running = modules_running(self.called)
         if not running or not self.running or running[0] is not self.running[0]:
             self._members, self._paths = [], {}
         self.running = running
-        scopes: list[Scope] = []
-        for depth, module in enumerate(self.running):
-            if id(module) not in self._paths:
-                prefix = f"{scopes[-1].path}.{type(module).__name__}".lstrip(".") if depth else ""
-                members = (
-                    module.named_modules(prefix=prefix),
-                    module.named_parameters(prefix),
-                    module.named_buffers(prefix),
-                )
-                self._members += [member for kind in members for member in kind]
-                self._paths = {id(member): path for path, member in reversed(self._members)}
-            if not depth or module is not self.running[depth - 1]:
-                scopes.append(Scope(self._paths[id(module)], type(module).__name__))
-        return tuple(scopes)
+        if any(id(module) not in self._paths for module in running):
+            self._members += [(*module.modules(), *module.parameters(), *module.buffers()) for module in running]
+            self._paths = module_paths(running) | self._paths
+        distinct = [module for depth, module in enumerate(running) if not depth or module is not running[depth - 1]]
+        return tuple(Scope(self._paths[id(module)], type(module).__name__) for module in distinct)
 
     def path_of(self, tensor: Tensor | None) -> str:
         """The path of a parameter or a buffer of the running modules. Call `scopes` first."""

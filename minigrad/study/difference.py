@@ -1,11 +1,10 @@
 """Measuring how far one of our results is from a reference."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from minigrad.study.text import Array, position
+from minigrad.autograd.faults import Array, position
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,3 @@ def difference(ours: Array, reference: Array) -> Difference:
 def magnitude(array: Array) -> float:
     """The largest finite absolute value."""
     return float(np.abs(array, dtype=np.float64).max(initial=0.0, where=np.isfinite(array)))
-
-
-def values_of(tensor: Any) -> Array:
-    """The elements of a tensor of either library. The array may share the tensor's memory."""
-    array: Array = tensor.numpy(force=True)
-    return array

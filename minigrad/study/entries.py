@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
-import os
 import reprlib
 import weakref
 from collections.abc import Iterator
@@ -15,32 +13,8 @@ import numpy as np
 import minigrad
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.study.difference import values_of
-from minigrad.study.text import Array
-
-
-class Source(str):
-    """A place in the user's program. It is the text "file:line", with the parts as attributes."""
-
-    @property
-    def file(self) -> str:
-        """The path of the file."""
-        return self.rpartition(":")[0]
-
-    @property
-    def line(self) -> int:
-        """The line's number, or 0 if it is not known."""
-        return int(self.rpartition(":")[2] or 0)
-
-    @property
-    def text(self) -> str:
-        """The code on that line, if the file can be read."""
-        return linecache.getline(self.file, self.line).strip()
-
-    @property
-    def short(self) -> str:
-        """The place without its folder."""
-        return os.path.basename(self)
+from minigrad.autograd.faults import Array, values_of
+from minigrad.autograd.observers import Source, writes_in_place
 
 
 class Edge(NamedTuple):
@@ -111,9 +85,7 @@ class Call:
     @property
     def is_in_place(self) -> bool:
         """Whether it writes to its first argument."""
-        if self.name.startswith("__"):
-            return self.name == "__setitem__" or (self.name.startswith("__i") and len(self.args) == 2)
-        return self.name.endswith("_") or self.kwargs.get("inplace") is True
+        return writes_in_place(self.name, self.args, self.kwargs)
 
 
 @dataclass(eq=False, repr=False)
@@ -212,7 +184,7 @@ class Entry:
     @property
     def quote(self) -> str:
         """The user's line of code, to end a message with."""
-        return f"\n    {self.source.text}" if self.source.text else ""
+        return self.source.quote
 
     def __repr__(self) -> str:
         return f"<{self.where}>"

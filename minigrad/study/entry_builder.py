@@ -14,8 +14,9 @@ from minigrad import _C
 from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
+from minigrad.autograd.observers import source_of, user_frame
 from minigrad.study import public_ops
-from minigrad.study.context import Modules, Tensors, edge_of, edge_to, source_of, storage_of, user_frame
+from minigrad.study.context import Modules, Tensors, edge_of, edge_to, storage_of
 from minigrad.study.entries import Call, Edge, Entry, Value
 
 _clock = itertools.count(1)
@@ -40,16 +41,11 @@ class Stopwatch:
 
     def restart(self) -> None:
         """From zero."""
-        self.seconds = 0.0
-        self.resume()
-
-    def resume(self) -> None:
-        """The engine takes over."""
-        self._resumed = time.perf_counter()
+        self.seconds, self._start = 0.0, time.perf_counter()
 
     def pause(self) -> None:
         """The recorder takes over."""
-        self.seconds += time.perf_counter() - self._resumed
+        self.seconds = time.perf_counter() - self._start
 
 
 class EntryBuilder:

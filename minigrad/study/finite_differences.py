@@ -13,10 +13,10 @@ import numpy as np
 
 import minigrad
 from minigrad._nests import leaves_of, map_leaves
-from minigrad.study.difference import difference, magnitude, values_of
+from minigrad.autograd.faults import Array, number, values_of
+from minigrad.study.difference import difference, magnitude
 from minigrad.study.entries import Call, Edge, Value
 from minigrad.study.recorder import recorder
-from minigrad.study.text import Array, number
 
 # A short step seldom crosses a kink, and a long one drowns less in rounding. One that agrees is enough.
 _STEPS = {"float64": (1e-7, 1e-9, 1e-5, 1e-3), "float32": (1e-2, 2e-3, 4e-4)}

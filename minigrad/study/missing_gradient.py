@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from minigrad import _C
 from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import is_finite, number
+from minigrad.autograd.observers import Source
 from minigrad.study.difference import magnitude
-from minigrad.study.entries import Edge, Entry, Source, Value
-from minigrad.study.nonfinite import is_finite
+from minigrad.study.entries import Edge, Entry, Value
 from minigrad.study.passes import Pass
-from minigrad.study.text import number
 
 _RELUS = {"relu", "relu6"}
-_STAIRCASES = {"round", "floor", "ceil", "trunc", "sign", "floor_divide", "trunc_divide"}
+_STAIRCASES = {op.name for op in _C.Op.all() if op.formula.startswith("da = 0")}
 _SATURATING = {"sigmoid", "tanh", "softmax", "hardtanh", "hardsigmoid", "hardswish", "clamp", "clip", "clamp_min"}
 _DETACHING = {"detach", "data", "tensor", "as_tensor", "new_tensor", "Tensor", "Parameter"}
 _EXPORTING = {"item", "tolist", "numpy", "to_numpy", "__float__", "__int__", "__array__"}

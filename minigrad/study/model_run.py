@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from minigrad._nests import leaves_of, map_leaves
+from minigrad.autograd.faults import Array, values_of
 from minigrad.autograd.history import history_of
-from minigrad.study.difference import values_of
-from minigrad.study.text import Array
 
 _Key = tuple[str, str, int, int]  # name, kind, which call of the layer, which of its tensors
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from minigrad._tensor import Tensor
-from minigrad.study.difference import values_of
+from minigrad.autograd.faults import Array, values_of
 from minigrad.study.entries import Edge, Entry
-from minigrad.study.text import Array
 
 
 @dataclass(eq=False)

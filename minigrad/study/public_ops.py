@@ -8,16 +8,23 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import minigrad
+from minigrad import _C
 
-# These compute no tensor from tensors, so the recorder lets them pass.
-_QUERIES = (
-    "size stride dim numel data_ptr storage_offset element_size is_contiguous is_floating_point get_default_device"
-)
-_SETTINGS = "is_grad_enabled set_grad_enabled get_default_dtype result_type"
-_PROTOCOLS = "__len__"
-_TAPE = "register_hook retain_grad record_custom continue_history mark_written set_saving_hook"
-_STUDY = "set_observer edge_of start_pass next_in_pass step_pass finish_pass"
-NOT_OPS = frozenset(f"{_QUERIES} {_SETTINGS} {_PROTOCOLS} {_TAPE} {_STUDY}".split())
+_QUERIES = "size stride dim numel data_ptr storage_offset element_size is_contiguous is_floating_point __len__"
+_NOT_COMPUTING = frozenset(f"{_QUERIES} result_type register_hook retain_grad".split())
+_CARRYING_VALUES = "to_numpy", "from_nested", "run_backward"
+
+
+@functools.cache
+def _plumbing() -> frozenset[str]:
+    """The extension's own functions: those that no op declares, and that the package does not export."""
+    return frozenset(vars(_C).keys() - vars(minigrad).keys() - {op.name for op in _C.Op.all()} - {*_CARRYING_VALUES})
+
+
+def is_no_op(function: Any) -> bool:
+    """Whether a function of the extension computes no tensor from tensors, so that the recorder lets it pass."""
+    name = function.__name__
+    return name in _NOT_COMPUTING or (name in _plumbing() and getattr(_C, name) is function)
 
 
 class PublicOp(NamedTuple):
@@ -38,7 +45,7 @@ def _public_ops() -> Iterator[PublicOp]:
     for namespace, found in members.items():
         for name, member in found.items():
             function = member.fget if isinstance(member, property) else member
-            is_hidden = name in NOT_OPS or (name.startswith("_") and not name.endswith("__"))
+            is_hidden = name in _NOT_COMPUTING or (name.startswith("_") and not name.endswith("__"))
             if not is_hidden and inspect.isroutine(function) and getattr(function, "__name__", None) == name:
                 yield PublicOp(namespace, name, function)
 

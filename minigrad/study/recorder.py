@@ -1,8 +1,8 @@
-"""Listens to the engine, and passes on what it hears to the entry builder, the tapes and anomaly mode.
+"""Listens to the engine, and passes on what it hears to the entry builder and the tapes.
 
 It is an interceptor, so it hears of each call of an op, a module or a Function as a scope. Inside those, the engine
-reports each entry that joins its tape, and each step of a backward pass. Neither is on unless a tape, anomaly mode or a
-rehearsal wants it.
+reports each entry that joins its tape, and each step of a backward pass. Neither is on unless a tape or a rehearsal
+wants it.
 """
 
 from __future__ import annotations
@@ -20,11 +20,13 @@ from minigrad import _C
 from minigrad._nests import leaves_of
 from minigrad._seam import Interceptor, Scope, hearing_scopes
 from minigrad._tensor import Tensor
-from minigrad.study import nonfinite, public_ops
-from minigrad.study.context import edge_to, source_of, user_frame
-from minigrad.study.entries import Call, Entry, Source
+from minigrad.autograd import set_detect_anomaly
+from minigrad.autograd.observers import Observer, Source, Turn
+from minigrad.study import public_ops
+from minigrad.study.context import edge_to
+from minigrad.study.entries import Call, Entry
 from minigrad.study.entry_builder import EntryBuilder, Stopwatch
-from minigrad.study.passes import Pass, Step
+from minigrad.study.passes import Step
 from minigrad.study.undo import Undo
 
 
@@ -35,16 +37,14 @@ class Listener(Protocol):
     def _on_step(self, step: Step, number: int, has_targets: bool) -> None: ...
 
 
-class Recorder(threading.local, Interceptor):
+class Recorder(threading.local, Interceptor, Observer):
     """One thread's observer."""
 
     def __init__(self) -> None:
         self.tapes: list[Listener] = []
-        self.anomaly_mode = (False, True)  # whether it is on, and whether it then checks values
         self._stepper: Callable[[Step], None] | None = None
         self._undo: Undo | None = None  # during a rehearsal
         self._is_installed = False
-        self._pass = Pass()  # the one that anomaly mode is following
         self._rules: list[Entry] | None = None  # in a pass whose start was seen, the entries being differentiated
         self._step_start, self._stopwatch = 0.0, Stopwatch()
         self._reset()
@@ -58,20 +58,14 @@ class Recorder(threading.local, Interceptor):
 
     def update(self) -> None:
         """Installs or removes the hooks, to suit what is wanted now."""
-        wanted = bool(self.tapes) or self.anomaly_mode[0] or self._undo is not None
+        wanted = bool(self.tapes) or self._undo is not None
         if wanted and not self._is_installed:
             _C.push_interceptor(self)
         elif self._is_installed and not wanted:
             _C.remove_interceptor(self)
             self._reset()
         self._is_installed = wanted
-        _C.set_observer(self, wanted or self._stepper is not None)
-
-    def set_anomaly_mode(self, mode: bool, check_nan: bool) -> tuple[bool, bool]:
-        """Returns the mode before."""
-        outer, self.anomaly_mode, self._pass = self.anomaly_mode, (mode, check_nan), Pass()
-        self.update()
-        return outer
+        self.watch(wanted or self._stepper is not None)
 
     def looking_away(self) -> AbstractContextManager[None]:
         """For the study tools' own ops."""
@@ -96,7 +90,7 @@ class Recorder(threading.local, Interceptor):
         self._undo = undo
         self.update()
         try:
-            with hearing_scopes(True):
+            with hearing_scopes(True), set_detect_anomaly(False):
                 yield
         finally:
             with self.looking_away():
@@ -113,10 +107,10 @@ class Recorder(threading.local, Interceptor):
     def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
         kind, function, args, kwargs = scope
         name = getattr(function, "__name__", "")
-        if name in public_ops.NOT_OPS and kind == "bound":
-            return proceed(scope)
         if self._undo:
             return self._undo.scope(scope, proceed)
+        if kind == "bound" and public_ops.is_no_op(function):
+            return proceed(scope)
         if name == "run_backward":
             return self._run_backward(scope, proceed)
         if self._hidden:
@@ -179,9 +173,7 @@ class Recorder(threading.local, Interceptor):
         if self._builder.open_call:
             return
         for value in entry.calls[0].outputs:
-            # Anomaly mode may stay on for good, so it must not chain one training step's values to the next one's.
-            matters = self.tapes or entry.is_recorded or not nonfinite.is_finite(value.array)
-            self._builder.tensors.set_producer(value, entry if matters else None)
+            self._builder.tensors.set_producer(value, entry)
         self._builder.name_inputs(entry)
         for watcher in self._watchers:
             watcher.outermost = watcher.outermost or watcher.entry.outermost
@@ -191,14 +183,7 @@ class Recorder(threading.local, Interceptor):
         for tape in self.tapes:
             tape._on_call(entry, outputs[0] if outputs and self._rules is None else None)
 
-    # The engine's own reports: see cpp/python/bind_study.cpp
-
-    def source(self) -> str:
-        """The user's line that is running now. The engine asks once an op has computed its result."""
-        self._stopwatch.pause()
-        source = source_of(user_frame())
-        self._stopwatch.resume()
-        return source
+    # The engine's own reports
 
     def recorded(
         self, node: _C.Entry, inputs: tuple[Any, ...], outputs: tuple[Any, ...], options: tuple[Any, ...]
@@ -206,6 +191,7 @@ class Recorder(threading.local, Interceptor):
         """An entry has joined the engine's tape. Returns what should hear of its backward steps."""
         if self._hidden or not self._is_installed or self._undo:
             return None
+        self._stopwatch.pause()
         with self.looking_away():
             entry = self._builder.engine_entry(node, inputs, outputs, options, self._differentiated)
             entry.seconds = self._stopwatch.seconds
@@ -215,7 +201,10 @@ class Recorder(threading.local, Interceptor):
         self._stopwatch.restart()
         return watcher
 
-    def before_step(self, node: _C.Entry, watcher: _Watcher | None = None) -> None:
+    def saved(self, watcher: _Watcher, total_bytes: int) -> None:
+        watcher.entry.saved_bytes = total_bytes
+
+    def before_step(self, node: _C.Entry, watcher: _Watcher | None) -> None:
         """Backward has reached an entry. One without a watcher joined the tape while nobody was recording."""
         if watcher and _C.is_grad_enabled():
             watcher.entry.is_differentiated_on_the_tape = True
@@ -224,16 +213,8 @@ class Recorder(threading.local, Interceptor):
         self._stopwatch.restart()
         self._step_start = time.perf_counter()
 
-    def after_step(
-        self,
-        node: _C.Entry,
-        number: int,
-        has_targets: bool,
-        grad_outputs: tuple[Tensor | None, ...],
-        grad_inputs: tuple[Tensor | None, ...],
-        watcher: _Watcher | None = None,
-    ) -> None:
-        """Pass `number` has applied the entry's rule."""
+    def after_step(self, turn: Turn, watcher: _Watcher | None) -> None:
+        node, number, has_targets, grad_outputs, grad_inputs = turn
         seconds = time.perf_counter() - self._step_start
         if self._rules and self._rules.pop() and self._rules:
             return  # A pass that a rule runs for itself is part of that rule.
@@ -251,10 +232,6 @@ class Recorder(threading.local, Interceptor):
             for reference in watcher.tapes if watcher else ():
                 if (tape := reference()) is not None:
                     tape._on_step(step, number, has_targets)
-            if self.anomaly_mode == (True, True):
-                if self._pass.number != number:
-                    self._pass = Pass(number)
-                nonfinite.raise_on_anomaly(step, self._pass)
 
 
 class _Watcher:
@@ -263,15 +240,6 @@ class _Watcher:
     def __init__(self, entry: Entry, tapes: list[weakref.ref[Listener]]) -> None:
         self.entry, self.tapes = entry, tapes
         self.outermost: Entry | None = None  # held for the entry, whose own link to it is weak
-
-    def saved(self, total_bytes: int) -> None:
-        self.entry.saved_bytes = total_bytes
-
-    def before_step(self, node: _C.Entry) -> None:
-        recorder.before_step(node, self)
-
-    def after_step(self, *report: Any) -> None:
-        recorder.after_step(*report, watcher=self)  # type: ignore[misc]
 
 
 def _copies(gradients: Iterable[Tensor | None]) -> tuple[Tensor | None, ...]:

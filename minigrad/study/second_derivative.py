@@ -13,9 +13,9 @@ import numpy as np
 import minigrad
 from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import number
 from minigrad.study.entries import Call, Value
 from minigrad.study.recorder import recorder
-from minigrad.study.text import number
 
 _STEPS = {"float64": (1e-6, 1e-8, 1e-4), "float32": (1e-2, 1e-3)}  # one that agrees is enough, as it may cross a kink
 _TOLERANCE = {"float64": 1e-4, "float32": 2e-2}

@@ -12,11 +12,11 @@ import minigrad
 from minigrad import _C
 from minigrad._files import atomic_write
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import values_of
 from minigrad.autograd.history import history_of
 from minigrad.run import real_torch
 from minigrad.study import check, dot, missing_gradient, nonfinite, page
 from minigrad.study.context import edge_of
-from minigrad.study.difference import values_of
 from minigrad.study.entries import Edge, Entry
 from minigrad.study.passes import Pass, Step
 from minigrad.study.recorder import recorder

@@ -1,12 +1,8 @@
 """Tables and numbers, as the study tools print them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
+from minigrad.autograd.faults import Array
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -17,22 +13,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
-def number(value: Any) -> str:
-    """Four significant digits."""
-    return f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
-
-
 def size_in_bytes(count: int) -> str:
     """For example, "12 B" or "1.5 MB"."""
     for unit, size in [("GB", 1e9), ("MB", 1e6), ("kB", 1e3)]:
         if count >= size:
             return f"{count / size:.1f} {unit}"
     return f"{count} B"
-
-
-def position(flat_index: Any, shape: Sequence[int]) -> str:
-    """The position of an element, as in "[0, 2]"."""
-    return str([int(i) for i in np.unravel_index(flat_index, shape)])
 
 
 def shapes(arrays: Iterable[Array]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from minigrad.study.text import Array
+from minigrad.autograd.faults import Array
 
 
 class Terms:

@@ -10,10 +10,9 @@ import numpy as np
 
 import minigrad
 from minigrad._nests import leaves_of, map_leaves
-from minigrad.study.difference import values_of
+from minigrad.autograd.faults import Array, values_of
 from minigrad.study.entries import Call, Edge, Value
 from minigrad.study.finite_differences import Uncheckable
-from minigrad.study.text import Array
 from minigrad.study.twin_terms import Terms
 
 

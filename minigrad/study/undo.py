@@ -14,10 +14,10 @@ import minigrad
 from minigrad._nests import leaves_of
 from minigrad._seam import Scope
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import values_of
 from minigrad.autograd.function import FunctionCtx
 from minigrad.autograd.history import history_of
 from minigrad.study.context import storage_of
-from minigrad.study.difference import values_of
 
 _RETURNING_OLD_MEMORY = ("grad", "_base", "from_numpy")
 

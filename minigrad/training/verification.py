@@ -11,8 +11,9 @@ from typing import Any
 import minigrad
 from minigrad import study
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import values_of
 from minigrad.run import real_torch
-from minigrad.study.difference import difference, values_of
+from minigrad.study.difference import difference
 from minigrad.training import folders
 from minigrad.training.data import Data, ImageBatches
 from minigrad.training.experiment import Experiment

@@ -126,6 +126,24 @@ def test_anomaly_mode_around_backward_alone_names_the_op():
     (leaf(0.0).sqrt() * 0).backward()
 
 
+def test_anomaly_mode_names_the_module_the_weight_and_the_value_before_a_write():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Sequential(nn.Linear(2, 1)))
+    model[1][0].weight.data[0, 1] = math.nan
+    with pytest.raises(RuntimeError, match=r"linear in 1.0 at .*\[0, 1\] in input 1 \(1.0.weight\)"), detect_anomaly():
+        model(minigrad.ones(2)).backward()
+    with pytest.raises(RuntimeError, match=r"log_ at .* There, input 0 = -6"), detect_anomaly():
+        (leaf([1.0, -3.0]) * 2).log_().sum().backward()
+
+
+def test_anomaly_mode_finds_a_fault_in_a_second_derivative_and_after_a_hook():
+    x = leaf([0.0, 1.0])
+    with pytest.raises(RuntimeError, match=r"backward pass of pow at .* inf at \[0\]"), detect_anomaly():
+        minigrad.autograd.grad((x**1.5).sum(), x, create_graph=True)[0].sum().backward()
+    with pytest.raises(RuntimeError, match="A hook on the result of exp"), detect_anomaly():
+        (y := x.exp()).register_hook(lambda g: g * math.nan)
+        y.sum().backward()
+
+
 def test_anomaly_mode_keeps_nothing_from_one_training_step_to_the_next():
     model, total, counts = nn.Linear(2, 2), minigrad.zeros(()), []
     optimizer = minigrad.optim.Adam(model.parameters())
@@ -136,8 +154,8 @@ def test_anomaly_mode_keeps_nothing_from_one_training_step_to_the_next():
             optimizer.step()
             total = total + loss.detach()
             if step in (2, 11):
-                counts.append(sum(type(x) is study.Entry for x in gc.get_objects()))
-    assert counts[1] <= counts[0]
+                counts.append(sum(type(x).__name__ == "_Call" for x in gc.get_objects()))
+    assert 0 < counts[1] <= counts[0]
 
 
 # The function, the reason, the op, and part of the message.

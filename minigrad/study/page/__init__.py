@@ -9,7 +9,7 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from minigrad.study.difference import values_of
+from minigrad.autograd.faults import values_of
 from minigrad.study.entries import Entry, Value
 from minigrad.study.graph import Graph
 from minigrad.study.nonfinite import is_elementwise

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad.study.text import Array, number
+from minigrad.autograd.faults import Array, number
 
 _MOST_NUMBERS, _MOST_COLUMNS = 30, 6
 _BINS = 24

@@ -1,0 +1,293 @@
+"""What anomaly mode does. It copies nothing, and while every value is finite it costs one sum of each.
+
+A tensor or a gradient that is not finite carries the blame: the earliest fault among the ops that it came from.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad import _C
+from minigrad._nests import leaves_of
+from minigrad._seam import Interceptor, Scope, hearing_scopes
+from minigrad._tensor import Tensor
+from minigrad.autograd import faults
+from minigrad.autograd.faults import Array, values_of
+from minigrad.autograd.observers import Observer, Tensors, Turn, module_paths, source_of, user_frame, writes_in_place
+
+_Edge = tuple[int, int]  # an entry's sequence number, and which of its results
+_FORWARD, _BACKWARD, _BETWEEN_RULES, _GIVEN_NAN, _GIVEN_INFINITY = range(5)  # the likeliest cause first
+_MOST_MASKS = 8  # that a gradient remembers having passed
+_NESTS = frozenset([list, tuple, dict, slice])
+_clock = itertools.count()
+
+
+class _Blame(NamedTuple):
+    rank: tuple[int, int]
+    op: str
+    damage: faults.Damage
+    quote: str
+
+
+class _Call:
+    """One of the user's ops. Its entries own it, so it holds tensors without their history."""
+
+    def __init__(self, name: str, nodes: list[_C.Entry], inputs: list[Tensor], modules: tuple[Any, ...]) -> None:
+        frame = user_frame()
+        is_named = name.endswith("matmul__") or not name.startswith("_")
+        self.op = nodes[0].op if len(nodes) == 1 and not is_named else name.strip("_") if name[:2] == "__" else name
+        self.is_elementwise = faults.is_pointwise(nodes[0].op if len(nodes) == 1 else name)
+        self.sequences = [node.sequence for node in nodes]
+        self.source, self.modules, self.time = source_of(frame), modules, next(_clock)
+        ids = self.ids = list(map(id, inputs))
+        variables = list(frame.f_locals.items()) if frame else []
+        self.variables = {id(x): key for key, x in reversed(variables) if id(x) in ids and key[:1] != "_"}
+        self.inputs, self.outputs = list(map(_Kept, inputs)), list[_Kept]()
+        self.constants: list[float] = []
+        self.blames: list[_Blame] = []  # for what was not finite in its forward
+
+    @functools.cached_property
+    def paths(self) -> dict[int, str]:
+        return module_paths(self.modules)
+
+    @property
+    def where(self) -> str:
+        path = self.paths[id(self.modules[-1])] if self.modules else ""
+        return self.op + f" in {path}" * bool(path) + f" at {self.source}"
+
+    def name_of(self, tensor_id: int) -> str:
+        if tensor_id not in self.ids:
+            return "an input"
+        variable = self.paths.get(tensor_id) or self.variables.get(tensor_id, "")
+        return faults.input_name(self.ids.index(tensor_id), variable)
+
+    def named_inputs(self) -> dict[str, Array]:
+        return {self.name_of(key): x.array for key, x in zip(self.ids, self.inputs, strict=True) if x.is_unchanged}
+
+    def read(self) -> dict[str, Array]:
+        return self.named_inputs() | faults.numbered("the constant", self.constants)
+
+    def bad_results(self) -> dict[str, Array]:
+        results = faults.numbered("its result", (y.array for y in self.outputs if y.is_unchanged))
+        return {name: y for name, y in results.items() if not faults.is_finite(y)}
+
+    def forward_blames(self) -> Iterator[_Blame]:
+        results = self.bad_results()
+        found = {
+            _FORWARD: faults.damage_done(self.where, "forward", self.read(), results, self.is_elementwise),
+            _GIVEN_NAN: faults.damage_given(self.where, self.named_inputs(), results.values(), np.isnan),
+            _GIVEN_INFINITY: faults.damage_given(self.where, self.named_inputs(), results.values(), np.isinf),
+        }
+        for rank, damage in found.items():
+            if damage and (self.inputs or rank != _FORWARD):  # full(..., -inf) is no fault
+                yield _Blame((rank, self.time), self.op, damage, self.source.quote)
+
+
+class _Kept:
+    """A tensor's elements, for as long as nothing overwrites them."""
+
+    __slots__ = ("_tensor", "_version")
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor.detach()
+        self._version = self._tensor._version
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self._tensor._version == self._version
+
+    @property
+    def array(self) -> Array:
+        return values_of(self._tensor)
+
+
+class _Note:
+    """On one entry."""
+
+    __slots__ = ("call", "ids")
+
+    def __init__(self, inputs: Tensors) -> None:
+        self.ids = tuple(map(id, inputs))
+        self.call: _Call | None = None  # until the call returns, and for good if it raises
+
+
+class _Pass:
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.blames: dict[_Edge, _Blame] = {}
+        self.masks: dict[_Edge, list[tuple[_Call, Tensor]]] = {}  # the later `where`s, and what they sent back
+        self.call: _Call | None = None  # the one being differentiated...
+        self.incoming: list[Tensor] = []  # ...and the gradients of its results
+
+
+class Detector(threading.local, Interceptor, Observer):
+    """One thread's anomaly mode."""
+
+    def __init__(self) -> None:
+        self.mode = (False, True)  # whether it is on, and whether it then checks values
+        self._modules: tuple[Any, ...] = ()
+        self._inside: list[tuple[_C.Entry, _Note]] | None = None  # the entries of the call that is running
+        self._blames: dict[int, tuple[weakref.ref[Tensor], _Blame]] = {}  # by the tensor's id
+        self._pass = _Pass(-1)
+
+    def switch(self, mode: bool, check_nan: bool) -> tuple[bool, bool]:
+        """Returns the mode before."""
+        outer, self.mode, self._pass = self.mode, (bool(mode), bool(check_nan)), _Pass(-1)
+        if all(outer) != all(self.mode):
+            (_C.push_interceptor if all(self.mode) else _C.remove_interceptor)(self)
+        self.watch(self.mode[0])
+        return outer
+
+    # Forward
+
+    def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
+        kind, function, args, kwargs = scope
+        if self._inside is not None:
+            return proceed(scope)
+        if kind == "module":
+            outer, self._modules = self._modules, (*self._modules, args[0])
+            try:
+                return proceed(scope)
+            finally:
+                self._modules = outer
+        name = args[0].__name__ if kind == "function" else getattr(function, "__name__", "")
+        if kind not in ("bound", "composed", "function") or name in ("run_backward", "step_pass"):
+            return proceed(scope)
+        if name == "__get__" and not self._blames:
+            return proceed(scope)
+        is_in_place = writes_in_place(name, args, kwargs) and bool(args) and isinstance(args[0], Tensor)
+        before = args[0].detach().clone() if is_in_place else None
+        inside = self._inside = []
+        try:
+            result = proceed(scope)
+        finally:
+            self._inside = None
+        outputs = [result] if isinstance(result, Tensor) else [args[0]] if is_in_place else leaves_of(result)
+        if inside or not all(map(_is_finite, outputs)):
+            self._end(name, inside, (*args, *kwargs.values()), outputs, before)
+        return result
+
+    def _end(
+        self,
+        name: str,
+        inside: list[tuple[_C.Entry, _Note]],
+        arguments: Any,
+        outputs: list[Tensor],
+        before: Tensor | None = None,
+    ) -> None:
+        is_flat = _NESTS.isdisjoint(map(type, arguments))
+        inputs = [x for x in arguments if isinstance(x, Tensor)] if is_flat else leaves_of(arguments)
+        call = _Call(name, [node for node, _ in inside], inputs, self._modules)
+        call.outputs = list(map(_Kept, outputs))
+        if before is not None:
+            call.inputs[0] = _Kept(before)
+        for _, note in inside:
+            note.call = call
+        if self._blames:
+            call.blames = [self._blames[key][1] for key in call.ids if key in self._blames]
+        if bad := [y for y in outputs if not _is_finite(y)]:
+            call.constants = [x for x in leaves_of(arguments, float) if not np.isfinite(x)]
+            call.blames += call.forward_blames()
+        for y in bad + [y._base for y in bad if id(y) in call.ids and y._base is not None] if call.blames else ():
+            forget = functools.partial(self._blames.pop, id(y))  # the reference that it is given serves as the default
+            self._blames[id(y)] = weakref.ref(y, forget), _likeliest(call.blames)
+        for y in outputs if self._blames and not bad else ():
+            self._blames.pop(id(y), None)
+
+    def recorded(self, node: _C.Entry, inputs: Tensors, outputs: Tensors, options: tuple[Any, ...]) -> _Note | None:
+        if not all(self.mode):
+            return None
+        note = _Note(inputs)
+        if self._inside is not None:
+            self._inside.append((node, note))
+        else:  # a rule made it, under create_graph
+            with hearing_scopes(False):
+                self._end(node.op, [(node, note)], inputs, leaves_of(outputs))
+        return note
+
+    # Backward
+
+    def after_step(self, turn: Turn, note: _Note | None) -> None:
+        if all(self.mode):
+            outer = _C.hear_scopes(False)
+            try:
+                self._check(turn, note)
+            finally:
+                _C.hear_scopes(outer)
+
+    def _check(self, turn: Turn, note: _Note | None) -> None:
+        """Raises if the loss is not finite, or on NaN, or if infinity reaches a leaf.
+
+        An infinite gradient may yet be masked, and what happens between the parts of a composed op is its own affair.
+        """
+        call = note.call if note else None
+        if turn.number > self._pass.number:
+            self._pass = _Pass(turn.number)
+            if call and call.blames and any(y.size == 1 for y in call.bad_results().values()):
+                self._raise(_likeliest(call.blames), [])
+        now, sequence = self._pass, turn.node.sequence
+        if call is not now.call:
+            now.call, now.incoming = call, [g for g in turn.grad_outputs if g is not None]
+        masks, inherited = list[tuple[_Call, Tensor]](), list[_Blame]()
+        for i in range(len(turn.grad_outputs)) if now.masks or now.blames else ():
+            masks += now.masks.pop((sequence, i), ())
+            inherited += [now.blames.pop((sequence, i))] if (sequence, i) in now.blames else []
+        is_masking = call is not None and call.op in faults.MASKING_OPS
+
+        for i, gradient in enumerate(turn.grad_inputs):
+            if gradient is None or ((is_finite := _is_finite(gradient)) and not masks and not is_masking):
+                continue
+            target, output = turn.node.next_functions[i]
+            assert target is not None
+            edge = target.sequence, output
+            if carried := [(call, gradient), *masks] if call and is_masking else masks:
+                now.masks[edge] = (now.masks.get(edge, []) + carried)[:_MOST_MASKS]
+            if is_finite:
+                continue
+            array, is_inner = values_of(gradient), call is not None and target.sequence in call.sequences
+            blames = inherited + ([now.blames[edge]] if edge in now.blames else [])
+            if call and note and not is_inner:
+                blames += call.blames + self._backward_blames(call, call.name_of(note.ids[i]), array)
+            if blames:
+                now.blames[edge] = _likeliest(blames)
+            if not is_inner and (target.op == "accumulate_grad" or np.isnan(array).any()):
+                if not blames:
+                    raise RuntimeError(
+                        f"detect_anomaly: The backward pass of {turn.node.op} returned nan or inf values. "
+                        "Run the forward pass under detect_anomaly too, to see its line and its values."
+                    )
+                self._raise(now.blames[edge], masks)
+
+    def _backward_blames(self, call: _Call, name: str, sent: Array) -> list[_Blame]:
+        incoming = faults.numbered("incoming gradient", map(values_of, self._pass.incoming))
+        read, made = call.read() | call.bad_results() | incoming, {f"the gradient of {name}": sent}
+        found = {_BACKWARD: faults.damage_done(call.where, "backward", read, made, call.is_elementwise)}
+        for gradient in incoming.values():
+            if (bad := np.asarray(~np.isfinite(gradient))).any():
+                text = f"A hook on the result of {call.where}, or adding the gradients of its uses, gave "
+                found[_BETWEEN_RULES] = faults.Damage(f"{text}{faults.count(gradient, bad)}.", bad, {})
+        blames = [_Blame((rank, -call.time), call.op, it, call.source.quote) for rank, it in found.items() if it]
+        return blames + list(call.forward_blames())
+
+    def _raise(self, blame: _Blame, masks: list[tuple[_Call, Tensor]]) -> None:
+        advice = (faults.masking_advice(blame.op, blame.damage.bad, it.where, values_of(g)) for it, g in masks)
+        advice_text = next(filter(None, advice), "") if blame.rank[0] <= _BACKWARD else ""
+        raise RuntimeError(f"detect_anomaly: {blame.damage.text}{blame.quote}{advice_text}")
+
+
+def _likeliest(blames: list[_Blame]) -> _Blame:
+    return min(blames, key=lambda blame: blame.rank)
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    return _C.has_finite_sum(tensor) or faults.is_finite(values_of(tensor))
+
+
+detector = Detector()
