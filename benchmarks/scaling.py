@@ -1,8 +1,9 @@
 """Projects how a training step's speed grows with the number of cores, from timings on one.
 
-It times each chunk of each job, and the serial stretches between them, then deals the chunks out as the pool would. That
-ignores the memory's bandwidth and the traffic between caches, so a real machine does worse: this is a projection, and
-shows where the cutting of work is the limit. `--measure` also times as many threads as this machine has.
+It times each chunk of each job, and the serial stretches between them, then deals the chunks out as the pool would.
+That ignores the memory's bandwidth and the traffic between caches, so a real machine does worse: this is a
+projection, and shows where the cutting of work is the limit.
+`--measure` also times as many threads as this machine has.
 """
 
 import argparse

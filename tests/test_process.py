@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from minigrad import _C
+
 PRELUDE = """
 import os, signal, sys, threading, time
 import minigrad as mg
@@ -215,4 +217,4 @@ def test_the_quota_is_that_of_the_process_own_cgroup(tmp_path, listed, files, co
     for name, text in {"proc/self/cgroup": listed, **{f"sys/fs/cgroup/{name}": x for name, x in files.items()}}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert minigrad._C.quota_in_cores(str(tmp_path)) == cores
+    assert _C.quota_in_cores(str(tmp_path)) == cores

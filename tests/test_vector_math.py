@@ -96,3 +96,25 @@ def test_gelu_and_its_derivatives(approximate):
     x = np.concatenate([3 * normal(100), [0, 30, -30, 1e4, -1e4]])
     for dtype in "float32", "float64":
         check_against_torch(lambda lib, x: lib.nn.functional.gelu(x, approximate=approximate), [x], dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_remainders_are_exact(dtype):
+    random = np.random.default_rng(0)
+    b = (random.standard_normal(4000) * 10 ** random.uniform(-9, 9, 4000)).astype(dtype)
+    a = np.nextafter(
+        b * random.integers(-(10**6), 10**6, 4000).astype(dtype),
+        b * random.choice([-np.inf, np.inf], 4000).astype(dtype),
+    )
+    a[::3], a[100], b[200], b[300] = (a * random.random(4000))[::3], np.inf, np.inf, 1e-30
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(minigrad.tensor(a) % minigrad.tensor(b), np.remainder(a, b))
+
+
+@pytest.mark.parametrize("exponent", [-3, -2, -1.5, -1, -0.5, 0.5, 1.5])
+def test_the_powers_with_shortcuts(exponent):
+    x = np.geomspace(1e-24, 1e24, 999).astype("float32")
+    x = np.concatenate([x, -x, [0, np.nan, np.inf]], dtype="float32")
+    with np.errstate(all="ignore"):
+        expected = np.power(x.astype("float64"), exponent).astype("float32")
+    np.testing.assert_allclose(minigrad.tensor(x) ** exponent, expected, rtol=4e-7, atol=3e-45)

@@ -51,6 +51,20 @@ T reduce_row(const T* row, int64_t length) {
 // out[c] = the reduction of in[r * stride + c] over rows r, of which there is at least one.
 template <Reduction reduction, class T>
 void reduce_columns(const T* __restrict in, T* __restrict out, int64_t rows, int64_t columns, int64_t stride) {
+  // Short rows are summed in registers. The last vector may overlap the one before.
+  if constexpr (std::is_floating_point_v<T>) {
+    if (columns >= lanes<T> && columns < 4 * lanes<T>) {
+      for (int64_t c = 0; c < columns; c += lanes<T>) {
+        const int64_t at = std::min(c, columns - lanes<T>);
+        const auto terms = [&](int64_t row) { return term<reduction>(load(in + row * stride + at)); };
+        Vec<T> total = terms(0);
+        int64_t r = 1;
+        for (; r + 2 <= rows; r += 2) total = combine<reduction>(total, combine<reduction>(terms(r), terms(r + 1)));
+        store(out + at, r < rows ? combine<reduction>(total, terms(r)) : total);
+      }
+      return;
+    }
+  }
   int64_t r = 1;
   const auto pair = [](T a, T b) { return combine<reduction>(term<reduction>(a), term<reduction>(b)); };
   for (int64_t i = 0; i < columns; ++i) out[i] = term<reduction>(in[i]);
@@ -120,6 +134,40 @@ int64_t first_position(const T* row, int64_t length, T wanted) {
   return i;
 }
 
+// For a few vectors of neighbouring columns, the first row in which each holds what is wanted of it.
+template <class T, int vectors>
+void first_rows(const T* in, Axis axis, const T* wanted, int64_t* positions) {
+  Mask<T> found[vectors] = {};
+  for (int64_t r = axis.length - 1; r >= 0; --r) {
+    const Mask<T> row = math::splat<Mask<T>>(r);
+#pragma GCC unroll 4
+    for (int v = 0; v < vectors; ++v) {
+      const Vec<T> x = load(in + r * axis.inner + v * lanes<T>);
+      found[v] = (x == load(wanted + v * lanes<T>)) | (x != x) ? row : found[v];
+    }
+  }
+  for (int i = 0; i < vectors * lanes<T>; ++i) positions[i] = found[i / lanes<T>][i % lanes<T>];
+}
+
+template <class T>
+void first_rows(const T* in, Axis axis, int64_t columns, const T* wanted, int64_t* positions) {
+  int64_t c = 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (axis.length <= INT32_MAX && columns >= lanes<T>) {
+      for (; c + 4 * lanes<T> <= columns; c += 4 * lanes<T>) first_rows<T, 4>(in + c, axis, wanted + c, positions + c);
+      for (; c < columns; c += lanes<T>) {
+        const int64_t at = std::min(c, columns - lanes<T>);  // the last vector overlaps the one before
+        first_rows<T, 1>(in + at, axis, wanted + at, positions + at);
+      }
+    }
+  }
+  for (; c < columns; ++c) {
+    int64_t r = 0;
+    for (const T* x = in + c; r + 1 < axis.length && *x != wanted[c] && *x == *x; x += axis.inner) ++r;
+    positions[c] = r;
+  }
+}
+
 }  // namespace
 
 template <>
@@ -137,27 +185,19 @@ void kernels::run<target>(const ArgReduce& job) {
     reduce(job.reduction, job.in.data<T>(), extremes.data(), axis);
     const T* const in = job.in.data<T>();
     int64_t* const out = job.positions.data<int64_t>();
-    parallel_for(job.positions.numel(), std::max<int64_t>(grain_for(axis.length), axis.inner > 1 ? 256 : 1),
-                 [&](int64_t begin, int64_t end) {
-                   while (begin < end) {
-                     const int64_t group = begin / axis.inner, column = begin % axis.inner;
-                     const int64_t count = std::min(end - begin, axis.inner - column);
-                     const T *from = in + group * axis.length * axis.inner + column, *__restrict wanted =
-                                                                                         &extremes[begin];
-                     int64_t* __restrict positions = out + begin;
-                     begin += count;
-                     if (axis.inner == 1) {
-                       *positions = first_position(from, axis.length, *wanted);
-                       continue;
-                     }
-                     std::fill_n(positions, count, 0);
-                     for (int64_t r = axis.length - 1; r >= 0; --r) {
-                       const T* __restrict row = from + r * axis.inner;
-                       for (int64_t i = 0; i < count; ++i)
-                         positions[i] = ((row[i] == wanted[i]) | (row[i] != row[i])) ? r : positions[i];
-                     }
-                   }
-                 });
+    constexpr int64_t width = 64;
+    const int64_t strips = ceil_div(axis.inner, width), grain = grain_for(axis.length * std::min(width, axis.inner));
+    parallel_for(axis.outer * strips, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t group = strips == 1 ? task : task / strips, column = (task - group * strips) * width;
+        const int64_t first = group * axis.inner + column;
+        const T* from = in + group * axis.length * axis.inner + column;
+        if (axis.inner == 1)
+          out[first] = first_position(from, axis.length, extremes[first]);
+        else
+          first_rows(from, axis, std::min(width, axis.inner - column), &extremes[first], out + first);
+      }
+    });
   });
 }
 

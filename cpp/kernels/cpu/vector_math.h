@@ -261,8 +261,17 @@ MG_INLINE V pow_by_logarithm(V base, V exponent) {
 // Small whole powers, which are most of those used, are products.
 template <Vector V>
 MG_INLINE V pow(V base, V exponent) {
-  const V product = exponent == 2 ? base * base : exponent == 3 ? base * base * base : exponent == 1 ? base : 1;
-  const auto is_general = (exponent != 0) & (exponent != 1) & (exponent != 2) & (exponent != 3);
+  const V size = abs(exponent), square = base * base;
+  V product = size == 2 ? square : size == 3 ? square * base : size == 1 ? base : 1;
+  const auto is_whole = (size == 0) | (size == 1) | (size == 2) | (size == 3);
+  if (!cpu::any_lane(~is_whole | (exponent < 0))) return product;
+
+  // The other powers that derivatives and norms ask for. A base that is not huge or tiny keeps each step normal.
+  const auto is_moderate = (abs(base) > 1e-12f) & (abs(base) < 1e12f),
+             is_root = ((size == 0.5f) | (size == 1.5f)) & (base > 0);
+  const auto is_general = ~((is_whole & ((exponent >= -1) | is_moderate)) | (is_root & is_moderate));
+  if (cpu::any_lane(is_root)) product = is_root ? sqrt(abs(base)) * (size > 1 ? base : 1) : product;
+  if (cpu::any_lane(exponent < 0)) product = exponent < 0 ? 1 / product : product;
   if (!cpu::any_lane(is_general)) return product;
   if constexpr (FloatFormat<V>::is_single)
     return is_general ? pow_by_logarithm(base, exponent) : product;

@@ -41,9 +41,7 @@ struct Sign : Step<1, any_type> {
 
 struct FloorDivide : Step<2> {
   static constexpr bool second_is_divisor = true;
-  MG_INLINE static auto forward(auto a, auto b) {
-    return math::each_lane([](auto x, auto y) { return math::floor_divide(x, y); }, a, b);
-  }
+  MG_INLINE static auto forward(auto a, auto b) { return math::floor_divide(a, b); }
 };
 
 struct TruncDivide : Step<2> {
@@ -54,9 +52,7 @@ struct TruncDivide : Step<2> {
 struct Remainder : Binary<not_bool> {
   static constexpr auto formula = "da = g, db = -g * floor(a / b)";
   static constexpr bool second_is_divisor = true;
-  MG_INLINE static auto forward(auto a, auto b) {
-    return math::each_lane([](auto x, auto y) { return math::remainder(x, y); }, a, b);
-  }
+  MG_INLINE static auto forward(auto a, auto b) { return math::remainder(a, b); }
   static Tensor grad_a(const Tensor& g) { return g; }
   static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b) { return -g * floor_divide(a, b); }
 };

@@ -5,11 +5,13 @@
 
 namespace mg::cpu {
 
-// Each chunk repeats some packing, so their number, a power of two, grows only with the cube root of the work.
+// Each chunk repeats some packing, so their number, a power of two, grows only with the square root of the work
+// until there are enough for 16 threads, and then with the cube root.
 inline int64_t chunks_for(double multiplications) {
   if (multiplications < 1 << 20) return 1;  // moving the data to another core would take longer
   int64_t chunks = 1;
-  for (double enough = 1 << 18; multiplications >= enough && chunks < 1024; enough *= 8) chunks *= 2;
+  for (double enough = 1 << 18; multiplications >= enough && chunks < 1024; enough *= chunks > 2 && chunks < 32 ? 4 : 8)
+    chunks *= 2;
   return chunks;
 }
 
