@@ -81,6 +81,10 @@ class Tensor(_C.TensorBase):
         return builtins.float(_only_element(self))
 
     @op
+    def __complex__(self) -> builtins.complex:
+        return builtins.complex(_only_element(self))
+
+    @op
     def __int__(self) -> builtins.int:
         return builtins.int(_only_element(self))
 
@@ -125,10 +129,6 @@ class Tensor(_C.TensorBase):
         """The number of the tensor's GPU, or -1 on the CPU."""
         return 0 if self.is_cuda else -1
 
-    def is_complex(self) -> builtins.bool:
-        """False: minigrad has no complex dtypes."""
-        return False
-
     @op
     def cpu(self) -> Tensor:
         """The tensor on the CPU; itself if it already is."""
@@ -152,6 +152,8 @@ class Tensor(_C.TensorBase):
         """The bytes in one element."""
         return self.dtype.itemsize
 
+    itemsize = property(element_size)
+
     @property
     def nbytes(self) -> builtins.int:
         """The bytes in all elements."""
@@ -159,10 +161,16 @@ class Tensor(_C.TensorBase):
 
     bool = _cast_method("bool", "bool")
     byte = _cast_method("byte", "uint8")
+    char = _cast_method("char", "int8")
+    short = _cast_method("short", "int16")
     int = _cast_method("int", "int32")
     long = _cast_method("long", "int64")
+    half = _cast_method("half", "float16")
+    bfloat16 = _cast_method("bfloat16", "bfloat16")
     float = _cast_method("float", "float32")
     double = _cast_method("double", "float64")
+    cfloat = _cast_method("cfloat", "complex64")
+    cdouble = _cast_method("cdouble", "complex128")
 
     # Shapes
 

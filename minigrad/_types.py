@@ -13,14 +13,24 @@ class OutOfMemoryError(RuntimeError):
 
 
 class dtype:
-    """The type of a tensor's elements. There are six, and they compare by identity."""
+    """The type of a tensor's elements. There are twelve, and they compare by identity."""
 
     def __init__(self, name: str, itemsize: int) -> None:
         self.name = name
         self.itemsize = itemsize
-        self.is_floating_point = name.startswith("float")
+        self.is_floating_point = "float" in name
         self.is_signed = name not in ("bool", "uint8")
-        self.is_complex = False
+        self.is_complex = "complex" in name
+
+    def to_real(self) -> dtype:
+        """The dtype of a complex number's parts. Any other stays as it is."""
+        return DTYPES[f"float{4 * self.itemsize}"] if self.is_complex else self
+
+    def to_complex(self) -> dtype:
+        """The complex dtype whose parts hold this floating one."""
+        if not self.is_floating_point and not self.is_complex:
+            raise RuntimeError(f"{self} has no complex counterpart")
+        return DTYPES["complex128" if self.to_real().itemsize == 8 else "complex64"]
 
     def __repr__(self) -> str:
         return f"{library_name}.{self.name}"
@@ -29,25 +39,15 @@ class dtype:
         return _dtype_named, (self.name,)
 
 
-# In the order of `DType` in cpp/tensor/dtype.h.
-DTYPES = {
-    name: dtype(name, itemsize)
-    for name, itemsize in [("bool", 1), ("uint8", 1), ("int32", 4), ("int64", 8), ("float32", 4), ("float64", 8)]
-}
+_ITEM_SIZES = {
+    "bool": 1, "uint8": 1, "int8": 1, "int16": 2, "int32": 4, "int64": 8,
+    "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8, "complex64": 8, "complex128": 16,
+}  # fmt: skip
+DTYPES = {name: dtype(name, itemsize) for name, itemsize in _ITEM_SIZES.items()}
 
 
 def _dtype_named(name: str) -> dtype:
     return DTYPES[name]
-
-
-class UnsupportedDtype:
-    """One of PyTorch's dtypes that minigrad lacks. No tensor has it, and no op accepts it."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __repr__(self) -> str:
-        return f"<{self.name}, which minigrad lacks>"
 
 
 class device:

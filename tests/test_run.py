@@ -53,14 +53,12 @@ def test_every_way_to_import_gives_minigrad(script, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("line", "name"),
     [
-        ("torch.fft.fft", "fft"),
         ("import torch.onnx", "torch.onnx"),
         ("torch.nn.LazyLinear", "torch.nn.LazyLinear"),
         ("from torch.nn import CTCLoss", "torch.nn.CTCLoss"),
         ("import torchvision.io.video", "torchvision.io"),
         ("torch.ones(2).to_sparse()", "torch.Tensor.to_sparse"),
         ("torch.nn.ReLU().half()", "torch.nn.Module.half"),
-        ("torch.nn.Linear(1, 1).to(torch.bfloat16)", "bfloat16"),
         ("from torch.nn.parallel.distributed import DistributedDataParallel", "torch.nn.parallel.distributed"),
     ],
 )

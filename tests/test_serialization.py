@@ -101,7 +101,7 @@ def test_pytorch_opens_a_state_dict_with_tied_weights(tmp_path):
 
 @pytest.mark.parametrize(
     ("stored", "loaded"),
-    [("bfloat16", "float32"), ("float16", "float32"), ("float64", "float64"), ("int8", "int32"), ("bool", "bool")],
+    [("bfloat16", "float32"), ("float16", "float16"), ("float64", "float64"), ("int8", "int8"), ("bool", "bool")],
 )
 def test_opens_pytorchs_files(load_bytes, stored, loaded):
     values = torch.tensor([[-3.14, 0, 100]]).to(getattr(torch, stored))

@@ -138,11 +138,6 @@ def test_results_have_names():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: minigrad.fft, AttributeError, "minigrad lacks minigrad.fft"),
-        (lambda x: x.to(minigrad.float16), TypeError, "lacks float16; its dtypes are"),
-        (lambda x: x.type(minigrad.int8), TypeError, "lacks int8"),
-        (lambda x: minigrad.zeros(2, dtype=minigrad.bfloat16), TypeError, "UnsupportedDtype"),
-        (lambda x: minigrad.tensor([1], dtype=minigrad.int16), TypeError, "UnsupportedDtype"),
         (lambda x: minigrad.linalg.svd, AttributeError, "minigrad lacks"),
         (lambda x: minigrad.max(x, out=x), NotImplementedError, "out="),
         (lambda x: minigrad.zeros(2, layout="sparse"), NotImplementedError, "strided"),
@@ -159,7 +154,7 @@ def test_results_have_names():
         (lambda x: minigrad.ones(1, device="tpu"), RuntimeError, "invalid device"),
         (lambda x: minigrad.arange(0, 5, -1), RuntimeError, "cannot go from 0 to 5"),
         (lambda x: minigrad.arange(math.inf), RuntimeError, "inf"),
-        (lambda x: minigrad.tensor(np.zeros(2, "float16")), TypeError, "float16"),
+        (lambda x: minigrad.tensor(np.zeros(2, "uint16")), TypeError, "uint16"),
         (lambda x: minigrad.einsum("ij,jk", x, x), RuntimeError, "subscript j"),
         (lambda x: x.numpy(), RuntimeError, "detach"),
         (lambda x: bool(x), RuntimeError, "ambiguous"),

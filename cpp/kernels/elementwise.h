@@ -47,6 +47,7 @@ struct Store {
   Tensor out;
 
   void operands(OperandVisitor& visit) { visit.write(out); }
+  bool needs_widening() const { return false; }
 };
 
 // Copies the bytes of a dense tensor to one of the same layout on the other device.
@@ -54,6 +55,7 @@ struct Transfer {
   Tensor in, out;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(out); }
+  bool needs_widening() const { return false; }
 };
 
 // out = in, cast. The two do not overlap.

@@ -30,6 +30,8 @@ struct Put {
   bool accumulate;
 
   void operands(OperandVisitor& visit) { visit.read(to.index, values).update(to.table); }
+  bool needs_widening() const { return accumulate && computed_in(values.dtype) != values.dtype; }
+  void widen(Widening& widening);
 };
 
 // The number of true elements in a contiguous mask.
@@ -54,6 +56,7 @@ struct KeepBand {
   Tensor out;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(out); }
+  bool needs_widening() const { return out.device() != Device::cpu && !is_native(out.dtype()); }
 };
 
 }  // namespace mg::kernels

@@ -6,7 +6,7 @@
 // `cuda_kernel`.
 #pragma once
 
-#include "kernels/operands.h"
+#include "kernels/widening.h"
 
 namespace mg::kernels {
 
@@ -79,7 +79,24 @@ struct LaunchObserver {
 inline thread_local constinit LaunchObserver* launch_observer = nullptr;
 
 template <class Kernel>
+void launch(Device device, const Kernel& kernel);
+
+template <class Kernel>
+[[gnu::noinline, gnu::cold]] void launch_widened(Device device, const Kernel& narrow) {
+  Kernel kernel = narrow;
+  Widening widening;
+  if constexpr (requires { kernel.widen(widening); })
+    kernel.widen(widening);
+  else
+    kernel.operands(widening);
+  launch(device, kernel);
+  widening.write_back();
+}
+
+template <class Kernel>
 void launch(Device device, const Kernel& kernel) {
+  if (needs_widening(kernel)) [[unlikely]]
+    return launch_widened(device, kernel);
   if (launch_observer) [[unlikely]]
     return launch_observer->launch(std::make_unique<LaunchOf<Kernel>>(device, kernel));
   run_on(device, kernel);

@@ -158,6 +158,7 @@ struct OptimizerStep {
     for (OptimizerArrays& p : parameters)
       visit.read(p.gradient).update(p.parameter, p.moments[0], p.moments[1], p.moments[2]);
   }
+  bool needs_widening() const { return false; }  // the op sees to that
 };
 
 // Adds one to each of these single numbers on the CPU.

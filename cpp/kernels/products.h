@@ -21,6 +21,8 @@ struct MatrixProduct {
   bool sums_batch = false;  // for floats: `out` is [m, n], the sum of the products of a batch that is not empty
 
   void operands(OperandVisitor& visit) { visit.read(a, b, addend).write(out); }
+  bool needs_widening() const { return !is_native(out.dtype()); }
+  void widen(Widening& widening);
 };
 
 }  // namespace mg::kernels

@@ -14,6 +14,9 @@ inline Axis axis_of(const Shape& shape, int dim) {
   return {shape.product(0, dim), shape.product(dim, dim + 1), shape.product(dim + 1)};
 }
 
+// Sums take complex numbers too, as pairs of real ones.
+void widen_sum(Widening& widening, Axis& axis, Tensor& in, Tensor& out);
+
 enum class Reduction { sum, prod, max, min, sum_of_squares };
 
 // The reduction that finishes what another began on pieces of the input.
@@ -28,6 +31,9 @@ struct Reduce {
   Tensor in, out;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(out); }
+  void widen(Widening& widening) {
+    reduction == Reduction::sum ? widen_sum(widening, axis, in, out) : operands(widening);
+  }
 };
 
 // The int64 position of the first maximum or minimum, or of the first NaN. Needs length > 0.
@@ -45,6 +51,7 @@ struct CumulativeSum {
   Tensor in, out;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(out); }
+  void widen(Widening& widening) { widen_sum(widening, axis, in, out); }
 };
 
 }  // namespace mg::kernels

@@ -21,7 +21,7 @@ Tensor arange(Scalar start, Scalar step, int64_t count, DType dtype, Device devi
 Scalar item(const Tensor& x) {
   check(x.numel() == 1, "a Tensor with ", x.numel(), " elements cannot be converted to Scalar");
   const Tensor value = read_on_host(x, "item");
-  return with_type(x.dtype(), [&]<class T>(T) { return Scalar(*value.data<T>()); });
+  return with_any_type(x.dtype(), [&]<class T>(T) { return Scalar(*value.data<T>()); });
 }
 
 Tensor read_on_host(const Tensor& x, const char* reader) {

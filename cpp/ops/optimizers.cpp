@@ -19,7 +19,7 @@ void check_matches(const char* role, const Tensor& x, const Tensor& parameter) {
 
 void check_state(const ParameterState& state) {
   const Tensor &parameter = state.parameter, &gradient = state.gradient;
-  check(is_floating(parameter.dtype()), op, ": parameters must be float32 or float64, but one is ", parameter.dtype());
+  check(is_floating(parameter.dtype()), op, ": parameters must be floating point, but one is ", parameter.dtype());
   check(gradient.defined(), op, ": a parameter has no gradient");
   check_matches("gradient", gradient, parameter);
   check_writable(op, parameter);
@@ -54,14 +54,16 @@ class Staging {
   kernels::OptimizerArrays arrays_of(const ParameterState& state) {
     const Tensor& p = state.parameter;
     const Shape strides = p.is_contiguous() || is_dense(p) ? p.strides() : contiguous_strides(p.shape());
+    const DType dtype = computed_in(p.dtype());
     const auto stage = [&](const Tensor& x, bool is_written) {
-      if (!x.defined() || x.strides() == strides) return x;
-      const Tensor copy = empty_strided(x.shape(), strides, x.dtype(), x.device());
+      if (!x.defined() || (x.strides() == strides && x.dtype() == dtype)) return x;
+      const Tensor copy = empty_strided(x.shape(), strides, dtype, x.device());
       copy_elements(copy, x);
       copies_.emplace_back(copy, is_written ? x : Tensor());
       return copy;
     };
-    kernels::OptimizerArrays arrays{p.dtype(), p.numel(), stage(p, true), stage(state.gradient, false)};
+    const int64_t count = p.numel() << is_complex(dtype);  // as in PyTorch, each part is a parameter of its own
+    kernels::OptimizerArrays arrays{real_type(dtype), count, stage(p, true), stage(state.gradient, false)};
     for (int m = 0; m < kernels::max_moments; ++m) arrays.moments[m] = stage(state.moments[m], true);
     return arrays;
   }

@@ -108,7 +108,7 @@ Tensor detach(const Tensor& x) {
 
 const Op view_op{view,
                  {"view(self, *size)", "A view of the same elements in another shape; one size may be -1.", reshaping,
-                  viewing | method_only, "self.reshape(size)"}};
+                  viewing | rules_only, "self.reshape(size)"}};
 
 Tensor view(const Tensor& x, const Shape& wanted) {
   if (interceptor) return view_op.intercept(x, wanted);

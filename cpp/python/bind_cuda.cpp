@@ -23,7 +23,9 @@ constexpr int32_t dlpack_cpu = 1, dlpack_cuda = 2, dlpack_pinned = 3;
 constexpr const char *fresh_name = "dltensor", *used_name = "used_dltensor";
 
 uint8_t type_code(DType dtype) {
-  enum { signed_integer = 0, unsigned_integer = 1, floating = 2, boolean = 6 };
+  enum { signed_integer = 0, unsigned_integer = 1, floating = 2, brain_float = 4, complex = 5, boolean = 6 };
+  if (dtype == DType::bfloat16) return brain_float;
+  if (is_complex(dtype)) return complex;
   return is_floating(dtype)            ? floating
          : dtype == DType::boolean     ? boolean
          : !traits_of(dtype).is_signed ? unsigned_integer
@@ -31,7 +33,6 @@ uint8_t type_code(DType dtype) {
 }
 
 Object to_capsule(const Tensor& x) {
-  check(x.device() == Device::cuda, "expected a tensor on cuda");
   if (kernels::launch_observer) kernels::launch_observer->host_reads(x, "__dlpack__");
   // It holds no Python object, because the other library may drop it without the GIL.
   struct Export {
@@ -41,7 +42,7 @@ Object to_capsule(const Tensor& x) {
   };
   auto* exported = new Export{x.impl()->storage, x.layout()};
   exported->managed = {x.data(),
-                       dlpack_cuda,
+                       x.device() == Device::cuda ? dlpack_cuda : dlpack_cpu,
                        0,
                        x.ndim(),
                        type_code(x.dtype()),
@@ -73,8 +74,7 @@ OptionalTensor from_capsule(const Object& capsule) {
   std::optional<DType> dtype;
   for (int i = 0; i < dtype_count; ++i)
     if (managed->type_code == type_code(DType(i)) && managed->bits == 8 * item_size(DType(i))) dtype = DType(i);
-  check<TypeError>(dtype && managed->lanes == 1,
-                   "from_dlpack: the supported types are float64, float32, int64, int32, uint8 and bool");
+  check<TypeError>(dtype && managed->lanes == 1, "from_dlpack: minigrad lacks the array's dtype");
   // A GPU stops for good at a misaligned read.
   char* const data = static_cast<char*>(managed->data) + managed->byte_offset;
   check<ValueError>(uintptr_t(data) % item_size(*dtype) == 0, "from_dlpack: the array is not aligned; copy it first");
@@ -104,7 +104,7 @@ const Family gpu([](Binder& bind) {
                   return std::tuple{use.live, use.peak};
                 });
   bind.function("empty_cache(device)", "Gives cached memory back to the system.", empty_cache);
-  bind.function("cuda_to_dlpack(input)", "A DLPack capsule for a tensor on the GPU.", to_capsule);
+  bind.function("cuda_to_dlpack(input)", "A DLPack capsule for a tensor that NumPy cannot export.", to_capsule);
   bind.function("from_dlpack_capsule(capsule)", "The tensor in a DLPack capsule, or None if NumPy must read it.",
                 from_capsule);
 });

@@ -1,6 +1,8 @@
 // Tensors to and from NumPy arrays, without copying, and from nested lists.
 #include <pybind11/numpy.h>
 
+#include <array>
+
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/views.h"
@@ -11,13 +13,21 @@
 namespace mg::python {
 namespace {
 
-py::dtype numpy_dtype(DType dtype) {
-  return with_type(dtype, []<class T>(T) { return py::dtype::of<T>(); });
+// NumPy's number for each dtype, or -1 for the one that it lacks.
+int type_number(DType dtype) {
+  static const auto numbers = [] {
+    std::array<int, dtype_count> found;
+    for (int i = 0; i < dtype_count; ++i)
+      found[i] = DType(i) == DType::bfloat16 ? -1 : py::dtype(to_string(DType(i))).normalized_num();
+    return found;
+  }();
+  return numbers[int(dtype)];
 }
 
 std::optional<DType> matching_dtype(const py::dtype& theirs) {
+  const int number = theirs.normalized_num();
   for (int i = 0; i < dtype_count; ++i)
-    if (numpy_dtype(DType(i)).normalized_num() == theirs.normalized_num()) return DType(i);
+    if (type_number(DType(i)) == number) return DType(i);
   return std::nullopt;
 }
 
@@ -34,7 +44,8 @@ Tensor from_numpy(const Object& object) {
   const std::optional<DType> dtype = matching_dtype(array.dtype());
   if (!dtype) {
     fail<TypeError>("can't convert np.ndarray of type ", std::string(py::str(array.dtype())),
-                    ". The supported types are float64, float32, int64, int32, uint8 and bool; use astype() first.");
+                    ". The supported types are bool, uint8, int8 to int64, float16 to float64, complex64 and "
+                    "complex128; use astype() first.");
   }
   const char order = array.dtype().byteorder(), foreign = std::endian::native == std::endian::little ? '>' : '<';
   check<ValueError>(order != foreign, "the array's byte order is not the native one; use astype() first");
@@ -52,7 +63,8 @@ Tensor from_numpy(const Object& object) {
     layout.strides.push_back(stride / size);
   }
   if (array.size() == 0) return empty(layout.shape, *dtype, Device::cpu);
-  check<ValueError>(uintptr_t(array.data()) % size == 0, "the array is not aligned; use array.copy() first");
+  check<ValueError>(uintptr_t(array.data()) % item_size(real_type(*dtype)) == 0,
+                    "the array is not aligned; use array.copy() first");
 
   auto storage =
       std::make_shared<Storage>(const_cast<void*>(array.data()), checked_multiply(extent(layout), size), Device::cpu,
@@ -71,10 +83,11 @@ py::object owner_of(const Tensor& x) {
 
 Object to_numpy(const Tensor& x) {
   check<TypeError>(x.device() == Device::cpu, "can't convert a cuda:0 tensor to numpy. Use Tensor.cpu() first.");
+  check<TypeError>(x.dtype() != DType::bfloat16, "NumPy has no bfloat16. Use Tensor.float() first.");
   read_on_host(x, "numpy");
   std::vector<py::ssize_t> shape(x.shape().begin(), x.shape().end()), strides;
   for (int64_t stride : x.strides()) strides.push_back(stride * item_size(x.dtype()));
-  py::array array(numpy_dtype(x.dtype()), shape, strides, x.data(), owner_of(x));
+  py::array array(py::dtype(type_number(x.dtype())), shape, strides, x.data(), owner_of(x));
   if (x.storage().read_only) array.attr("setflags")(py::arg("write") = false);
   return steal(std::move(array));
 }
@@ -96,7 +109,7 @@ class NestedReader {
     collect(data, 0);
 
     const Tensor out = empty(shape_, dtype.value_or(seen_.value_or(default_dtype)), Device::cpu);
-    with_type(out.dtype(), [&]<class T>(T) {
+    with_any_type(out.dtype(), [&]<class T>(T) {
       T* const elements = out.data<T>();
       for (int64_t i = 0; i < count; ++i) {
         const Scalar& number = static_cast<Scalar*>(numbers.data)[i];

@@ -28,7 +28,7 @@ Object tolist(const Tensor& x) {
   // Asking for the room first refuses a huge expanded or empty tensor at once, where the lists would fill it slowly.
   const Storage room(checked_multiply(innermost_items(x.shape()), sizeof(PyObject*)), Device::cpu);
   const Tensor values = read_on_host(x, "tolist");
-  return with_type(x.dtype(), [&]<class T>(T) { return nested_list(values.data<T>(), values.layout(), 0); });
+  return with_any_type(x.dtype(), [&]<class T>(T) { return nested_list(values.data<T>(), values.layout(), 0); });
 }
 
 const Family attributes([](Binder& bind) {
@@ -67,8 +67,10 @@ const Family attributes([](Binder& bind) {
     return x.size(0);
   });
   bind.op("numel(input)", "The number of elements.", [](const Tensor& x) { return x.numel(); });
-  bind.op("is_floating_point(input)", "Whether the dtype is float32 or float64.",
-          [](const Tensor& x) { return is_floating(x.dtype()); });
+  bind.op("is_floating_point(input)", "Whether the elements are real floats.",
+          [](const Tensor& x) { return category(x.dtype()) == Category::floating; });
+  bind.op("is_complex(input)", "Whether the elements are complex numbers.",
+          [](const Tensor& x) { return is_complex(x.dtype()); });
   bind.method("item(self)", "The only element, as a Python number.",
               [](const Tensor& x) { return Convert<Scalar>::to(item(x)); });
   bind.method("__bool__(self)", "Whether the only element is not zero.", [](const Tensor& x) {

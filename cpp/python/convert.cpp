@@ -103,17 +103,23 @@ Scalar Convert<Scalar>::from(PyObject* object) {
     PyErr_Clear();
     return from_python_int(object);  // which raises
   }
+  if (PyComplex_Check(object)) return Complex<double>{PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object)};
   if (is_tensor(object)) {
     const Tensor x = Convert<Tensor>::from(object);
     if (x.numel() == 1 && !requires_grad(x)) return item(x);
   } else if (is_numpy_scalar(object)) {
     const py::object number = py::handle(object).attr("item")();
-    if (PyFloat_Check(number.ptr()) || PyLong_Check(number.ptr())) return from(number.ptr());
+    if (PyFloat_Check(number.ptr()) || PyLong_Check(number.ptr()) || PyComplex_Check(number.ptr()))
+      return from(number.ptr());
   }
   throw WrongType{};
 }
 Object Convert<Scalar>::to(const Scalar& value) {
   if (value.dtype() == DType::boolean) return Convert<bool>::to(value.as<bool>());
+  if (is_complex(value.dtype())) {
+    const auto [real, imag] = value.as<Complex<double>>();
+    return Object::steal(PyComplex_FromDoubles(real, imag));
+  }
   return is_floating(value.dtype()) ? Convert<double>::to(value.as<double>())
                                     : Convert<int64_t>::to(value.as<int64_t>());
 }
@@ -144,12 +150,19 @@ Object size_object(const Shape& shape) {
   return filled_with(Object::steal(PyType_GenericAlloc((PyTypeObject*)size_class, shape.size())), shape);
 }
 
-DType Convert<DType>::from(PyObject* object) {
-  for (int i = 0; i < dtype_count; ++i)
-    if (object == dtypes[i]) return DType(i);
+std::optional<DType> dtype_named_by(PyObject* object) {
+  if (Py_IS_TYPE(object, Py_TYPE(dtypes[0])))
+    for (int i = 0; i < dtype_count; ++i)
+      if (object == dtypes[i]) return DType(i);
   if (object == (PyObject*)&PyFloat_Type) return DType::float64;
+  if (object == (PyObject*)&PyComplex_Type) return DType::complex128;
   if (object == (PyObject*)&PyLong_Type) return DType::int64;
   if (object == (PyObject*)&PyBool_Type) return DType::boolean;
+  return std::nullopt;
+}
+
+DType Convert<DType>::from(PyObject* object) {
+  if (const std::optional<DType> dtype = dtype_named_by(object)) return *dtype;
   throw WrongType{};
 }
 Object Convert<DType>::to(const DType& dtype) { return Object::borrow(dtypes[int(dtype)]); }

@@ -123,6 +123,7 @@ bool is_plain_tensor(PyObject* object);  // of no subclass
 // Finds the classes that minigrad/_types.py defines: dtype, device, Size and OutOfMemoryError.
 void import_types();
 Object size_object(const Shape& shape);
+std::optional<DType> dtype_named_by(PyObject* object);
 
 // How many numbers nested lists of this shape hold or, if they hold none, how many empty lists.
 inline int64_t innermost_items(const Shape& shape) {

@@ -21,7 +21,8 @@ void bind_settings(Binder& bind) {
                 [](bool mode) { grad_enabled = mode; });
   bind.function("get_default_dtype()", "The dtype that Python floats become.", [] { return default_dtype; });
   bind.function("set_default_dtype(d)", "Sets the dtype that Python floats become.", [](DType dtype) {
-    check<TypeError>(is_floating(dtype), "only floating-point types are supported as the default type, not ", dtype);
+    check<TypeError>(category(dtype) == Category::floating,
+                     "only floating-point types are supported as the default type, not ", dtype);
     default_dtype = dtype;
   });
   bind.function("get_num_threads()", "The number of threads that kernels use.",

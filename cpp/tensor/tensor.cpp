@@ -79,7 +79,7 @@ void check_same_device(const char* op, TensorList tensors) {
 void check_same_float_type(const char* op, TensorList tensors) {
   check_same_device(op, tensors);
   const DType dtype = tensors[0].dtype();
-  check(is_floating(dtype), op, ": expected a float32 or float64 tensor, but got ", dtype);
+  check(category(dtype) == Category::floating, op, ": expected a tensor of real floats, but got ", dtype);
   for (const Tensor& tensor : tensors)
     if (tensor.defined())
       check(tensor.dtype() == dtype, op, ": expected all tensors to have the same dtype, but got ", dtype, " and ",

@@ -10,7 +10,10 @@ from minigrad.ops.typed_tensors import typed_tensors
 
 __getattr__ = missing_name(__name__)
 
-BoolTensor, ByteTensor, IntTensor, LongTensor, FloatTensor, DoubleTensor = typed_tensors(is_cuda=True)
+(
+    BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor,
+    HalfTensor, BFloat16Tensor, FloatTensor, DoubleTensor,
+) = typed_tensors(is_cuda=True)  # fmt: skip
 
 
 def is_available() -> bool:

@@ -45,21 +45,22 @@ from minigrad.random import *
 
 bool = _types.DTYPES["bool"]
 uint8 = _types.DTYPES["uint8"]
+int8 = _types.DTYPES["int8"]
+int16 = short = _types.DTYPES["int16"]
 int32 = int = _types.DTYPES["int32"]
 int64 = long = _types.DTYPES["int64"]
+float16 = half = _types.DTYPES["float16"]
+bfloat16 = _types.DTYPES["bfloat16"]
 float32 = float = _types.DTYPES["float32"]
 float64 = double = _types.DTYPES["float64"]
-
-# Scripts name these in tables and in options that are off. Making a tensor of one raises.
-float16 = half = _types.UnsupportedDtype("float16")
-int16 = short = _types.UnsupportedDtype("int16")
-bfloat16, int8, complex64, complex128 = map(_types.UnsupportedDtype, ("bfloat16", "int8", "complex64", "complex128"))
+complex64 = cfloat = _types.DTYPES["complex64"]
+complex128 = cdouble = _types.DTYPES["complex128"]
 
 # Orders of elements in memory.
 preserve_format, contiguous_format, channels_last = "preserve_format", "contiguous_format", "channels_last"
 
 # Other spellings.
-is_complex, sigmoid_, tanh_ = Tensor.is_complex, Tensor.sigmoid_, Tensor.tanh_
+sigmoid_, tanh_ = Tensor.sigmoid_, Tensor.tanh_
 newaxis = None
 concat = concatenate = cat
 moveaxis, swapdims = movedim, transpose

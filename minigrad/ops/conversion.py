@@ -11,19 +11,17 @@ from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.ops.arguments import is_tensor, method
 
-# What PyTorch calls a tensor of each dtype.
-TYPE_NAMES: dict[_types.dtype, str] = {
-    _types.DTYPES["bool"]: "BoolTensor",
-    _types.DTYPES["uint8"]: "ByteTensor",
-    _types.DTYPES["int32"]: "IntTensor",
-    _types.DTYPES["int64"]: "LongTensor",
-    _types.DTYPES["float32"]: "FloatTensor",
-    _types.DTYPES["float64"]: "DoubleTensor",
-}
+_PREFIXES = {
+    "bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int", "int64": "Long",
+    "float16": "Half", "bfloat16": "BFloat16", "float32": "Float", "float64": "Double",
+    "complex64": "ComplexFloat", "complex128": "ComplexDouble",
+}  # fmt: skip
 
+# What PyTorch calls a tensor of each dtype.
+TYPE_NAMES = {_types.DTYPES[name]: f"{prefix}Tensor" for name, prefix in _PREFIXES.items()}
 
 _DEVICE_TYPES = (str, _types.device)
-_DTYPE_TYPES = (_types.dtype, _types.UnsupportedDtype, builtins.type)  # `float`, `int` and `bool` name dtypes too
+_DTYPE_TYPES = (_types.dtype, builtins.type)  # `float`, `int` and `bool` name dtypes too
 
 
 @method
@@ -52,8 +50,6 @@ def to(
             device = argument
     result = input if device is None else _C.move_to(input, resolve_device(device))
     if dtype is not None:
-        if isinstance(dtype, _types.UnsupportedDtype):
-            raise TypeError(f"minigrad lacks {dtype.name}; its dtypes are {', '.join(_types.DTYPES)}")
         result = _C.cast(result, dtype)
     if memory_format is not None:
         result = result.contiguous(memory_format=memory_format)
@@ -65,7 +61,7 @@ def type(input: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """Casts to a dtype, to a class such as FloatTensor or to that class's name. Alone, gives the tensor's own."""
     if dtype is None:
         return f"{_types.library_name}.{'cuda.' * input.is_cuda}{TYPE_NAMES[input.dtype]}"
-    if isinstance(dtype, _types.dtype | _types.UnsupportedDtype):
+    if isinstance(dtype, _types.dtype):
         return to(input, dtype)
     *modules, name = str(getattr(dtype, "__name__", dtype)).split(".")
     by_name = {"Tensor": _C.get_default_dtype()} | {name: dtype for dtype, name in TYPE_NAMES.items()}

@@ -9,6 +9,7 @@ from typing import Any
 
 from minigrad import _C
 from minigrad._tensor import Tensor
+from minigrad._types import DTYPES
 from minigrad.ops.arguments import add_methods
 
 
@@ -19,7 +20,9 @@ class Memory:
     elements: Tensor
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return memory_of, (self.elements.numpy(force=True), self.elements.device.type)
+        dtype = self.elements.dtype
+        bits = self.elements.view(DTYPES["int16"]) if dtype.name == "bfloat16" else self.elements  # NumPy lacks it
+        return memory_of, (bits.numpy(force=True), self.elements.device.type, dtype)
 
     def __deepcopy__(self, memo: object) -> Memory:
         return Memory(self.elements.clone())
@@ -28,9 +31,10 @@ class Memory:
 _in_use = weakref.WeakValueDictionary[tuple[Any, ...], Memory]()  # a copier's memo keeps each alive
 
 
-def memory_of(array: Any, device: str) -> Memory:
+def memory_of(array: Any, device: str, dtype: Any = None) -> Memory:
     """Unpickles a block."""
-    return Memory(_C.from_numpy(array if array.flags.writeable else array.copy()).to(device))
+    elements = _C.from_numpy(array if array.flags.writeable else array.copy())
+    return Memory(elements.view(dtype or elements.dtype).to(device))
 
 
 def parts_of(x: Tensor) -> tuple[Any, ...]:

@@ -39,7 +39,7 @@ def _from_array(array: Any, dtype: _types.dtype | None) -> Tensor:
     except TypeError:  # a dtype that minigrad lacks, which is harmless if another is asked for
         if not isinstance(dtype, _types.dtype) or array.dtype.kind not in "iuf":
             raise
-        return _C.from_numpy(array.astype(dtype.name))
+        return _C.from_numpy(array.astype(np.float64 if dtype.name == "bfloat16" else dtype.name))
 
 
 def _is_array(data: object) -> bool:

@@ -40,11 +40,11 @@ def to_dlpack(input: Tensor, *, stream: int | None = None, **options: Any) -> An
     """A DLPack capsule for the tensor's memory. The options are those of the array API standard."""
     if input.requires_grad:
         raise BufferError("Can't export a tensor that requires grad. Use tensor.detach() instead.")
-    if input.is_cuda:
-        if options.get("dl_device") not in (None, _DLPACK_CUDA):
-            raise BufferError("Can't export a tensor on cuda to another device. Use tensor.cpu() first.")
+    if input.is_cuda or input.dtype.name == "bfloat16":  # NumPy exports the rest
+        if options.get("dl_device") not in (None, dlpack_device(input)):
+            raise BufferError(f"Can't export a tensor on {input.device} to another device. Use tensor.to() first.")
         input = input.clone() if options.get("copy") else input
-        if stream not in (None, -1, _DEFAULT_STREAM):
+        if input.is_cuda and stream not in (None, -1, _DEFAULT_STREAM):
             _C.cuda_wait()
         return _C.cuda_to_dlpack(input)
     return numpy(input).__dlpack__(stream=None if stream == -1 else stream, **options)  # -1 asks for no stream
@@ -69,6 +69,8 @@ def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None
     """A tensor on the memory of another library's array, or of a DLPack capsule."""
     if hasattr(ext_tensor, "__dlpack_device__") and ext_tensor.__dlpack_device__()[0] == _DLPACK_CUDA[0]:
         ext_tensor = ext_tensor.__dlpack__(stream=_DEFAULT_STREAM)
+    elif "bfloat16" in str(getattr(ext_tensor, "dtype", "")) and hasattr(ext_tensor, "__dlpack__"):  # NumPy lacks it
+        ext_tensor = ext_tensor.__dlpack__()
     if type(ext_tensor).__name__ == "PyCapsule":
         if (shared := _C.from_dlpack_capsule(ext_tensor)) is not None:
             return shared.to(device, copy=bool(copy))
@@ -79,14 +81,13 @@ def from_dlpack(ext_tensor: Any, *, device: DeviceLike = None, copy: bool | None
 
 
 def as_ours(value: Any) -> Tensor | None:
-    """`value` if it is a minigrad tensor, a copy with 16-bit floats widened if it is PyTorch's, and otherwise None."""
+    """`value` if it is a minigrad tensor, a copy if it is PyTorch's, and otherwise None."""
     if is_tensor(value):
         return value
     if not (hasattr(value, "__dlpack__") and hasattr(value, "detach")):
         return None
-    narrow_float = value.is_floating_point() and value.element_size() < 4
     # A copy, because a tensor that was mapped from a file need not be aligned.
-    return from_dlpack((value.float() if narrow_float else value).detach().cpu().clone())
+    return from_dlpack(value.detach().cpu().clone())
 
 
 add_methods(__array__=as_array, __array_wrap__=wrap_array, __dlpack__=to_dlpack, __dlpack_device__=dlpack_device)

@@ -57,7 +57,8 @@ def describe(tensor: Tensor) -> str:
         notes.append(f"size={tuple(tensor.shape)}")
     if tensor.is_cuda:
         notes.append(f"device='{tensor.device}'")
-    obvious = [_C.get_default_dtype().name] + (["int64", "bool"] if tensor.numel() else [])
+    default = _C.get_default_dtype()
+    obvious = [default.name] + ([default.to_complex().name, "int64", "bool"] if tensor.numel() else [])
     if tensor.dtype.name not in obvious:
         notes.append(f"dtype={tensor.dtype}")
     if tensor.grad_fn is not None:
@@ -77,13 +78,16 @@ def describe(tensor: Tensor) -> str:
 
 def _elements(tensor: Tensor) -> str:
     shown = _abridged(tensor) if tensor.numel() > _options.threshold else tensor.tolist()
-    spell, width = _number_format(_leaves(shown), tensor.is_floating_point())
+    values = _leaves(shown)
+    spell, width = (
+        _complex_format(values) if tensor.is_complex() else _number_format(values, tensor.is_floating_point())
+    )
 
     def block(items: Any, ndim: int, indent: int) -> str:
         if items is ...:
             return "..." if ndim else " ..."
         if ndim == 0:
-            return spell(items).rjust(width)
+            return spell(items)
         parts = [block(item, ndim - 1, indent + 1) for item in items]
         if ndim == 1:
             per_line = max(1, (_options.linewidth - indent) // (width + 2))
@@ -102,16 +106,29 @@ def _abridged(tensor: Tensor) -> Any:
     return [position if position is ... else _abridged(tensor[position]) for position in positions]
 
 
-def _leaves(items: Any) -> list[float]:
+def _leaves(items: Any) -> list[Any]:
     if isinstance(items, list):
         return [leaf for item in items for leaf in _leaves(item)]
     return [] if items is ... else [items]
 
 
-def _number_format(values: list[float], are_floats: bool) -> tuple[Callable[[float], str], int]:
-    """One notation that suits all of the values, and the width of a column."""
+def _complex_format(values: list[complex]) -> tuple[Callable[[Any], str], int]:
+    """A notation for each of the two parts."""
+    spell_real, real_width = _number_format([value.real for value in values], are_floats=True)
+    spell_imag, imag_width = _number_format([value.imag for value in values], are_floats=True)
+
+    def spell(value: complex) -> str:
+        imag = spell_imag(value.imag).lstrip()
+        return f"{spell_real(value.real)}{'' if imag.startswith('-') else '+'}{imag}j"
+
+    return spell, real_width + imag_width + 1
+
+
+def _number_format(values: list[float], are_floats: bool) -> tuple[Callable[[Any], str], int]:
+    """One notation that suits all of the values and pads them to a column, and the width of that."""
     if not are_floats:
-        return str, max((len(str(value)) for value in values), default=1)
+        width = max((len(str(value)) for value in values), default=1)
+        return lambda value: str(value).rjust(width), width
     telling = [value for value in values if value and math.isfinite(value)]
     sizes = [abs(value) for value in telling] or [1.0]
     scientific = _options.sci_mode
@@ -119,7 +136,8 @@ def _number_format(values: list[float], are_floats: bool) -> tuple[Callable[[flo
         scientific = max(sizes) > 1e8 or min(sizes) < 1e-4 or max(sizes) / min(sizes) > 1000
     are_whole = all(value == int(value) for value in telling)
     notation = f".{_options.precision}e" if scientific else "#.0f" if are_whole else f".{_options.precision}f"
-    return lambda value: format(value, notation), max((len(format(value, notation)) for value in telling), default=1)
+    width = max((len(format(value, notation)) for value in telling), default=1)
+    return lambda value: format(value, notation).rjust(width), width
 
 
 add_methods(__repr__=describe)

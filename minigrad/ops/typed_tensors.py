@@ -9,7 +9,10 @@ from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.ops import conversion, creation
 
-__all__ = ["BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor"]
+__all__ = [
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor",
+    "FloatTensor", "HalfTensor", "IntTensor", "LongTensor", "ShortTensor",
+]  # fmt: skip
 
 
 class _TypedTensor(type):
@@ -32,7 +35,11 @@ def typed_tensors(is_cuda: bool) -> list[_TypedTensor]:
             {"dtype": dtype, "is_cuda": is_cuda, "__doc__": f"Makes a {dtype.name} tensor from data or from a shape."},
         )
         for dtype, name in conversion.TYPE_NAMES.items()
+        if not dtype.is_complex
     ]
 
 
-BoolTensor, ByteTensor, IntTensor, LongTensor, FloatTensor, DoubleTensor = typed_tensors(is_cuda=False)
+(
+    BoolTensor, ByteTensor, CharTensor, ShortTensor, IntTensor, LongTensor,
+    HalfTensor, BFloat16Tensor, FloatTensor, DoubleTensor,
+) = typed_tensors(is_cuda=False)  # fmt: skip

@@ -37,7 +37,7 @@ _FROM_TEXT: dict[str, Callable[[str], Any]] = {
 }
 
 # What the dtypes that minigrad lacks are widened to.
-_WIDER = {"float16": "float32", "int8": "int32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
+_WIDER = {"uint16": "int32", "uint32": "int64"}
 
 Keys = tuple[Any, ...]  # the way from the root to an item
 

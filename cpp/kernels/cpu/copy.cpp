@@ -14,19 +14,50 @@ template <class T>
   for (int64_t i = 0; i < count; ++i) to[i] = value;
 }
 
+// The casts that ops make as they compute. Only these get loops for each kind of row, which keeps the build small.
+constexpr bool is_common_cast(DType a, DType b) {
+  return a == b || (is_native(a) && is_native(b)) || computed_in(a) == b || computed_in(b) == a;
+}
+
+// Casts as many leading elements as the processor has instructions for, and returns their count.
+template <class To, class From>
+int64_t cast_in_hardware(To*, const From*, int64_t) {
+  return 0;
+}
+
+#ifdef __AVX2__  // Every processor that has it has F16C too.
+[[gnu::target("f16c")]] int64_t cast_in_hardware(float* to, const Half* from, int64_t count) {
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8) _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(from + i))));
+  return i;
+}
+
+[[gnu::target("f16c")]] int64_t cast_in_hardware(Half* to, const float* from, int64_t count) {
+  int64_t i = 0;
+  for (; i + 8 <= count; i += 8)
+    _mm_storeu_si128((__m128i*)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
+  return i;
+}
+#endif
+
 template <class To, class From>
 void copy_row(void* to_row, int64_t to_stride, const void* from_row, int64_t from_stride, int64_t count) {
   using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+  constexpr bool is_common = is_common_cast(dtype_of<To>, dtype_of<From>);
   To* __restrict to = static_cast<To*>(to_row);
   const Stored* __restrict from = static_cast<const Stored*>(from_row);
-  if (to_stride == 1 && from_stride == 0) {
+  if (is_common && to_stride == 1 && from_stride == 0) {
     fill_row(to, convert<To>(*from), count);
-  } else if (to_stride == 1 && from_stride == 1) {
-    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
+  } else if (is_common && to_stride == 1 && from_stride == 1) {
+    for (int64_t i = cast_in_hardware(to, from, count); i < count; ++i) to[i] = convert<To>(from[i]);
   } else if (std::is_same_v<To, From> && to_stride == 1 && from_stride == -1) {
     for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[-i]);
-  } else {
+  } else if (std::is_same_v<To, From> && std::is_floating_point_v<To> && to_stride == 1 && from_stride == 2) {
+    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[2 * i]);  // one part of complex numbers
+  } else if (is_common) {
     for (int64_t i = 0; i < count; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
+  } else {
+    for (; count > 0; --count, to += to_stride, from = in_register(from + from_stride)) *to = convert<To>(*from);
   }
 }
 
@@ -38,7 +69,8 @@ void copy_in_tiles(kernels::Walk walk, int across, RowCopier copy) {
   const int64_t rows = walk.shape[across], columns = walk.row_length(), bands = ceil_div(rows, tile);
   const int64_t out_size = item_size(out.dtype), in_size = item_size(in.dtype);
   const int64_t planes = walk.element_count / (rows * columns);
-  const bool uses_vectors = in.dtype == out.dtype && is_floating(in.dtype) && out.strides.back() == 1;
+  const bool uses_vectors =
+      in.dtype == out.dtype && is_floating(in.dtype) && is_native(in.dtype) && out.strides.back() == 1;
   walk.shape[across] = walk.shape.back() = 1;
   parallel_for(planes * bands, grain_for(std::min(tile, rows) * columns * 2), [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
@@ -70,8 +102,8 @@ void copy_in_tiles(kernels::Walk walk, int across, RowCopier copy) {
 }  // namespace
 
 RowCopier cpu::MG_TARGET::row_copier(DType to, DType from) {
-  return with_type(to, [&]<class To>(To) {
-    return with_type(from, []<class From>(From) -> RowCopier { return copy_row<To, From>; });
+  return with_any_type(to, [&]<class To>(To) {
+    return with_any_type(from, []<class From>(From) -> RowCopier { return copy_row<To, From>; });
   });
 }
 

@@ -104,8 +104,10 @@ template <Action action>
 void transfer_bits(const Selection& selection, const Strided& values) {
   const int64_t size = item_size(values.dtype);
   if (size == 1) transfer<action, uint8_t>(selection, values);
+  if (size == 2) transfer<action, uint16_t>(selection, values);
   if (size == 4) transfer<action, uint32_t>(selection, values);
   if (size == 8) transfer<action, uint64_t>(selection, values);
+  if (size == 16) transfer<action, Complex<uint64_t>>(selection, values);
 }
 
 }  // namespace
@@ -121,7 +123,10 @@ void run<cpu::target>(const Take& kernel) {
 template <>
 void run<cpu::target>(const Put& kernel) {
   if (!kernel.accumulate) return cpu::transfer_bits<cpu::Action::assign>(kernel.to, kernel.values);
-  with_type(kernel.values.dtype, [&]<class T>(T) { cpu::transfer<cpu::Action::add, T>(kernel.to, kernel.values); });
+  const DType dtype = kernel.values.dtype;
+  const auto add = [&]<class T>(T) { cpu::transfer<cpu::Action::add, T>(kernel.to, kernel.values); };
+  if (!is_complex(dtype)) return with_type(dtype, add);
+  with_float_type(real_type(dtype), [&]<class T>(T) { add(Complex<T>{}); });
 }
 
 template <>

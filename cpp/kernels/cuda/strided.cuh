@@ -40,6 +40,7 @@ struct Elements {
 
   Elements() = default;
   explicit Elements(const kernels::Strided& operand) : data(operand.first()), dtype(operand.dtype), value(0) {
+    check<NotImplementedError>(is_native(dtype), dtype, " tensors are not supported on cuda");
     if (operand.device == Device::cuda) return;
     memcpy(&value, std::exchange(data, nullptr), item_size(dtype));
   }

@@ -112,7 +112,8 @@ class Call {
     dtype_ = result_type(operands.subspan(op_.first_is_condition));
     if (op_.domain == to_float && !is_floating(dtype_)) dtype_ = default_dtype;
     if (index == ElementwiseOp::Square && dtype_ == DType::boolean) dtype_ = DType::int64;  // as for x ** 2
-    check(computes_in(op_.domain, dtype_), op_.name, " is not supported for ", dtype_, " tensors");
+    check(computes_in(op_.domain, dtype_) && !is_complex(dtype_), op_.name, " is not supported for ", dtype_,
+          " tensors");
     if (op_.first_is_condition) {
       const DType condition = result_type(operands.first(1));
       check(is_mask_type(condition), op_.name, ": the condition must be a bool tensor, but it is ", condition);
@@ -125,6 +126,10 @@ class Call {
     // A 0-d tensor on the CPU is as good as a number.
     for (const Tensor& x : inputs())
       if (device_ != Device::cpu && x.defined() && x.ndim() > 0) check_on_device(x);
+
+    // The kernel compares in a wider type, so it cannot round the operands to theirs.
+    if (op_.gives_bool && computed_in(dtype_) != dtype_) [[unlikely]]
+      for (size_t i = 0; i < operands.size(); ++i) tensors_[i] = as_tensor(i);
 
     if (op_.second_is_divisor && !is_floating(dtype_)) {
       const Tensor divisor = as_tensor(1);
@@ -172,14 +177,20 @@ class Call {
   DType result_dtype() const { return op_.gives_bool ? DType::boolean : dtype_; }
   DType operand_dtype(size_t i) const { return i == 0 && op_.first_is_condition ? DType::boolean : dtype_; }
 
+  // As in PyTorch, 16-bit arithmetic takes a number at the precision of float32, and a comparison does not.
+  DType number_dtype(size_t i) const {
+    return is_16_bit_float(dtype_) && !op_.gives_bool ? computed_in(operand_dtype(i)) : operand_dtype(i);
+  }
+
   void check_on_device(const Tensor& x) const {
     check(x.device() == device_, op_.name, ": expected all tensors to be on the same device, but found ", device_,
           " and ", x.device());
   }
 
   Tensor as_tensor(size_t i) const {
-    return tensors_[i].defined() ? to(tensors_[i], operand_dtype(i))
-                                 : full({}, operands_[i].number, operand_dtype(i), Device::cpu);
+    const Tensor& x = tensors_[i];
+    if (!x.defined()) return full({}, operands_[i].number, number_dtype(i), Device::cpu);
+    return x.dtype() == operand_dtype(i) ? x : to(x, x.ndim() > 0 ? operand_dtype(i) : number_dtype(i));
   }
 
   // As in PyTorch, the result of a transposed input is transposed too, so that both are walked in memory order.
@@ -217,10 +228,9 @@ class Call {
     };
 
     // x ** 2 is common enough to deserve the quicker loop.
-    const bool squares =
-        index_ == ElementwiseOp::Pow && !tensors_[1].defined() && operands_[1].number.as<double>() == 2;
+    const bool squares = index_ == ElementwiseOp::Pow && !tensors_[1].defined() && operands_[1].number.equals(2);
     kernels::Map map;
-    map.op = squares ? ElementwiseOp::Square : index_, map.dtype = dtype_;
+    map.op = squares ? ElementwiseOp::Square : index_, map.dtype = computed_in(dtype_);
     map.input_count = squares ? 1 : int(operands_.size());
     is_flat ? map.shape.push_back(out.numel()) : void(map.shape = shape_);
     see(out, map.out);
@@ -228,7 +238,7 @@ class Call {
       if (tensors_[i].defined())
         see(is_flat ? tensors_[i] : aligned_with(out, tensors_[i]), map.sources[i]);
       else
-        map.sources[i].repeat(operands_[i].number, operand_dtype(i), map.shape.size());
+        map.sources[i].repeat(operands_[i].number, number_dtype(i), map.shape.size());
     }
     kernels::launch(out.device(), map);
   }
@@ -275,7 +285,8 @@ DType result_type(Operands operands) {
   }
   DType result = by_rank[0];
   for (DType dtype : by_rank)
-    if (category(dtype) > category(result)) result = dtype;
+    if (category(dtype) > category(result))
+      result = is_complex(dtype) && is_floating(result) ? complex_type(result) : dtype;
   return result;
 }
 

@@ -1,0 +1,48 @@
+// Questions about dtypes, and seeing a tensor's bytes as another dtype.
+#include "ops/views.h"
+#include "python/binder.h"
+
+namespace mg::python {
+namespace {
+
+// Bits have no derivative, so the result is off the tape. The last dimension makes up for a change of size.
+Tensor reinterpreted(const Tensor& x, DType dtype) {
+  check<NotImplementedError>(!any_interceptor(&Interceptor::is_transform),
+                             "view: a dtype cannot be given inside vmap or forward mode");
+  const int64_t from = item_size(x.dtype()), to = item_size(dtype);
+  Layout layout = x.layout();
+  if (from != to) {
+    check(x.ndim() > 0 && x.stride(-1) == 1, "view: to see ", x.dtype(), " as ", dtype,
+          ", the last dimension must have stride 1, but the strides are ", x.strides());
+    const auto rescale = [&](int64_t& count) {
+      check(count * from % to == 0, "view: to see ", x.dtype(), " as ", dtype,
+            ", the last size, the other strides and the offset must be multiples of ", to / from);
+      count = count * from / to;
+    };
+    rescale(layout.shape.back()), rescale(layout.offset);
+    for (int d = 0; d < x.ndim() - 1; ++d) rescale(layout.strides[d]);
+  }
+  const Tensor out(make_recycled<TensorImpl>(x.impl()->storage, layout, dtype));
+  check(uintptr_t(out.data()) % item_size(real_type(dtype)) == 0, "view: the memory is not aligned for ", dtype);
+  out.impl()->counts_writes = x.impl()->counts_writes;
+  return out;
+}
+
+Tensor view_in_shape_or_dtype(const Tensor& x, const Object& wanted) {
+  const std::optional<DType> dtype = dtype_named_by(wanted.get());
+  return dtype ? reinterpreted(x, *dtype) : view(x, Convert<Shape>::from(wanted.get()));
+}
+
+const Family dtypes([](Binder& bind) {
+  bind.method("view(self, *size)",
+              "A view of the same elements in another shape, of which one size may be -1; or of their bytes in another "
+              "dtype.",
+              view_in_shape_or_dtype);
+  bind.function("promote_types(type1, type2)", "The smallest dtype to which both promote.", promote);
+  bind.function("can_cast(from_, to)", "Whether a result of one dtype may be written into a tensor of another.",
+                [](DType from, DType to) { return category(from) <= category(to); });
+  for (const char* name : {"promote_types", "can_cast"}) bind.export_name(name);
+});
+
+}  // namespace
+}  // namespace mg::python
