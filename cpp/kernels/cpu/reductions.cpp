@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/runtime/scratch.h"
 #include "kernels/cpu/runtime/thread_pool.h"
+#include "kernels/cpu/tile.h"
 #include "kernels/math.h"
 
 namespace mg {
@@ -48,34 +49,38 @@ T reduce_row(const T* row, int64_t length) {
   return total;
 }
 
+// A few vectors of neighbouring columns, whose results stay in registers.
+template <Reduction reduction, int vectors, class T>
+void reduce_vectors(const T* in, T* out, int64_t rows, int64_t stride) {
+  const auto terms = [=](int64_t r, int v) { return term<reduction>(load(in + r * stride + v * lanes<T>)); };
+  const auto pair = [=](int64_t r, int v) { return combine<reduction>(terms(r, v), terms(r + 1, v)); };
+  Vec<T> totals[vectors];
+  unrolled<vectors>([&](int v) { totals[v] = terms(0, v); });
+  int64_t r = 1;
+  for (; r + 4 <= rows; r += 4)
+    unrolled<vectors>(
+        [&](int v) { totals[v] = combine<reduction>(totals[v], combine<reduction>(pair(r, v), pair(r + 2, v))); });
+  for (; r < rows; ++r) unrolled<vectors>([&](int v) { totals[v] = combine<reduction>(totals[v], terms(r, v)); });
+  unrolled<vectors>([&](int v) { store(out + v * lanes<T>, totals[v]); });
+}
+
 // out[c] = the reduction of in[r * stride + c] over rows r, of which there is at least one.
 template <Reduction reduction, class T>
 void reduce_columns(const T* __restrict in, T* __restrict out, int64_t rows, int64_t columns, int64_t stride) {
-  // Short rows are summed in registers. The last vector may overlap the one before.
   if constexpr (std::is_floating_point_v<T>) {
-    if (columns >= lanes<T> && columns < 4 * lanes<T>) {
-      for (int64_t c = 0; c < columns; c += lanes<T>) {
-        const int64_t at = std::min(c, columns - lanes<T>);
-        const auto terms = [&](int64_t row) { return term<reduction>(load(in + row * stride + at)); };
-        Vec<T> total = terms(0);
-        int64_t r = 1;
-        for (; r + 2 <= rows; r += 2) total = combine<reduction>(total, combine<reduction>(terms(r), terms(r + 1)));
-        store(out + at, r < rows ? combine<reduction>(total, terms(r)) : total);
+    if (columns >= lanes<T>) {
+      int64_t c = 0;
+      for (; c + 4 * lanes<T> <= columns; c += 4 * lanes<T>)
+        reduce_vectors<reduction, 4>(in + c, out + c, rows, stride);
+      for (; c < columns; c += lanes<T>) {
+        const int64_t at = std::min(c, columns - lanes<T>);  // the last vector overlaps the one before
+        reduce_vectors<reduction, 1>(in + at, out + at, rows, stride);
       }
       return;
     }
   }
-  int64_t r = 1;
-  const auto pair = [](T a, T b) { return combine<reduction>(term<reduction>(a), term<reduction>(b)); };
   for (int64_t i = 0; i < columns; ++i) out[i] = term<reduction>(in[i]);
-  if constexpr (std::is_floating_point_v<T>) {
-    for (; r + 4 <= rows; r += 4) {
-      const T *a = in + r * stride, *b = a + stride, *c = b + stride, *d = c + stride;
-      for (int64_t i = 0; i < columns; ++i)
-        out[i] = combine<reduction>(out[i], combine<reduction>(pair(a[i], b[i]), pair(c[i], d[i])));
-    }
-  }
-  for (; r < rows; ++r)
+  for (int64_t r = 1; r < rows; ++r)
     for (int64_t i = 0; i < columns; ++i) out[i] = combine<reduction>(out[i], term<reduction>(in[r * stride + i]));
 }
 
@@ -85,7 +90,8 @@ template <Reduction reduction, class T>
 void reduce(const T* in, T* out, Axis axis) {
   const auto [outer, length, inner] = axis;
   if (length == 0) return (void)std::fill_n(out, outer * inner, T(reduction == Reduction::prod));
-  const int64_t piece = inner == 1 ? 4096 : 128, pieces = ceil_div(length, piece);
+  // Rows that lie far apart are read few at a time, since the processor can follow only so many streams.
+  const int64_t piece = inner == 1 ? 4096 : inner >= 512 ? 32 : 128, pieces = ceil_div(length, piece);
   const int64_t width = std::min<int64_t>(inner, 1024), strips = ceil_div(inner, width);
   const Scratch<T> partials(pieces > 1 ? outer * pieces * inner : 0);
   T* const results = pieces > 1 ? partials.data() : out;
