@@ -38,7 +38,7 @@ file(GLOB engine_sources CONFIGURE_DEPENDS
      cpp/ops/elementwise/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/python/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/kernels/cpu/*.cpp cpp/kernels/cpu/convolution/*.cpp
-     cpp/ops/elementwise/instantiate/cpu.cpp)
+     cpp/ops/elementwise/instantiate/cpu*.cpp)
 
 # Most files take longer to read their headers than to compile, so each group precompiles what its files share.
 add_library(engine OBJECT ${engine_sources})

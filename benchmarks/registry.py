@@ -57,7 +57,7 @@ def add_op(
         forward = eval(f"lambda: {expression}", scope)
         if not with_backward:
             return forward
-        leaves = [x.requires_grad_() for x in tensors if x.is_floating_point()]
+        leaves = [x.requires_grad_() for x in tensors if x.is_floating_point() or x.is_complex()]
         cotangent, grad = lib.randn_like(forward()), lib.autograd.grad
         return lambda: grad(forward(), leaves, cotangent)
 

@@ -1,6 +1,7 @@
 """minigrad: a small, fast autodiff engine with PyTorch's interface."""
 
 # ruff: noqa: F401, F403
+from importlib import import_module as _import_module
 from math import e as e
 from math import inf as inf
 from math import nan as nan
@@ -16,7 +17,8 @@ from minigrad import optim as optim
 from minigrad import random as random
 from minigrad._missing import missing_name as _missing_name
 from minigrad._types import OutOfMemoryError as OutOfMemoryError
-from minigrad.amp import autocast as autocast
+from minigrad.amp import GradScaler as GradScaler
+from minigrad.amp.autocast_mode import *
 from minigrad.autograd.grad_mode import enable_grad as enable_grad
 from minigrad.autograd.grad_mode import inference_mode as inference_mode
 from minigrad.autograd.grad_mode import no_grad as no_grad
@@ -34,10 +36,11 @@ __version__ = "0.1.0"
 conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, nn.functional.cosine_similarity
 
 _LAZY_MODULES = (
-    *compat.NAMES, "distributions", "func", "models", "multiprocessing", "overrides", "serialization", "study",
+    *compat.NAMES, "distributions", "fft", "func", "models", "multiprocessing", "overrides", "serialization", "study",
     "testing", "training", "utils", "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization", "vmap": "func"}
+_LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")
 
 
 def _assert(condition: object, message: str) -> None:
@@ -49,7 +52,7 @@ def _assert(condition: object, message: str) -> None:
 def __getattr__(name: str) -> Any:
     """Imports the larger and the rarely used modules on first use."""
     if name in _LAZY_FUNCTIONS:
-        return getattr(__getattr__(_LAZY_FUNCTIONS[name]), name)
+        return getattr(_import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
     return _missing_name(__name__, lazy=_LAZY_MODULES)(name)
 
 

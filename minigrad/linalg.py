@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 
 from minigrad import _types
+from minigrad._eigen import eig as eig
+from minigrad._eigen import eigvals as eigvals
 from minigrad._missing import missing_name
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, as_tuple, op, wrap_dims

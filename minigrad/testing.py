@@ -15,7 +15,8 @@ from minigrad.ops.creation import as_tensor
 __all__ = ["assert_close"]
 __getattr__ = missing_name(__name__)
 
-_TOLERANCES = {"float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}  # relative and absolute; other dtypes are exact
+# Relative and absolute. Integers are exact.
+_TOLERANCES = {"float16": (1e-3, 1e-5), "bfloat16": (1.6e-2, 1e-5), "float32": (1.3e-6, 1e-5), "float64": (1e-7, 1e-7)}
 
 
 def assert_close(
@@ -47,7 +48,7 @@ def assert_close(
             _require_same("shape", a.shape, b.shape, path)
             if check_device:
                 _require_same("device", a.device, b.device, path)
-            if check_dtype and not isinstance(got, int | float):
+            if check_dtype and not isinstance(got, int | float | complex):
                 _require_same("dtype", a.dtype, b.dtype, path)
             if check_stride:
                 _require_same("stride", a.stride(), b.stride(), path)
@@ -81,18 +82,19 @@ def _pairs(actual: Any, expected: Any, path: str) -> Iterator[tuple[str, Any, An
 
 
 def _as_tensor(value: Any) -> Tensor:
-    if not isinstance(value, Tensor | np.ndarray | np.generic | int | float):
+    if not isinstance(value, Tensor | np.ndarray | np.generic | int | float | complex):
         raise TypeError(f"assert_close: cannot compare a {type(value).__name__} here")
-    return as_tensor(value, DTYPES["float64"] if isinstance(value, float) else None).detach()
+    return as_tensor(np.asarray(value) if isinstance(value, float | complex) else value).detach()
 
 
 def _require_close(a: Tensor, b: Tensor, tolerances: tuple[float, float] | None, equal_nan: bool, path: str) -> None:
-    rtol, atol = tolerances or max(_TOLERANCES.get(x.dtype.name, (0.0, 0.0)) for x in (a, b))
+    rtol, atol = tolerances or max(_TOLERANCES.get(x.dtype.to_real().name, (0.0, 0.0)) for x in (a, b))
+    wide = DTYPES["complex128" if a.is_complex() or b.is_complex() else "float64"]
     if a.dtype != b.dtype or rtol or atol:
-        a, b = a.double(), b.double()
+        a, b = a.to(wide), b.to(wide)
     is_wrong = ~a.isclose(b, rtol, atol, equal_nan)
     if is_wrong.any():
-        gaps = (a.double() - b.double()).abs().masked_fill(~is_wrong, -1)
+        gaps = (a.to(wide) - b.to(wide)).abs().masked_fill(~is_wrong, -1)
         worst = tuple(int(i) for i in np.unravel_index(int(gaps.argmax()), a.shape))
         raise AssertionError(
             f"actual{path} is not close to expected{path}: {is_wrong.sum()} of {a.numel()} elements differ by more "

@@ -30,6 +30,7 @@ def test_op(row):
 def test_table_has_every_op_of_the_extension():
     tested_elsewhere = {"multinomial", "numel", "is_floating_point", "empty", "zeros", "ones", "full"}
     tested_elsewhere |= {"rand", "rand_like", "randn", "randn_like"}
+    tested_elsewhere |= {"can_cast", "promote_types", "is_complex", "view_as_real", "view_as_complex"}
     spelled_as_operators = {"mul", "pow", "remainder"}
     named = set(re.findall(r"\.(\w+?)_?\(", " ".join(row.expression for row in TABLE)))
     assert set(_C.__all__) - named - tested_elsewhere - spelled_as_operators == set()

@@ -103,6 +103,7 @@ def test_command_without_pytorch_and_in_a_spawned_child(script, tmp_path):
     assert done.stdout == "minigrad 2.0 ['--help']\n", done.stderr
 
 
+@pytest.mark.filterwarnings("ignore:.* is off, because there is no cuda")
 def test_requests_to_compile_or_mix_precision_change_nothing(script, capsys):
     source = """
         import torch
@@ -116,12 +117,9 @@ def test_requests_to_compile_or_mix_precision_change_nothing(script, capsys):
         scaler.step(optimizer)
         scaler.update()
         print(weight.item())
-        torch.autocast("cpu")
     """
-    with pytest.raises(SystemExit):
-        run_script(script(source))
-    output, error = capsys.readouterr()
-    assert output == "0.5\n" and "minigrad has no mixed precision" in error
+    run_script(script(source))
+    assert capsys.readouterr().out == "0.5\n"
 
 
 def test_the_preamble_of_a_training_script(script, capsys):

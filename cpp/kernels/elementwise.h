@@ -41,6 +41,9 @@ struct Map {
   void operands(OperandVisitor& visit) { visit.read(sources[0], sources[1], sources[2], sources[3]).write(out); }
 };
 
+// The same, for an op that computes in a complex dtype.
+struct ComplexMap : Map {};
+
 // Sets the only element of a tensor on the CPU.
 struct Store {
   Scalar value;

@@ -20,7 +20,11 @@ bool is_sole_owner(const Tensor& x) {
 
 bool is_spare(const Tensor& gradient) { return !rules_must_compose() && is_sole_owner(gradient); }
 
-Tensor unit_gradient(const Signature& signature) { return full(signature.shape, 1, signature.dtype, signature.device); }
+Tensor unit_gradient(const Signature& signature) {
+  check(!is_complex(signature.dtype), "grad can be implicitly created only for real scalar outputs, but got ",
+        signature.dtype);
+  return full(signature.shape, 1, signature.dtype, signature.device);
+}
 
 Tensor fit_gradient(Tensor gradient, const Signature& signature) {
   if (gradient.shape() != signature.shape) gradient = sum_to(gradient, signature.shape);

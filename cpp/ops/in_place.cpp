@@ -2,6 +2,7 @@
 
 #include "autograd/gradient_ops.h"
 #include "autograd/recording.h"
+#include "ops/complex.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/indexing.h"
@@ -106,6 +107,7 @@ Tensor write_region(const Tensor& x, const Tensor& part, const Region& region) {
 }  // namespace
 
 Tensor view_again(const Tensor& base, const Tensor& view) {
+  if (is_complex(base.dtype()) != is_complex(view.dtype())) return view_parts_again(base, view);
   return record_read(base, Region(base, view), view.alias());
 }
 
@@ -164,6 +166,7 @@ void continue_history(const Tensor& self, const Tensor& result) {
   if (!requires_grad(result)) return;
   const Tensor base = base_of(self);
   if (!base.defined()) return set_edge(self, edge_of(result));
+  if (is_complex(base.dtype()) != is_complex(self.dtype())) return continue_history_of_parts(base, self, result);
   // The view itself catches up in `refresh_view`, like every other view of this base.
   set_edge(base, edge_of(record_write(base, result, Region(base, self), base.alias())));
 }

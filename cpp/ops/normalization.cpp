@@ -67,11 +67,22 @@ JointRule reordered(size_t weight_at, auto rule) {
   };
 }
 
+// The parameters and statistics of a 16-bit input may be float32, as they are under autocast.
+void check_types(const char* op, const Tensor& x, const Tensor& a, const Tensor& b) {
+  const bool is_mixed = is_16_bit_float(x.dtype()) && a.defined() && a.dtype() == DType::float32;
+  check_same_device(op, {x, a});
+  is_mixed ? check_same_float_type(op, {a, b}) : check_same_float_type(op, {x, a, b});
+}
+
+Tensor empty_wide(const Tensor& like, const Shape& shape) {
+  return empty(shape, computed_in(like.dtype()), like.device());
+}
+
 // What every norm takes and makes.
 struct Norm {
   Norm(const char* op, const Tensor& x, const Tensor& weight, const Tensor& bias, const Shape& weight_shape, double eps)
       : x(x), weight(weight), weight_shape(weight_shape), eps(eps) {
-    check_same_float_type(op, {x, weight, bias});
+    check_types(op, x, weight, bias);
     check_parameter(op, "weight", weight);
     check_parameter(op, "bias", bias);
     out = empty_as(x, x.shape());
@@ -86,7 +97,7 @@ struct Norm {
   template <class Kernel>
   void compute(auto groups, int64_t group_count, const Tensor& bias, const auto&... running) {
     if (x.numel() == 0) return;
-    mean = empty_as(x, {group_count}), inverse_std = empty_as(x, {group_count});
+    mean = empty_wide(x, {group_count}), inverse_std = empty_wide(x, {group_count});
     kernels::launch(x.device(),
                     Kernel{groups,
                            eps,
@@ -114,7 +125,7 @@ struct Norm {
           if (needed[0] && input.device() == Device::cpu && is_spare(g[0])) gradients[0] = g[0];
           for (int i = 0; i < 3; ++i)
             if (needed[i] && !gradients[i].defined())
-              gradients[i] = input.numel() > 0 ? empty_as(input, shape_of(i)) : zeros_as(input, shape_of(i));
+              gradients[i] = input.numel() > 0 ? empty_wide(input, shape_of(i)) : zeros_as(input, shape_of(i));
           if (input.numel() > 0)
             kernels::launch(input.device(), BackwardKernel{groups,
                                                            {contiguous(g[0]),
@@ -191,7 +202,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   const kernels::ChannelGroups groups{x.size(0), x.ndim() > 1 ? x.size(1) : 0, x.shape().product(2), 1, true,
                                       !training};
   Norm norm(op, x, weight, bias, {groups.channels}, eps);
-  check_same_float_type(op, {x, running_mean, running_var});
+  check_types(op, x, running_mean, running_var);
   norm.check_parameter(op, "running_mean", running_mean);
   norm.check_parameter(op, "running_var", running_var);
   check<ValueError>(running_mean.defined() == running_var.defined(), op,

@@ -1,6 +1,8 @@
 #include "ops/norms.h"
 
 #include "autograd/recording.h"
+#include "ops/complex.h"
+#include "ops/copies.h"
 #include "ops/elementwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
@@ -41,8 +43,13 @@ Tensor spread(const Tensor& x, const Shape& dims, double correction, bool keepdi
   if (interceptor) return op.intercept(x, dims, correction, keepdim);
   const Shape kept = kept_shape(op.name.c_str(), x, dims);
   const double divisor = std::max(x.numel() / std::max<int64_t>(kept.product(), 1) - correction, 0.0);
-  Tensor out = sum_of_squares(centred(detach(x), dims), dims, keepdim) / divisor;
-  if (takes_root) out = sqrt(out);
+  if (is_complex(x.dtype())) {
+    const Tensor total =
+        variance(real_part(x), dims, correction, keepdim) + variance(imaginary_part(x), dims, correction, keepdim);
+    return takes_root ? sqrt(total) : total;
+  }
+  Tensor out = sum_of_squares(centred(to(detach(x), computed_in(x.dtype())), dims), dims, keepdim) / divisor;
+  out = to(takes_root ? sqrt(out) : out, x.dtype());
   if (Recording entry{op, x, out, dims, correction, keepdim}) {
     entry.rule(0, [=, x = entry.save(x), y = takes_root ? entry.save(out) : Saved()](const Tensor& g) {
       return reshape((takes_root ? over_root(g, y) : 2 * g) / divisor, kept) * centred(x, dims);
@@ -60,7 +67,8 @@ const Op norm_op{norm,
 Tensor norm(const Tensor& x, const Shape& dims, bool keepdim) {
   if (interceptor) return norm_op.intercept(x, dims, keepdim);
   const Shape kept = kept_shape("norm", x, dims);
-  const Tensor out = sqrt(sum_of_squares(x, dims, keepdim));
+  if (is_complex(x.dtype())) return norm(abs(x), dims, keepdim);
+  const Tensor out = to(sqrt(sum_of_squares(x, dims, keepdim)), x.dtype());
   if (Recording entry{norm_op, x, out, dims, keepdim}) {
     entry.rule(0, [x = entry.save(x), y = entry.save(out), kept](const Tensor& g) {
       return reshape(over_root(g, y), kept) * x;

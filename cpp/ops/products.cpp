@@ -2,6 +2,7 @@
 
 #include "autograd/recording.h"
 #include "kernels/products.h"
+#include "ops/complex.h"
 #include "ops/copies.h"
 #include "ops/elementwise.h"
 #include "ops/views.h"
@@ -119,6 +120,7 @@ Tensor product(const Op& declared, const Tensor& a, const Tensor& b) {
   if (interceptor) return declared.intercept(a, b);
   const char* op = declared.name.c_str();
   check_operands(op, a, b);
+  if (is_complex(a.dtype())) return complex_matmul(a, b);
   const Shape batch = b.ndim() <= 2 ? leading(a.shape()) : broadcast_shapes(op, leading(a.shape()), leading(b.shape()));
   const int64_t m = a.ndim() == 1 ? 1 : a.size(-2), n = b.ndim() == 1 ? 1 : b.size(-1);
   Shape shape = batch;
@@ -135,7 +137,7 @@ Tensor product(const Op& declared, const Tensor& a, const Tensor& b) {
   return out;
 }
 
-Tensor scaled(const Tensor& x, Scalar factor) { return factor.as<double>() == 1 ? x : x * factor; }
+Tensor scaled(const Tensor& x, Scalar factor) { return factor.equals(1) ? x : x * factor; }
 
 }  // namespace
 
@@ -180,6 +182,7 @@ Tensor addmm(const Tensor& addend, const Tensor& a, const Tensor& b, Scalar beta
   const Shape shape{a.size(0), b.size(1)};
   check(broadcasts_to(addend.shape(), shape), "addmm: the input's shape ", addend.shape(),
         " does not broadcast to the product's, ", shape);
+  if (is_complex(a.dtype())) return scaled(mm(a, b), alpha) + (beta.equals(0) ? Operand(0) : scaled(addend, beta));
   if (!is_floating(a.dtype())) {
     beta.check_fits("addmm", a.dtype()), alpha.check_fits("addmm", a.dtype());
     beta = beta.as<int64_t>(), alpha = alpha.as<int64_t>();
@@ -219,8 +222,9 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
 
   const int64_t n = weight.size(0);
   const bool fuses_bias = bias.defined() && is_floating(x.dtype()) && bias.shape() == Shape{n} && bias.is_contiguous();
-  if (weight.ndim() == 1 || (bias.defined() && !fuses_bias)) {
-    const Tensor out = weight.ndim() == 1 ? matmul(x, weight) : linear(x, weight);
+  const bool is_plain_product = weight.ndim() == 1 || is_complex(x.dtype());
+  if (is_plain_product || (bias.defined() && !fuses_bias)) {
+    const Tensor out = is_plain_product ? matmul(x, transpose(weight, 0, -1)) : linear(x, weight);
     if (!bias.defined()) return out;
     check(broadcasts_to(bias.shape(), out.shape()), "linear: the bias's shape ", bias.shape(),
           " does not broadcast to the result's, ", out.shape());

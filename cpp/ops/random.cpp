@@ -2,9 +2,11 @@
 
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 
 #include "autograd/recording.h"
 #include "kernels/random.h"
+#include "ops/complex.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
@@ -34,7 +36,8 @@ Tensor overwrite(const Op& declared, const Tensor& self, DType dtype,
 }
 
 void check_floating(const char* op, const Tensor& x) {
-  check<NotImplementedError>(is_floating(x.dtype()), op, ": expected float32 or float64, but got ", x.dtype());
+  check<NotImplementedError>(category(x.dtype()) == Category::floating, op, ": expected real floats, but got ",
+                             x.dtype());
 }
 
 void check_probability(const char* op, double p) {
@@ -76,12 +79,15 @@ const Op uniform_op{uniform_,
 
 Tensor uniform_(const Tensor& self, double low, double high, Draw draw) {
   if (interceptor) return uniform_op.intercept(self, low, high, draw);
+  if (is_complex(self.dtype())) return uniform_(view_as_real(self), low, high, draw), self;
   check_floating("uniform_", self);
   const double largest = traits_of(self.dtype()).largest;
   check(low <= high && low >= -largest && high <= largest && high - low <= largest,
         "uniform_: expected from <= to, both within the range of ", self.dtype(), ", but got ", low, " and ", high);
-  return overwrite(uniform_op, self, self.dtype(),
-                   [&](const Tensor& out) { kernels::launch(out.device(), kernels::Uniform{draw, low, high, out}); });
+  return overwrite(uniform_op, self, self.dtype(), [&](const Tensor& out) {
+    kernels::launch(out.device(), kernels::Uniform{draw, low, high, out});
+    if (is_16_bit_float(out.dtype())) copy_elements(out, where(out.alias() >= high, low, out.alias()));  // rounded up
+  });
 }
 
 const Op normal_op{normal_,
@@ -90,6 +96,7 @@ const Op normal_op{normal_,
 
 Tensor normal_(const Tensor& self, double mean, double deviation, Draw draw) {
   if (interceptor) return normal_op.intercept(self, mean, deviation, draw);
+  if (is_complex(self.dtype())) return normal_(view_as_real(self), mean, deviation / std::numbers::sqrt2, draw), self;
   check_floating("normal_", self);
   check(deviation >= 0, "normal_: std must be at least 0, but got ", deviation);
   return overwrite(normal_op, self, self.dtype(), [&](const Tensor& out) {
@@ -128,8 +135,9 @@ Tensor bernoulli_(const Tensor& self, const Operand& probability, Draw draw) {
         " do not broadcast to ", self.shape());
   if (p.numel())
     for (const Tensor& extreme : {amin(p), amax(p)}) check_probability("bernoulli_", item(extreme).as<double>());
-  return overwrite(bernoulli_op, self, DType::boolean,
-                   [&](const Tensor& out) { copy_elements(out, uniform_(empty_as(p, out.shape()), 0, 1, draw) < p); });
+  return overwrite(bernoulli_op, self, DType::boolean, [&](const Tensor& out) {
+    copy_elements(out, uniform_(empty(out.shape(), computed_in(p.dtype()), p.device()), 0, 1, draw) < p);
+  });
 }
 
 const Op randperm_op{randperm,
@@ -152,7 +160,8 @@ const Op multinomial_op{
 
 Tensor multinomial(const Tensor& weights, int64_t count, bool replacement, Draw draw) {
   if (interceptor) return multinomial_op.intercept(weights, count, replacement, draw);
-  check(is_floating(weights.dtype()) && (weights.ndim() == 1 || weights.ndim() == 2) && weights.size(-1) > 0,
+  check(category(weights.dtype()) == Category::floating && (weights.ndim() == 1 || weights.ndim() == 2) &&
+            weights.size(-1) > 0,
         "multinomial: expected a vector or a matrix of floats, but got ", weights.dtype(), " ", weights.shape());
   const int last = weights.ndim() - 1;
   const int64_t choices = weights.size(last);

@@ -2,6 +2,7 @@
 
 #include "autograd/recording.h"
 #include "kernels/reductions.h"
+#include "ops/complex.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
@@ -33,7 +34,9 @@ struct Plan {
   bool reduces(int64_t dim) const { return mask >> dim & 1; }
 };
 
-Tensor widened(const Tensor& x) { return is_floating(x.dtype()) ? x : to(x, DType::int64); }
+// Totals are kept in int64, or in at least float32. That of 16-bit floats is rounded once, at the end.
+Tensor widened(const Tensor& x) { return to(x, is_floating(x.dtype()) ? computed_in(x.dtype()) : DType::int64); }
+Tensor rounded_like(const Tensor& x, Tensor total) { return is_16_bit_float(x.dtype()) ? to(total, x.dtype()) : total; }
 
 // The kernels read contiguous memory. If that copy of `x` would be large, and far larger than its data, as it is after
 // `expand` or `unfold`, this gives the dimension along which to halve it first.
@@ -57,7 +60,7 @@ Tensor reduce(Reduction reduction, Tensor x, const Plan& plan) {
     const Tensor joined = cat(parts, *dim);
     return reduce(of_partial_results(reduction), joined, plan);
   }
-  if (reduction == Reduction::sum || reduction == Reduction::prod) x = widened(x);
+  if (reduction != Reduction::max && reduction != Reduction::min) x = widened(x);
   const Tensor out = empty_as(x, plan.shape);
   if (out.numel() == 0) return out;
 
@@ -135,7 +138,7 @@ Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType
   if (dtype) return to(sum(to(x, *dtype), dims, keepdim), *dtype);
   if (interceptor) return sum_op.intercept(x, dims, keepdim, dtype);
   const Plan plan("sum", x, dims, keepdim);
-  const Tensor out = reduce(Reduction::sum, x, plan);
+  const Tensor out = rounded_like(x, reduce(Reduction::sum, x, plan));
   if (Recording entry{sum_op, {x}, out, dims, keepdim, dtype})
     entry.rule(0, [kept = plan.kept, shape = x.shape()](const Tensor& g) { return expand(reshape(g, kept), shape); });
   return out;
@@ -150,7 +153,7 @@ Tensor mean(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DTyp
   if (interceptor) return mean_op.intercept(x, dims, keepdim, dtype);
   check(is_floating(x.dtype()), "mean: the input must be floating point, but got ", x.dtype(), "; call .float() first");
   const Plan plan("mean", x, dims, keepdim);
-  const Tensor out = reduce(Reduction::sum, x, plan) / plan.count;
+  const Tensor out = rounded_like(x, reduce(Reduction::sum, x, plan) / plan.count);
   if (Recording entry{mean_op, {x}, out, dims, keepdim, dtype})
     entry.rule(
         0, [plan, shape = x.shape()](const Tensor& g) { return expand(reshape(g / plan.count, plan.kept), shape); });
@@ -167,7 +170,8 @@ Tensor prod(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DTyp
   if (interceptor) return prod_op.intercept(x, dims, keepdim, dtype);
   check<TypeError>(dims.size() <= 1, "prod: expected one dimension, but got ", dims);
   const Plan plan("prod", x, dims, keepdim);
-  const Tensor out = reduce(Reduction::prod, x, plan);
+  if (is_complex(x.dtype())) return reshape(complex_prod(x, dims), plan.shape);
+  const Tensor out = rounded_like(x, reduce(Reduction::prod, x, plan));
   if (Recording entry{prod_op, {x}, out, dims, keepdim, dtype}) {
     entry.rule(0, [saved = entry.save(x), dims, kept = plan.kept](const Tensor& g) {
       const Tensor x = saved;
@@ -180,7 +184,8 @@ Tensor prod(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DTyp
 
 Tensor sum_of_squares(const Tensor& x, const Shape& dims, bool keepdim) {
   const Plan plan("sum_of_squares", x, dims, keepdim);
-  return reduce(Reduction::sum_of_squares, plan.count == 1 ? square(detach(x)) : x, plan);  // which only copies then
+  return reduce(Reduction::sum_of_squares, plan.count == 1 ? square(widened(detach(x))) : x,
+                plan);  // which only copies then
 }
 
 const Op amax_op{amax,
@@ -218,7 +223,7 @@ Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
   if (dtype) return to(cumsum(to(x, *dtype), dim), *dtype);
   if (interceptor) return cumsum_op.intercept(x, dim, dtype);
   const int d = wrap_dim("cumsum", dim, x.ndim());
-  const Tensor in = contiguous(widened(detach(x))), out = empty_as(in, x.shape());
+  const Tensor in = contiguous(is_floating(x.dtype()) ? detach(x) : widened(x)), out = empty_as(in, x.shape());
   kernels::launch(x.device(), kernels::CumulativeSum{kernels::axis_of(x.shape(), d), in, out});
   if (Recording entry{cumsum_op, {x}, out, d, dtype})
     entry.rule(0, [d](const Tensor& g) { return flip(cumsum(flip(g, {d}), d), {d}); });

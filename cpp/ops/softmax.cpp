@@ -107,7 +107,8 @@ Tensor class_loss(bool from_logits, const Tensor& input, const Tensor& target, c
   const Tensor classes = contiguous(to(target, DType::int64)), weights = elements_of(weight);
   const kernels::IndexBounds bounds{op, IndexError, -1, 0, axis.length};
   const Tensor loss = empty_as(input, sums || dim == 0 ? Shape{} : target.shape());
-  const Tensor slopes = needs_recording(input) ? empty_as(input, input.shape()) : Tensor();
+  const Tensor slopes =
+      needs_recording(input) ? empty(input.shape(), computed_in(input.dtype()), input.device()) : Tensor();
   kernels::launch(input.device(), kernels::ClassLoss{from_logits,
                                                      axis,
                                                      {classes, weights, bounds, ignore_index},

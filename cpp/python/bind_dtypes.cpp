@@ -1,4 +1,6 @@
-// Questions about dtypes, and seeing a tensor's bytes as another dtype.
+// Questions about dtypes, the parts of complex tensors, and seeing a tensor's bytes as another dtype.
+#include "ops/complex.h"
+#include "ops/copies.h"
 #include "ops/views.h"
 #include "python/binder.h"
 
@@ -42,6 +44,26 @@ const Family dtypes([](Binder& bind) {
   bind.function("can_cast(from_, to)", "Whether a result of one dtype may be written into a tensor of another.",
                 [](DType from, DType to) { return category(from) <= category(to); });
   for (const char* name : {"promote_types", "can_cast"}) bind.export_name(name);
+});
+
+template <Tensor (*part)(const Tensor&)>
+void assign_part(const Tensor& z, const Operand& value) {
+  value.tensor.defined() ? copy_(part(z), value.tensor) : fill_(part(z), value.number);
+}
+
+Tensor adjoint(const char* name, const Tensor& x, bool takes_batches) {
+  check(x.ndim() != 1 && (takes_batches || x.ndim() <= 2), name, ": expected a matrix",
+        takes_batches ? " or a batch of them" : "", ", but got shape ", x.shape());
+  return conj(x.ndim() ? transposed(x) : x);
+}
+
+const Family complex_attributes([](Binder& bind) {
+  bind.property("real", "A view of the real parts.", real_part, assign_part<real_part>);
+  bind.property("imag", "A view of the imaginary parts of a complex tensor.", imaginary_part,
+                assign_part<imaginary_part>);
+  bind.property("H", "The conjugate transpose of a matrix.", [](const Tensor& x) { return adjoint("H", x, false); });
+  bind.property("mH", "The conjugate transpose of each matrix in a batch.",
+                [](const Tensor& x) { return adjoint("mH", x, true); });
 });
 
 }  // namespace

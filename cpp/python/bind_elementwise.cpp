@@ -35,9 +35,14 @@ Tensor add_or_subtract(Mode mode, const Operand& a, const Operand& b, Scalar alp
   const auto is_bool = [](const Operand& x) { return result_type({&x, 1}) == DType::boolean; };
   check(!subtracts || (!is_bool(a) && !is_bool(b)),
         "Subtraction, the `-` operator, with a bool tensor is not supported. To invert a mask, use `~`.");
-  if (alpha.as<double>() == 1) return mode(subtracts ? sub : add, a, b);
+  if (alpha.equals(1)) return mode(subtracts ? sub : add, a, b);
   check(is_floating(dtype) || !is_floating(alpha.dtype()), "for ", dtype, " tensors, alpha must not be a float");
   if (dtype == DType::boolean) alpha = alpha.as<bool>();
+  if (is_complex(alpha.dtype())) {
+    check(is_complex(dtype), "for ", dtype, " tensors, alpha must not be a complex number");
+    const auto [real, imag] = alpha.as<Complex<double>>();
+    return mode(add_scaled, a, b, subtracts ? Complex<double>{-real, -imag} : Complex<double>{real, imag});
+  }
   if (subtracts) alpha = is_floating(alpha.dtype()) ? Scalar(-alpha.as<double>()) : Scalar(-alpha.as<int64_t>());
   return mode(add_scaled, a, b, alpha);
 }

@@ -87,6 +87,18 @@ bool any_argument(const PythonCall& call, bool (*test)(PyObject*)) {
   return hears_subclasses && ((call.self && holds(call.self)) || std::any_of(call.args, call.args + total, holds));
 }
 
+// An interceptor may ask for only some scopes: ops by their names, and the others by their kind.
+bool wants_scope(PyObject* listener, std::string_view kind, PyObject* function) {
+  static PyObject *const hears_only = PyUnicode_InternFromString("hears_only"), *const name =
+                                                                                    PyUnicode_InternFromString(
+                                                                                        "__name__");
+  const py::object wanted = py::handle(listener).attr(hears_only);
+  if (wanted.is_none()) return true;
+  const py::object key =
+      kind == "bound" || kind == "composed" ? py::object(py::handle(function).attr(name)) : py::str(kind);
+  return PySet_Contains(wanted.ptr(), key.ptr()) == 1;
+}
+
 const Family scopes([](Binder& bind) {
   py::module_ module = py::reinterpret_borrow<py::module_>(bind.module());
   module.def("push_interceptor", push_interceptor).def("remove_interceptor", remove_interceptor);
@@ -111,7 +123,7 @@ Object divert(const char* kind, PyObject* function, bool is_overridable, const P
   if (!hears_scopes) return {};
   py::object listeners;
   for (const Interceptor* next = interceptor; next; next = next->below) {
-    if (!next->python_object) continue;
+    if (!next->python_object || !wants_scope(static_cast<PyObject*>(next->python_object), kind, function)) continue;
     if (!listeners) listeners = py::list();
     PyList_Append(listeners.ptr(), static_cast<PyObject*>(next->python_object));
   }

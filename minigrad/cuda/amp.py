@@ -1,14 +1,21 @@
 """`minigrad.amp` with the device fixed, so that the other arguments come first."""
 
-from minigrad import amp
+import functools
 
-__all__ = ["GradScaler", "autocast"]
+from minigrad import _types, amp
+
+__all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]
+
+custom_fwd = functools.partial(amp.custom_fwd, device_type="cuda")
+custom_bwd = functools.partial(amp.custom_bwd, device_type="cuda")
 
 
 class autocast(amp.autocast):
     """`minigrad.autocast("cuda", ...)`."""
 
-    def __init__(self, enabled: bool = True, dtype: object = None, cache_enabled: bool = True) -> None:
+    def __init__(
+        self, enabled: bool = True, dtype: _types.dtype = _types.DTYPES["float16"], cache_enabled: bool = True
+    ) -> None:
         super().__init__("cuda", dtype, enabled, cache_enabled)
 
 

@@ -26,6 +26,7 @@ from minigrad._types import dtype as dtype
 from minigrad._types import strided as strided
 from minigrad.ops import conversion, copying
 from minigrad.ops.arguments import is_tensor as is_tensor
+from minigrad.ops.complex_numbers import *
 from minigrad.ops.creation import *
 from minigrad.ops.diagonals import *
 from minigrad.ops.einsum import *

@@ -44,10 +44,10 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
         raise RuntimeError(f"isclose: the dtypes must match, but got {input.dtype} and {other.dtype}")
     if rtol < 0 or atol < 0:
         raise RuntimeError(f"isclose: tolerances must not be negative, but got rtol={rtol} and atol={atol}")
-    a, b = (x.detach() if x.is_floating_point() else x.to(_C.get_default_dtype()) for x in (input, other))
+    a, b = (x.detach() if x.dtype.to_real().is_floating_point else x.to(_C.get_default_dtype()) for x in (input, other))
     close = input == other
     if rtol or atol:
-        gap = (a - b).abs_()
+        gap = (a - b).abs()
         close |= (gap <= b.abs().mul_(rtol).add_(atol)) & gap.isfinite()
     return close | (a.isnan() & b.isnan()) if equal_nan else close
 

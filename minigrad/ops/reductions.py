@@ -135,7 +135,7 @@ def norm(
         input = input.to(dtype)
     if p is None or p in ("fro", 2):
         return _C.norm(input, dim, keepdim)
-    check_floating("norm", input)
+    check_floating("norm", input.real)
     if isinstance(p, str):
         raise NotImplementedError(f"norm: p must be a number or 'fro', but got {p!r}")
     if p == 0:
@@ -167,7 +167,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 def cumprod(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Tensor:
     """Running products along a dimension."""
     dim = wrap_dim("cumprod", dim, input.ndim)
-    result = input.to(dtype or (input.dtype if input.is_floating_point() else _types.DTYPES["int64"]), copy=True)
+    result = input.to(dtype or (input.dtype if input.real.is_floating_point() else _types.DTYPES["int64"]), copy=True)
     # Each element holds the product of the last `span`, which doubles. Nothing divides, so zeros are safe.
     length, span = input.shape[dim] if input.ndim else 1, 1
     while span < length:

@@ -10,6 +10,7 @@ from typing import Any
 from minigrad import _C, ops
 from minigrad._seam import scoped
 from minigrad._tensor import Tensor
+from minigrad.amp import autocast_mode
 from minigrad.autograd.grad_mode import enable_grad
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
@@ -117,6 +118,7 @@ class Region:
         self.function, self.args, self.kwargs = function, args, kwargs
         self.context, self.stops_early = context, stops_early
         self.random_state = ops.get_rng_state() if keeps_random_state else None
+        self.autocast = autocast_mode.as_now()
         self.versions = [(x, x._version) for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
         self.placeholders: list[weakref.ref[_Placeholder]] = []
 
@@ -148,5 +150,5 @@ class Region:
             if self.random_state is not None:
                 cleanup.callback(ops.set_rng_state, ops.get_rng_state())
                 ops.set_rng_state(self.random_state)
-            with self.context, enable_grad(), _saving_with(fill), suppress(_Finished):
+            with self.context, self.autocast(), enable_grad(), _saving_with(fill), suppress(_Finished):
                 self.function(*self.args, **self.kwargs)

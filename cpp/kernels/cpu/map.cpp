@@ -75,7 +75,7 @@ void run_map(const kernels::Map& map, const SpanLoop& loop) {
   }
 
   parallel_for(walk.element_count, elements_per_chunk, [&](int64_t begin, int64_t end) {
-    alignas(64) char buffers[max_operands + 1][block_size * sizeof(double) + 64];  // the extra line staggers cache sets
+    alignas(64) char buffers[max_operands + 1][block_size * sizeof(Complex<double>) + 64];  // 64 staggers cache sets
     const void* held[max_operands + 1] = {};  // whose value each repeated operand's buffer has
     for (Cursor cursor(walk, begin); begin < end;) {
       int64_t count = end - begin;

@@ -4,11 +4,13 @@
 
 #include "autograd/recording.h"
 #include "kernels/elementwise.h"
+#include "ops/complex.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/elementwise/definitions.h"
 #include "ops/in_place.h"
 #include "ops/reductions.h"
+#include "ops/views.h"
 #include "tensor/overlap.h"
 
 namespace mg {
@@ -24,7 +26,11 @@ struct SavedSlots {
   Entry* entry;
   unsigned kept;
 
-  Saved operator[](int slot) const { return {entry, std::popcount(kept & ((1u << slot) - 1))}; }
+  // complex.h says why a rule reads conjugates.
+  Tensor operator[](int slot) const {
+    Tensor x = Saved(entry, std::popcount(kept & ((1u << slot) - 1)));
+    return is_complex(x.dtype()) ? conjugate(x) : x;
+  }
 };
 
 // A rule with its parameter list turned into data: bit i of `reads` says that it takes slot i.
@@ -112,8 +118,8 @@ class Call {
     dtype_ = result_type(operands.subspan(op_.first_is_condition));
     if (op_.domain == to_float && !is_floating(dtype_)) dtype_ = default_dtype;
     if (index == ElementwiseOp::Square && dtype_ == DType::boolean) dtype_ = DType::int64;  // as for x ** 2
-    check(computes_in(op_.domain, dtype_) && !is_complex(dtype_), op_.name, " is not supported for ", dtype_,
-          " tensors");
+    check(is_complex(dtype_) ? takes_complex(index) : computes_in(op_.domain, dtype_), op_.name,
+          " is not supported for ", dtype_, " tensors");
     if (op_.first_is_condition) {
       const DType condition = result_type(operands.first(1));
       check(is_mask_type(condition), op_.name, ": the condition must be a bool tensor, but it is ", condition);
@@ -240,7 +246,7 @@ class Call {
       else
         map.sources[i].repeat(operands_[i].number, number_dtype(i), map.shape.size());
     }
-    kernels::launch(out.device(), map);
+    is_complex(dtype_) ? kernels::launch(out.device(), kernels::ComplexMap{map}) : kernels::launch(out.device(), map);
   }
 
   unsigned slots_to_save() const {
@@ -295,6 +301,10 @@ const Op& ElementwiseOp::declaration(bool is_in_place) const {
 }
 
 Tensor ElementwiseOp::apply(Operands operands) const {
+  if (index == Abs && operands[0].tensor.defined() && is_complex(operands[0].tensor.dtype())) [[unlikely]] {
+    const Tensors parts = unbind(view_as_real(operands[0].tensor), -1);
+    return modulus(parts[0], parts[1]);
+  }
   return interceptor ? intercepted(declaration(), operands) : Call(index, operands).into_new_tensor();
 }
 

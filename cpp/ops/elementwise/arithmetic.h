@@ -1,6 +1,7 @@
 // Sums, products, quotients and powers.
 #pragma once
 
+#include "ops/complex.h"
 #include "ops/elementwise/definition.h"
 
 namespace mg::elementwise {
@@ -89,7 +90,7 @@ struct Pow : Binary<not_bool> {
   }
   // Likewise 0^b for b >= 0, where log(a) would.
   static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b, Output y) {
-    return g * y * log(where(eq(a, 0) & (b >= 0), 1, a));
+    return g * y * log(where(eq(a, 0) & (real_part(b) >= 0), 1, a));
   }
 };
 

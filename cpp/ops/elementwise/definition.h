@@ -23,9 +23,12 @@ enum Domain {
   not_bool,
   not_float,
   to_float,  // integers are promoted to the default float type
+  only_complex,
 };
 
+// For a real dtype. complex.h lists the ops that take the others.
 constexpr bool computes_in(Domain domain, DType dtype) {
+  if (domain == only_complex) return false;
   if (domain == not_bool) return dtype != DType::boolean;
   return domain == any_type || is_floating(dtype) == (domain == to_float);
 }

@@ -28,6 +28,9 @@
     "input + value * tensor1 * tensor2") \
   X(Addcdiv, addcdiv, method, "input, tensor1, tensor2, *, value=1", "input + value * tensor1 / tensor2.", \
     "input + value * tensor1 / tensor2") \
+  /* complex.h */ \
+  X(Conjugate, conjugate, function, "input", "The conjugate of each complex number.", "input.conj_physical()") \
+  X(Modulus, modulus, none, "a, b", "The magnitude of a + ib.", "torch.complex(a, b).abs()") \
   /* rounding.h */ \
   X(Floor, floor, method, "input", "Rounds each element down.") \
   X(Ceil, ceil, method, "input", "Rounds each element up.") \

@@ -1,0 +1,92 @@
+"""Eigenvalues and eigenvectors of general square matrices, A V = V diag(L). NumPy computes the values."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad import _C, ops
+from minigrad._tensor import Tensor
+from minigrad.autograd.function import Function
+from minigrad.ops.arguments import op
+from minigrad.ops.solving import LinAlgError, solve
+
+
+class Eigensystem(NamedTuple):
+    """What `eig` returns."""
+
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+def _solve(A: Tensor, B: Tensor) -> Tensor:
+    """inv(A) B for complex matrices, as a real system of twice the size."""
+    blocks = _C.cat([_C.cat([A.real, -A.imag], -1), _C.cat([A.imag, A.real], -1)], -2)
+    return ops.complex(*solve(blocks, _C.cat([B.real, B.imag], -2)).chunk(2, -2))
+
+
+def _over_gaps(X: Tensor, L: Tensor) -> Tensor:
+    """X[i, j] / (L[j] - L[i]), and zeros on the diagonal."""
+    is_diagonal = ops.eye(L.size(-1), dtype=ops.bool, device=L.device)
+    return _C.where(is_diagonal, 0, X / _C.where(is_diagonal, 1, L.unsqueeze(-2) - L.unsqueeze(-1)))
+
+
+def _overlaps(V: Tensor, X: Tensor) -> Tensor:
+    """The inner product of each column of V with the same column of X, as a row."""
+    return (V.conj() * X).sum(-2, keepdim=True)
+
+
+class Eig(Function):
+    """Both results are complex, whatever the input is."""
+
+    formula = "dA = V^-H (diag(gL) + V^H gV / conj(L[j] - L[i])) V^H, where gV leaves each column's length alone"
+
+    @staticmethod
+    def forward(A: Tensor) -> Any:
+        try:
+            results = np.linalg.eig(A.numpy(force=True))
+        except np.linalg.LinAlgError as error:
+            raise LinAlgError(f"eig: {error}") from None
+        return tuple(_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*output)
+
+    @staticmethod
+    def backward(ctx: Any, gL: Tensor | None, gV: Tensor | None) -> Any:
+        L, V = ctx.saved_tensors
+        inner = _C.zeros_like(V) if gL is None else ops.diag_embed(gL)
+        if gV is not None:
+            along = _overlaps(V, gV)
+            if (along.imag.abs() > 1e-2).any():
+                raise RuntimeError("eig: an eigenvector is defined only up to a phase, but the loss depends on that")
+            inner = inner + _over_gaps(V.mH @ (gV - V * along.real), L.conj())
+        return _solve(V.mH, inner @ V.mH)
+
+    @staticmethod
+    def jvp(ctx: Any, dA: Tensor) -> Any:
+        L, V = ctx.saved_tensors
+        change = _solve(V, dA.to(V.dtype) @ V)
+        dV = V @ _over_gaps(change, L)
+        return change.diagonal(0, -2, -1), dV - V * _overlaps(V, dV).real
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[Any, ...], A: Tensor) -> Any:
+        return Eig.apply(A.movedim(in_dims[0], 0)), (0, 0)
+
+
+@op
+def eig(A: Tensor) -> Eigensystem:
+    """The complex eigenvalues, in no particular order, and an eigenvector of length 1 for each, as columns."""
+    if A.ndim < 2 or A.size(-1) != A.size(-2) or A.dtype.to_real().name not in ("float32", "float64"):
+        raise RuntimeError(f"eig: expected square matrices of 32- or 64-bit floats, but got {A.dtype} {list(A.shape)}")
+    return Eigensystem(*Eig.apply(A))
+
+
+@op
+def eigvals(A: Tensor) -> Tensor:
+    """The complex eigenvalues, in no particular order."""
+    return eig(A).eigenvalues
