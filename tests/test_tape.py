@@ -171,7 +171,6 @@ def test_cycle_through_a_hook_is_collected():
         (lambda x: x.sum(0, dim=0), TypeError, "multiple values"),
         (lambda x: x.narrow(0), TypeError, "missing required argument 'start'"),
         (lambda x: x.exp(base=2), TypeError, "unexpected keyword argument 'base'"),
-        (lambda x: mg.exp(x, out=x), NotImplementedError, "out="),
         (lambda x: x + "a", TypeError, "unsupported operand"),
         (lambda x: x + mg.ones(4), RuntimeError, r"add: shapes \[2, 3\] and \[4\]"),
         (lambda x: x.sum(2), IndexError, r"\[-2, 1\], but got 2"),

@@ -139,7 +139,6 @@ def test_results_have_names():
     ("call", "error", "message"),
     [
         (lambda x: minigrad.linalg.svd, AttributeError, "minigrad lacks"),
-        (lambda x: minigrad.max(x, out=x), NotImplementedError, "out="),
         (lambda x: minigrad.zeros(2, layout="sparse"), NotImplementedError, "strided"),
         (lambda x: minigrad.rand(2, color=1), TypeError, "color"),
         (lambda x: x.sum(dim=0, axis=0), TypeError, "multiple values"),

@@ -26,6 +26,11 @@ PyObject* call(Binding& binding, PyObject* self, PyObject* const* args, Py_ssize
   PyObject* slots[max_parameters];
   Object packed;
   int position = -1;
+  bool is_matching = false;
+  const auto in_other_form = [&] {
+    const bool is_op = binding.is_overridable && !binding.name.starts_with("__");
+    return is_op ? call_in_other_form(binding.object, {self, args, count, keywords}) : std::nullopt;
+  };
   try {
     if (may_be_diverted() && binding.object) [[unlikely]]
       if (Object result = divert("bound", binding.object, binding.is_overridable, {self, args, count, keywords});
@@ -36,11 +41,14 @@ PyObject* call(Binding& binding, PyObject* self, PyObject* const* args, Py_ssize
           std::make_unique<CallSignature>(binding.text);  // runs Python code, so another thread may get in first
       if (!binding.signature) binding.signature = std::move(parsed);
     }
+    is_matching = true;
     packed = binding.signature->match(self, args, count, keywords, slots);
+    is_matching = false;
     return binding.callable.call(slots, position).release();
   } catch (const WrongType&) {
     if (const PythonCall made{self, args, count, keywords}; binding.is_overridable && has_stand_in_for_tensor(made))
       return hand_to_overrides(binding.object, made);
+    if (const auto result = in_other_form()) return *result;
     if (position < 0)
       return PyErr_Format(PyExc_TypeError, "%s(): an argument has the wrong type", binding.name.c_str());
     if (binding.name.starts_with("__") && !binding.name.ends_with("item__") && position == 1)
@@ -49,6 +57,7 @@ PyObject* call(Binding& binding, PyObject* self, PyObject* const* args, Py_ssize
                         binding.signature->parameter_name(position).c_str(),
                         binding.callable.annotations[position]().c_str(), Py_TYPE(slots[position])->tp_name);
   } catch (const std::exception&) {
+    if (const auto result = is_matching ? in_other_form() : std::nullopt) return *result;
     return set_python_error(), nullptr;
   }
 }

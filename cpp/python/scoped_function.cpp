@@ -19,18 +19,20 @@ struct Scoped {
 
 Scoped& scoped(PyObject* self) { return *reinterpret_cast<Scoped*>(self); }
 
-Object call_with_shared_keywords(PyObject* function, const PythonCall& call) {
+PyObject* call_with_shared_keywords(PyObject* self, const PythonCall& call) {
+  PyObject* const function = scoped(self).function;
   const std::string name = py::str(py::handle(function).attr("__name__"));
   py::dict kwargs;
   for (Py_ssize_t k = 0; k < PyTuple_GET_SIZE(call.keywords); ++k) {
     const std::string given = py::handle(PyTuple_GET_ITEM(call.keywords, k)).cast<std::string>();
     const py::str keyword = std::string(usual_spelling(given));
     if (is_ignorable_keyword(name, given, call.args[call.count + k])) continue;
+    if (const auto result = given == "out" ? call_in_other_form(self, call) : std::nullopt) return *result;
     check<TypeError>(!kwargs.contains(keyword), name, "() got multiple values for argument '", std::string(keyword),
                      "'");
     kwargs[keyword] = py::handle(call.args[call.count + k]);
   }
-  return Object::steal(PyObject_VectorcallDict(function, call.args, call.count, kwargs.ptr()));
+  return PyObject_VectorcallDict(function, call.args, call.count, kwargs.ptr());
 }
 
 // Arguments are checked only once a call has failed, so that a good one pays nothing.
@@ -61,8 +63,7 @@ PyObject* call_scoped(PyObject* self, PyObject* const* args, size_t flags, PyObj
   if (static PyObject* const forward = PyUnicode_InternFromString("forward");
       wrapper.is_module && call.count > 0 && has_no_hooks(args[0]))
     return PyObject_VectorcallMethod(forward, args, call.count, keywords);
-  if (wrapper.is_op && keywords && has_shared_keyword(keywords))
-    return call_with_shared_keywords(wrapper.function, call).release();
+  if (wrapper.is_op && keywords && has_shared_keyword(keywords)) return call_with_shared_keywords(self, call);
   PyObject* const result = PyObject_Vectorcall(wrapper.function, args, flags, keywords);
   return result || !wrapper.is_op ? result : after_failure(self, call);
 } catch (const std::exception&) {

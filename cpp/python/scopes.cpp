@@ -133,6 +133,15 @@ Object divert(const char* kind, PyObject* function, bool is_overridable, const P
   return steal(open_scope(listeners, kind, py::handle(function), positional(call), named(call)));
 }
 
+std::optional<PyObject*> call_in_other_form(PyObject* function, const PythonCall& call) noexcept try {
+  const py::module_ forms = py::module_::import("minigrad.ops.calling_forms");
+  py::object result = forms.attr("call_in_other_form")(py::handle(function), positional(call), named(call));
+  if (result.ptr() == Py_NotImplemented) return {};
+  return result.release().ptr();
+} catch (const std::exception&) {
+  return set_python_error(), nullptr;
+}
+
 bool has_stand_in_for_tensor(const PythonCall& call) {
   return any_argument(call, [](PyObject* object) { return !is_tensor(object) && overrides(object); });
 }

@@ -27,6 +27,10 @@ Object divert(const char* kind, PyObject* function, bool is_overridable, const P
 bool has_stand_in_for_tensor(const PythonCall& call);
 PyObject* hand_to_overrides(PyObject* function, const PythonCall& call) noexcept;
 
+// For a call that does not fit its signature: its result if PyTorch takes it in that form, as with `out=` or
+// `x.add_(2, y)`; null if that raised; and otherwise nothing. minigrad/ops/calling_forms.py knows the forms.
+std::optional<PyObject*> call_in_other_form(PyObject* function, const PythonCall& call) noexcept;
+
 // A function of minigrad._seam.
 Object seam_function(const char* name);
 

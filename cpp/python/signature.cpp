@@ -14,12 +14,11 @@ std::string_view usual_spelling(std::string_view keyword) {
 }
 
 bool is_ignorable_keyword(const std::string& op, std::string_view keyword, PyObject* value) {
-  check<NotImplementedError>(keyword != "out" || value == Py_None, op,
-                             "(): minigrad does not support out=; use out.copy_(", op, "(...))");
+  if (keyword == "out") return value == Py_None;
   const bool is_strided =
       value == Py_None || (PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, "strided") == 0);
   check<NotImplementedError>(keyword != "layout" || is_strided, op, ": minigrad has only strided tensors");
-  return keyword == "out" || keyword == "layout" || keyword == "pin_memory";
+  return keyword == "layout" || keyword == "pin_memory";
 }
 
 bool has_shared_keyword(PyObject* keywords) {

@@ -8,7 +8,7 @@ namespace mg::python {
 inline constexpr int max_parameters = 24;
 
 // The keywords that every op takes, whether it is written in C++ or in Python: NumPy's `axis` and `keepdims`, and
-// `out`, `layout` and `pin_memory` with the values that change nothing. Any other value of those raises.
+// `out`, `layout` and `pin_memory` with the values that change nothing. `call_in_other_form` takes any other `out`.
 bool has_shared_keyword(PyObject* keywords);
 std::string_view usual_spelling(std::string_view keyword);
 bool is_ignorable_keyword(const std::string& op, std::string_view keyword, PyObject* value);

@@ -8,11 +8,10 @@ from typing import overload
 from minigrad import _C, _types
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import add_methods, in_place, method, op
-from minigrad.ops.shapes import broadcast_tensors
 
 __all__ = [
-    "allclose", "asinh", "atanh", "deg2rad", "equal", "erfinv", "exp2", "fmod", "frac", "hypot", "isclose", "logaddexp",
-    "logical_xor", "logit", "rad2deg", "result_type", "where", "xlogy",
+    "allclose", "deg2rad", "equal", "exp2", "fmod", "frac", "hypot", "isclose",
+    "logical_xor", "logit", "mvlgamma", "polygamma", "rad2deg", "result_type", "where",
 ]  # fmt: skip
 
 
@@ -104,49 +103,11 @@ def rad2deg(input: Tensor) -> Tensor:
 
 
 @method
-def atanh(input: Tensor) -> Tensor:
-    """The inverse of tanh."""
-    return (input.log1p() - (input * -1.0).log1p()) / 2
-
-
-@method
-def asinh(input: Tensor) -> Tensor:
-    """The inverse of sinh."""
-    x = input * 1.0
-    sign = _C.where(x < 0, -1, 1)
-    size = x * sign  # unlike abs, it has a slope at 0
-    is_huge = size > 1e8  # where 1 + size² rounds to size², and soon overflows
-    small, large = _C.where(is_huge, 0, size), _C.where(is_huge, size, 1)
-    near = (small + small.square() / (1 + (1 + small.square()).sqrt())).log1p()
-    return _C.where(is_huge, large.log() + math.log(2), near) * sign
-
-
-@method
-def erfinv(input: Tensor) -> Tensor:
-    """The inverse of erf."""
-    inside = input.abs() < 1
-    y = _C.where(inside, input, 0).double()
-    # Winitzki's approximation is right to 0.2%. Newton's steps refine it, and carry the derivatives.
-    log = (-y.detach().square()).log1p()
-    middle = 2 / (math.pi * 0.147) + log / 2
-    x = y.detach().sign() * ((middle.square() - log / 0.147).sqrt() - middle).clamp_min(0).sqrt()
-    for _ in range(4):
-        x = x - (x.erf() - y) * x.square().exp() * (math.sqrt(math.pi) / 2)
-    return _C.where(inside, x.to(result_type(input, 1.0)), input.detach().atanh())  # ±inf at ±1, and NaN beyond
-
-
-@method
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of sigmoid. With `eps`, the input is first clamped to [eps, 1 - eps]."""
     if eps is not None:
         input = input.clamp(eps, 1 - eps)
     return (input / (1.0 - input)).log()
-
-
-@method
-def logaddexp(input: Tensor, other: Tensor) -> Tensor:
-    """log(exp(input) + exp(other)), without overflow."""
-    return _C.stack(broadcast_tensors(input, other), 0).logsumexp(0)
 
 
 @method
@@ -158,10 +119,28 @@ def hypot(input: Tensor, other: Tensor) -> Tensor:
     return _C.where(input.isinf() | other.isinf(), math.inf, length)  # even beside NaN
 
 
+@op
+def polygamma(n: int, input: Tensor) -> Tensor:
+    """The n-th derivative of `digamma`."""
+    if n < 0:
+        raise RuntimeError(f"polygamma: n must not be negative, but got {n}")
+    if n < 2:
+        return _C.trigamma(input) if n else input.digamma()
+    return (_C.zeta(n + 1, input.double()) * ((-1) ** (n + 1) * math.gamma(n + 1))).to(result_type(input, 1.0))
+
+
+def polygamma_method(input: Tensor, n: int) -> Tensor:
+    """The n-th derivative of `digamma`."""
+    return polygamma(n, input)
+
+
 @method
-def xlogy(input: Tensor, other: Tensor) -> Tensor:
-    """input * log(other), and 0 where `input` is 0."""
-    return input * _C.where((other <= 0) | other.isinf(), _C.where(input == 0, 1.0, other), other).log()
+def mvlgamma(input: Tensor, p: int) -> Tensor:
+    """The logarithm of the gamma function in `p` dimensions."""
+    if p < 1:
+        raise RuntimeError(f"mvlgamma: p must be at least 1, but got {p}")
+    shifts = input.new_tensor([i / 2 for i in range(p)], dtype=result_type(input, 1.0))
+    return (input.unsqueeze(-1) - shifts).lgamma().sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 
 
-add_methods(erfinv_=in_place(erfinv))
+add_methods(polygamma=polygamma_method, polygamma_=in_place(polygamma_method))

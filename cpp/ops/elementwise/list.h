@@ -58,6 +58,37 @@
   X(Sinh, sinh, method, "input", "The hyperbolic sine of each element.") \
   X(Cosh, cosh, method, "input", "The hyperbolic cosine of each element.") \
   X(Erf, erf, method, "input", "The error function of each element.") \
+  /* special.h */ \
+  X(Asinh, asinh, method, "input", "The inverse hyperbolic sine of each element.") \
+  X(Acosh, acosh, method, "input", "The inverse hyperbolic cosine of each element.") \
+  X(Atanh, atanh, method, "input", "The inverse hyperbolic tangent of each element.") \
+  X(Sinc, sinc, method, "input", "sin(pi * input) / (pi * input), and 1 at 0.") \
+  X(LogAddExp, logaddexp, method, "input, other", "log(exp(input) + exp(other)), without overflow.") \
+  X(Xlogy, xlogy, method, "input, other", "input * log(other), and 0 where input is 0.") \
+  X(Xlog1py, xlog1py, function, "input, other", "input * log1p(other), and 0 where input is 0.", "torch.special.xlog1py(input, other)") \
+  X(Entr, entr, function, "input", "-input * log(input); 0 at 0, and -inf below it.", "torch.special.entr(input)") \
+  X(Erfc, erfc, method, "input", "1 - erf(input), accurate in the tail.") \
+  X(Erfcx, erfcx, function, "input", "exp(input^2) * erfc(input), without overflow.", "torch.special.erfcx(input)") \
+  X(Erfinv, erfinv, method, "input", "The inverse of erf.") \
+  X(Ndtri, ndtri, function, "input", "The standard normal quantile of each probability.", "torch.special.ndtri(input)") \
+  X(LogNdtr, log_ndtr, function, "input", "The logarithm of the standard normal distribution function.", "torch.special.log_ndtr(input)") \
+  X(Lgamma, lgamma, method, "input", "The logarithm of the size of the gamma function.") \
+  X(Digamma, digamma, method, "input", "The derivative of lgamma.") \
+  X(Trigamma, trigamma, function, "input", "The derivative of digamma.", "torch.polygamma(1, input)") \
+  X(Zeta, zeta, function, "input, other", "The sum of (other + k)^-input over k = 0, 1, ...", "torch.special.zeta(input, other)") \
+  X(I0, i0, method, "input", "The modified Bessel function of the first kind and order 0.") \
+  X(I1, i1, function, "input", "The modified Bessel function of the first kind and order 1.", "torch.special.i1(input)") \
+  X(I0e, i0e, function, "input", "exp(-|input|) * i0(input), without overflow.", "torch.special.i0e(input)") \
+  X(I1e, i1e, function, "input", "exp(-|input|) * i1(input), without overflow.", "torch.special.i1e(input)") \
+  /* bits.h */ \
+  X(Signbit, signbit, method, "input", "Where the sign bit is set, as it is in -0.") \
+  X(Copysign, copysign, method, "input, other", "The size of input with the sign of other.") \
+  X(Nextafter, nextafter, method, "input, other", "The next float after input, toward other.") \
+  X(Fmax, fmax, method, "input, other", "The larger of each pair of elements; NaN loses.") \
+  X(Fmin, fmin, method, "input, other", "The smaller of each pair of elements; NaN loses.") \
+  X(Gcd, gcd, method, "input, other", "The greatest common divisor of each pair of integers.") \
+  X(ShiftLeft, bitwise_left_shift, method, "input, other", "input << other.") \
+  X(ShiftRight, bitwise_right_shift, method, "input, other", "input >> other, which keeps the sign.") \
   /* activations.h */ \
   X(Relu, relu, method, "input", "max(input, 0).") \
   X(ReluBackward, relu_backward, none, "a, b", "The rule of relu.", "aten.threshold_backward(a, b, 0)") \
