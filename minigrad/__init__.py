@@ -37,7 +37,7 @@ conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, 
 
 _LAZY_MODULES = (
     *compat.NAMES, "distributions", "fft", "func", "models", "multiprocessing", "overrides", "serialization", "study",
-    "testing", "training", "utils", "vision",
+    "special", "testing", "training", "utils", "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")
