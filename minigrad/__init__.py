@@ -15,6 +15,8 @@ from minigrad import linalg as linalg
 from minigrad import nn as nn
 from minigrad import optim as optim
 from minigrad import random as random
+from minigrad import return_types as return_types
+from minigrad import sparse as sparse
 from minigrad._missing import missing_name as _missing_name
 from minigrad._types import OutOfMemoryError as OutOfMemoryError
 from minigrad.amp import GradScaler as GradScaler
@@ -25,7 +27,11 @@ from minigrad.autograd.grad_mode import no_grad as no_grad
 from minigrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from minigrad.compat.jit import compile as compile
 from minigrad.distances import cdist as cdist
+from minigrad.linalg.classic import *
 from minigrad.ops import *
+from minigrad.sparse.products import spmm as spmm
+from minigrad.sparse.tensor import sparse_coo as sparse_coo
+from minigrad.sparse.tensor import sparse_coo_tensor as sparse_coo_tensor
 
 if TYPE_CHECKING:
     from minigrad.serialization import load as load

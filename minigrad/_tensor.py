@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -47,9 +48,10 @@ class Tensor(_C.TensorBase):
 
     # Subclasses
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, is_rare: builtins.bool = False, **options: Any) -> None:
+        """Every op looks for subclasses once there is one, so one that `is_rare` waits for its first object to say so."""
         super().__init_subclass__(**options)
-        if cls.__torch_function__ is not _seam.disabled_torch_function.__func__:
+        if not is_rare and cls.__torch_function__ is not _seam.disabled_torch_function.__func__:
             _C.note_subclass()
 
     @classmethod
@@ -118,12 +120,17 @@ class Tensor(_C.TensorBase):
     # Dtypes and devices
 
     layout = strided
-    is_sparse = False
+    is_sparse = is_sparse_csr = is_nested = is_quantized = is_mkldnn = is_mps = is_xpu = is_xla = False
 
     @property
     def is_cuda(self) -> builtins.bool:
         """Whether the tensor is on a GPU."""
         return self.device.type == "cuda"
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether the tensor is in the computer's main memory."""
+        return self.device.type == "cpu"
 
     def get_device(self) -> builtins.int:
         """The number of the tensor's GPU, or -1 on the CPU."""
@@ -142,6 +149,14 @@ class Tensor(_C.TensorBase):
     def pin_memory(self) -> Self:
         """The tensor itself: pinning only speeds up copies to a GPU."""
         return self
+
+    def is_pinned(self, device: DeviceLike = None) -> builtins.bool:
+        """False: `pin_memory` does nothing."""
+        return False
+
+    def is_signed(self) -> builtins.bool:
+        """Whether the dtype has negative values."""
+        return self.dtype.name not in ("bool", "uint8")
 
     @op
     def type_as(self, other: Tensor) -> Tensor:
@@ -220,6 +235,35 @@ class Tensor(_C.TensorBase):
         return self._become("t", self.t())
 
     @op
+    def as_strided_(self, size: Any, stride: Any, storage_offset: builtins.int | None = None) -> Self:
+        """`as_strided`, in place, for a tensor that does not require grad."""
+        return self._become("as_strided", self.as_strided(size, stride, storage_offset))
+
+    @op
+    def set_(self, source: Any = None, storage_offset: Any = None, size: Any = None, stride: Any = None) -> Self:
+        """Makes the tensor a view of the memory of `source`, in its layout or in the one given. Alone, empties it."""
+        source = self.new_empty(0) if source is None else source
+        if not isinstance(source, Tensor) or source.dtype != self.dtype:
+            raise TypeError(
+                f"set_: expected a tensor of {self.dtype}, but got {getattr(source, 'dtype', type(source))}"
+            )
+        if _C.is_grad_enabled() and (self.requires_grad or source.requires_grad):
+            raise RuntimeError("set_: it has no derivative, but a tensor requires grad; call it under no_grad")
+        if size is not None:
+            dense = [math.prod(size[dim + 1 :]) for dim in range(len(size))]
+            source = source.as_strided(size, stride or dense, source.storage_offset() + (storage_offset or 0))
+        self.data = source
+        return self
+
+    @op
+    def apply_(self, callable: Callable[[Any], Any]) -> Self:
+        """Replaces each element with what a Python function gives for it, one call at a time."""
+        if self.requires_grad:
+            raise RuntimeError("apply_: it has no derivative, but the tensor requires grad; detach() it first")
+        self.copy_(self.new_tensor([callable(x) for x in self.flatten().tolist()]).view(self.shape))
+        return self
+
+    @op
     def resize_(self, *size: Any) -> Self:
         """Gives a contiguous tensor any shape. It keeps its first elements; added ones hold arbitrary values."""
         resized = self.new_empty(*size)
@@ -246,9 +290,7 @@ class Tensor(_C.TensorBase):
 
     ndimension = _C.TensorBase.dim
     nelement = _C.TensorBase.numel
-    multiply = _C.TensorBase.mul
-    divide = true_divide = _C.TensorBase.div
-    subtract = _C.TensorBase.sub
+    swapdims_ = swapaxes_ = transpose_
 
 
 _C.set_tensor_class(Tensor)

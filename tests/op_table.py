@@ -93,7 +93,20 @@ ELEMENTWISE = [
     *unary("exp expm1 sin cos tan atan sinh cosh tanh erf sigmoid", X),
     *unary("reciprocal sqrt rsqrt log log1p log2 log10", positive(N, 19)),
     *unary("asin acos", unit(N, 19)),
-    *rows("a.atanh(); a.logit(); a.logit(0.2)", unit(N, 19)),
+    *unary("asinh erfc sinc i0 exp2 deg2rad rad2deg frac arcsinh negative absolute fix", X),
+    *unary("lgamma digamma", positive(N, 19)),
+    *unary("atanh erfinv logit", unit(N, 19)),
+    *rows("(a + 1).acosh(); (a + 1).mvlgamma(3); (-a).lgamma(); lib.polygamma(2, a), a.polygamma(3)", positive(N, 19)),
+    *(Row(f"lib.special.{name}(a)", X, integers=True) for name in ["erfcx", "log_ndtr", "i0e", "i1", "i1e"]),
+    *rows("lib.special.ndtri(a); lib.special.entr(a); lib.special.zeta(2.5, a); a.logit(0.2)", unit(N, 19)),
+    *rows("lib.special.ndtr(a); a.positive(); a.frexp()", X),
+    *rows("a.copysign(b); a.fmax(b); a.fmin(b); a.float_power(2), lib.float_power(2, b)", *PAIR, integers=True),
+    *rows("a.logaddexp2(b); lib.special.xlog1py(a, b.abs()); a.ldexp(b)", *PAIR),
+    *rows("""a.signbit(), a.isposinf(), a.isneginf(); a.fmax(a[:, None]), a.fmin(a[:, None]); a.copysign(a[:, None]);
+          a.nextafter(a[:, None]); a.heaviside(a[:, None]); lib.special.xlog1py(a, a[:, None]); a.cummax(0), a.cummin(0);
+          a.is_same_size(a[1:]), a[2].is_nonzero()""", SPECIAL, order=0),
+    *rows("""a.gcd(b), a.lcm(-b); a << b % 9, -a >> b, 3 << b % 9, 999 >> b;
+          a.bitwise_left_shift(2), a.clone().bitwise_right_shift_(1)""", below(99, N, 19), below(99, 19), order=0),
     *rows("a.exp2(); a.deg2rad(); a.rad2deg(); a.sin() + a.sigmoid()", X, integers=True),
     *rows("a.frac(); a.round(decimals=1); a.lerp(a * a, 0.3); 2.5 ** a; 3 / a; a.clamp(max=0.5)", X),
     *rows("-a, abs(a), +a; 2 - a, 2 * a, a + 0.5, a / 4; a % 3; a.clamp(-1, 2), a.clip(0)", X, integers=True),
@@ -151,6 +164,16 @@ REDUCTIONS = [
           CUBE, order=0, integers=True),
     *rows("a.max(), a.argmax(), a.median(0), a.nansum(), a.sort(stable=True), a.topk(3).values", SPECIAL, order=0),
     Row("a.quantile(b, 1)", real(4, 6), unit(2)),
+    *rows("a.cummax(1), a.cummin(0); a.clone().cumsum_(1), a.clone().cumprod_(2); a.msort()", CUBE),
+    *rows("""a.logcumsumexp(1), a.logcumsumexp(-1); lib.trapezoid(a), lib.trapezoid(a, a[..., :1, :].exp(), dim=2);
+          lib.cumulative_trapezoid(a, dx=0.3, dim=1); lib.gradient(a, dim=(1, 2), spacing=0.5)""", CUBE),
+    Row("lib.gradient(a, spacing=[b.cumsum(0)], dim=1, edge_order=2), lib.trapezoid(a, b)", real(2, 5), positive(5)),
+    Row("a.aminmax(), a.aminmax(dim=1, keepdim=True)", real(4, 6), order=0, integers=True),
+    *rows("""a.masked_fill(a > 1, nan).nanmedian(); a.masked_fill(a > 1, nan).nanmedian(1);
+          a.masked_fill(a > 1, nan).nanquantile(a.new_tensor([0.3, 0.9]), 1); a.corrcoef();
+          a.cov(fweights=lib.arange(6), aweights=a[0].detach() * 0 + 2)""", real(4, 6)),
+    *rows("""a.histc(5), a.histc(4, -1, 2); a.histogram(5), a.histogram(3, range=(-1.0, 2.0), density=True);
+          a.histogram(a.new_tensor([-1, 0, 3]), weight=a * a)""", real(4, 19), order=0),
     Row("a.bincount(), a.bincount(b, 9)", below(5, N), real(N), order=0),
 ]
 
@@ -173,6 +196,18 @@ SHAPES = [
           real(N), real(4), integers=True),
     *rows("""lib.cat([a, b, a]), lib.concat((a, b), -1); lib.stack([a, b], 1); lib.hstack([a, b]), lib.vstack([a, b]);
           lib.column_stack([a, b[:, 0]]), lib.atleast_2d(a[:, 0]), lib.atleast_1d(a.sum())""", X, X, integers=True),
+    *rows("""lib.dstack([a, a]), lib.atleast_3d(a[:, 0], a[:, 0, 0]); a.hsplit(2), a.vsplit([1]), a.dsplit([1, 3]);
+          a.sum_to_size(4, 1); a.split_with_sizes([1, 3], 1), a.narrow_copy(1, 1, 2); a[:, 0, :2].diagflat(1);
+          a.select_scatter(a[:, 0] * 2, 1, 2); a.slice_scatter(a[..., :2] * 2, 2, 1, None, 2);
+          a.diagonal_scatter(a[:, 0, :4] * 2, 1, 1, 2)""", CUBE, integers=True),
+    *rows("lib.combinations(a), lib.combinations(a, 3, True); lib.linalg.vander(a, N=3)", real(4), integers=True),
+    *rows("""lib.vander(a), lib.vander(a, 2, True); lib.tril_indices(3, 4, -1), lib.triu_indices(4, 3, 1);
+          lib.unravel_index(lib.arange(24), (2, 3, 4)); lib.asarray(a), lib.asarray([1, 2.5], dtype=a.dtype);
+          lib.frombuffer(bytearray(range(12)), dtype=lib.int32, offset=4); lib.empty_strided((2, 3), (1, 4)).stride();
+          lib.hann_window(7), lib.hamming_window(6, False), lib.blackman_window(5), lib.bartlett_window(4);
+          lib.kaiser_window(6, dtype=a.dtype); a.clone().apply_(abs), a.new_empty(0).set_(a);
+          lib.eye(2, 3), lib.arange(1, 2, 0.3), lib.linspace(0, 1, 4), lib.logspace(0, 1, 3), lib.as_tensor([1, 2])""",
+          real(4), order=0),
     Row("a.repeat_interleave(b, 1), lib.repeat_interleave(b)", CUBE, exactly(2, 0, 1, 3)),
     Row("a.detach() * a, a.data * a", X, smooth=False),
     *rows("""lib.zeros_like(a), lib.ones_like(a, dtype=lib.uint8), lib.full_like(a, 3), lib.empty_like(a).shape;
@@ -194,6 +229,20 @@ PRODUCTS = [
           lib.linalg.solve(a, b), lib.linalg.solve(a, b[:, 0]);
           lib.linalg.solve_triangular(a, b, upper=True); lib.linalg.qr(a), lib.linalg.qr(b), lib.linalg.qr(b.mT);
           lib.linalg.cholesky(a @ a.mT), lib.linalg.cholesky(a @ a.mT, upper=True)""", invertible(2, 3, 3), real(3, 2)),
+    *rows("""lib.linalg.solve(a, b.mT, left=False), lib.linalg.solve(a[:, None], b * a[:, :, :2]);
+          lib.linalg.solve_triangular(a, b.mT, upper=False, left=False, unitriangular=True); lib.linalg.inv_ex(a);
+          lib.linalg.cholesky_ex(a @ a.mT); b.cholesky_solve(lib.linalg.cholesky(a @ a.mT));
+          lib.linalg.cholesky(a @ a.mT).mT.cholesky_inverse(True); a.matrix_power(5), a.matrix_power(-2);
+          (a / 3).matrix_exp(); a.pinverse(), lib.linalg.pinv(b), lib.linalg.pinv(b.mT);
+          lib.linalg.lstsq(b, a[0], driver='gelsd')[:3]; lib.linalg.svdvals(a), a.svd().S; lib.linalg.matrix_rank(a);
+          lib.linalg.eigvalsh(a + a.mT), lib.linalg.eigh(a + a.mT).eigenvectors.square();
+          lib.linalg.svd(b, False).U.square(), lib.linalg.svd(b.mT, False).Vh.square();
+          lib.linalg.cond(a), lib.linalg.cond(a, 1); a.norm('nuc', (1, 2)), lib.linalg.matrix_norm(a, -2);
+          lib.linalg.multi_dot([b.mT, a[0], a[1], b[:, 0]]); lib.linalg.diagonal(a);
+          lib.linalg.vecdot(a, b[:, 0]), lib.linalg.cross(a, a.mT)""", invertible(2, 3, 3), real(3, 2)),
+    *rows("""b[0].addbmm(a[..., :4], b, beta=0.5); b[0, 0].addmv(b[1].t(), a[0, 0, :4], alpha=2); a.inner(a[0]);
+          b[0].clone().addr_(a[0, :, 0], b[1, 0], beta=3); b[0].clone().addmm_(a[0, :, :4], b[1]); a[0, 0].ger(b[0, 0])""",
+          real(2, 4, 5), real(2, 4, 6), integers=True),
     Row("lib.linalg.qr(a.triu()), lib.linalg.qr(a * 0), lib.linalg.qr(a, 'complete'), (a[:2] * 0).det()",
         real(3, 2), order=0),
     Row("lib.block_diag(a, b, a), lib.cartesian_prod(a[0], b), a.renorm(2, 0, 3.0)", real(4, 3), real(2)),
@@ -216,7 +265,9 @@ INDEXING = [
           a.movedim(0, 2).index_put((b, b), c[:, :, 0].t(), accumulate=True)""",
           CUBE, below(4, 6), real(N, 6, 5), integers=True),
     *(Row(f"a.scatter_reduce(1, b, c, '{how}'), a.clone().scatter_reduce_(2, b, c, '{how}', include_self=False)",
-          CUBE, below(4, N, 3, 3), real(N, 3, 3), integers=True) for how in ("sum", "mean", "amax", "amin")),
+          CUBE, below(4, N, 3, 3), real(N, 3, 3), integers=True) for how in ("sum", "prod", "mean", "amax", "amin")),
+    Row("a.index_reduce(1, b, c, 'prod'), a.index_reduce(1, b, c, 'amax')", CUBE, below(4, 6), real(N, 6, 5)),
+    Row("a.put(b, a[:2].exp(), True)", real(4, 5), below(20, 10)),
     Row("a.scatter_reduce(1, b, a.flip(1), 'amax')", TIES, below(2, 2, 4), smooth=False),
     Row("a.scatter_reduce(0, b, a.flip(0), 'amin'), a.scatter_reduce(0, b, a.flip(0), 'amax')",
         SPECIAL, below(2, 9), order=0),

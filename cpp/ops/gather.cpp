@@ -139,8 +139,7 @@ Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_
 namespace {
 
 Tensor scatter_either_(const Tensor& self, int64_t dim, const Tensor& index, const std::optional<Operand>& source,
-                       std::optional<Scalar> value, const std::optional<std::string>& reduce) {
-  check<NotImplementedError>(!reduce, "scatter: minigrad does not support reduce=; use scatter_add to sum");
+                       std::optional<Scalar> value) {
   check<TypeError>(source.has_value() != value.has_value(), "scatter: expected either src or value");
   return scatter_(self, dim, index, source ? *source : Operand(*value));
 }
@@ -150,7 +149,7 @@ Tensor index_add_scaled_(const Tensor& self, int64_t dim, const Tensor& index, c
   return index_add_(self, dim, index, source * single_value("index_add_", alpha, source));
 }
 
-const BothForms<scatter_either_> scatter_ops{"scatter", "dim, index, src=None, *, value=None, reduce=None",
+const BothForms<scatter_either_> scatter_ops{"scatter", "dim, index, src=None, *, value=None",
                                              "Writes src to the elements that `gather` would read."};
 const BothForms<scatter_add_> scatter_add_ops{"scatter_add", "dim, index, src",
                                               "Adds src to the elements that `gather` would read."};

@@ -50,6 +50,8 @@ class Buffer(Tensor):
 def _leaf_on(cls: type[_Leaf], data: Tensor | None, requires_grad: bool) -> _Leaf:
     if not isinstance(data, Tensor | None):
         raise TypeError(f"{cls.__name__}() expects a tensor, but got {type(data).__name__}")
+    if data is not None and data.is_sparse:
+        raise NotImplementedError(f"{cls.__name__}() cannot hold a sparse tensor; let it hold the values instead")
     leaf = _C.TensorBase.__new__(cls, ops.empty(0) if data is None else data)
     leaf.requires_grad = requires_grad
     return leaf

@@ -4,7 +4,7 @@ The rest of the package reaches them as `ops.name`, and users as `minigrad.name`
 its parts, so none has a rule of its own.
 """
 
-# ruff: noqa: F401, F403, F405
+# ruff: noqa: F401, F403
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,6 @@ from minigrad._C import from_numpy as from_numpy
 from minigrad._C import get_default_dtype as get_default_dtype
 from minigrad._C import get_num_threads as get_num_threads
 from minigrad._C import is_grad_enabled as is_grad_enabled
-from minigrad._C import relu_ as relu_
 from minigrad._C import set_default_dtype as set_default_dtype
 from minigrad._C import set_num_threads as set_num_threads
 from minigrad._limits import *
@@ -26,11 +25,14 @@ from minigrad._types import dtype as dtype
 from minigrad._types import strided as strided
 from minigrad.ops import conversion, copying
 from minigrad.ops.arguments import is_tensor as is_tensor
+from minigrad.ops.buffers import *
+from minigrad.ops.calculus import *
 from minigrad.ops.complex_numbers import *
 from minigrad.ops.creation import *
 from minigrad.ops.diagonals import *
 from minigrad.ops.einsum import *
 from minigrad.ops.exchange import from_dlpack as from_dlpack
+from minigrad.ops.histograms import *
 from minigrad.ops.indexing import *
 from minigrad.ops.pointwise import *
 from minigrad.ops.printing import *
@@ -40,7 +42,9 @@ from minigrad.ops.sampling import *
 from minigrad.ops.searching import *
 from minigrad.ops.shapes import *
 from minigrad.ops.solving import *
+from minigrad.ops.spellings import *
 from minigrad.ops.statistics import *
+from minigrad.ops.tables import *
 from minigrad.ops.typed_tensors import *
 from minigrad.random import *
 
@@ -60,14 +64,7 @@ complex128 = cdouble = _types.DTYPES["complex128"]
 # Orders of elements in memory.
 preserve_format, contiguous_format, channels_last = "preserve_format", "contiguous_format", "channels_last"
 
-# Other spellings.
-sigmoid_, tanh_ = Tensor.sigmoid_, Tensor.tanh_
 newaxis = None
-concat = concatenate = cat
-moveaxis, swapdims = movedim, transpose
-absolute, negative, subtract, multiply, divide, true_divide = abs, neg, sub, mul, div, div
-arcsin, arccos, arctan, arctan2, arctanh = asin, acos, atan, atan2, atanh
-greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
 
 if not TYPE_CHECKING:
     __all__ = [name for name, value in globals().items() if name[0] != "_" and not isinstance(value, _ModuleType)]

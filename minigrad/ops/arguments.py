@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from minigrad import _C
 from minigrad._seam import op as op
@@ -20,13 +20,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 ADDED_METHODS: dict[str, Any] = {}
 
 _SEQUENCES = (tuple, list, range)
-
-
-class ValuesAndIndices(NamedTuple):
-    """What `max`, `sort` and their kin return: the chosen elements, and where they were."""
-
-    values: Tensor
-    indices: Tensor
 
 
 def method(function: _Function) -> _Function:
@@ -47,8 +40,15 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The form of an op that overwrites its first argument."""
 
     def write(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        is_recorded = _C.is_grad_enabled() and self.requires_grad  # then a rule may need the old values
-        return self.copy_(function(self.clone() if is_recorded else self, *args, **kwargs))
+        tensors = filter(is_tensor, (self, *args, *kwargs.values()))
+        is_recorded = _C.is_grad_enabled() and any(x.requires_grad for x in tensors)  # a rule may need the old values
+        result = function(self.clone() if is_recorded else self, *args, **kwargs)
+        check_castable(write.__name__, result, self)
+        if result.shape != self.shape:
+            raise RuntimeError(
+                f"{write.__name__}: a result of shape {list(result.shape)} cannot replace {list(self.shape)}"
+            )
+        return self.copy_(result)
 
     write.__name__, write.__qualname__ = f"{function.__name__}_", f"Tensor.{function.__name__}_"
     write.__doc__ = f"`{function.__name__}`, in place."
@@ -92,3 +92,11 @@ def check_floating(name: str, input: Tensor) -> None:
     """Raises unless the tensor holds floats."""
     if not input.is_floating_point():
         raise RuntimeError(f"{name}: expected a floating-point tensor, but got {input.dtype}")
+
+
+def check_castable(name: str, result: Tensor, target: Tensor) -> None:
+    """Raises if writing the result to the target would take it down a category, as from floats to integers."""
+    if result.dtype != target.dtype and _C.result_type([target.new_empty(1), result.new_empty(())]) != target.dtype:
+        raise RuntimeError(
+            f"{name}: result type {result.dtype} can't be cast to the desired output type {target.dtype}"
+        )

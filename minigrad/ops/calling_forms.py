@@ -12,7 +12,7 @@ import numpy as np
 
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import is_tensor
+from minigrad.ops.arguments import check_castable, is_tensor
 
 # Where the factors stood among the arguments: `x.add_(2, y)` is `x.add_(y, alpha=2)`. By name and number of arguments.
 _OLD_FACTORS: dict[tuple[str, int], list[dict[int, str]]] = {
@@ -33,6 +33,10 @@ def call_in_other_form(function: Any, args: tuple[Any, ...], kwargs: dict[str, A
     if name == "scatter" and "reduce" in kwargs:
         result = _scatter_reducing(*args, **kwargs)
         return args[0].copy_(result) if function.__name__.endswith("_") else result
+    if function.__name__ == "__rtruediv__" and isinstance(
+        args[1], np.ndarray
+    ):  # the one operator that takes an array on its left
+        return args[0].reciprocal() * args[1]
     for factors in _OLD_FACTORS.get((name, len(args)), ()):
         if all(isinstance(args[i], Number | np.number) or _is_one_value(args[i]) for i in factors):
             others = [x for i, x in enumerate(args) if i not in factors]
@@ -61,8 +65,7 @@ def _call_with_out(function: Any, args: tuple[Any, ...], out: Any, kwargs: dict[
             f"{name}(): out= is not differentiable, but a tensor requires grad; assign the result instead"
         )
     for value, target in zip(results, targets, strict=True):
-        if _C.result_type([target.new_empty(1), value.new_empty(())]) != target.dtype:
-            raise RuntimeError(f"{name}(): result type {value.dtype} can't be cast to that of out, {target.dtype}")
+        check_castable(name, value, target)
     for value, target in zip(results, targets, strict=True):
         target.resize_(value.shape).copy_(value)
     if isinstance(result, tuple):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from minigrad import _C, _types
-from minigrad._settings import resolve_device
 from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.ops.arguments import add_methods, in_place, method, op
+from minigrad.ops.creation import arange
 from minigrad.ops.shapes import atleast_2d
 
-__all__ = ["block_diag", "diag", "diag_embed", "trace", "tril_indices", "triu_indices"]
+__all__ = ["block_diag", "diag", "diag_embed", "diagflat", "trace", "tril_indices", "triu_indices"]
 
 
 @method
@@ -52,12 +52,22 @@ def trace(input: Tensor) -> Tensor:
 
 
 @method
-def fill_diagonal_(input: Tensor, fill_value: float) -> Tensor:
-    """Sets a matrix's main diagonal."""
+def fill_diagonal_(input: Tensor, fill_value: float, wrap: bool = False) -> Tensor:
+    """Sets a matrix's main diagonal. With `wrap`, it starts again below each square of a tall matrix."""
     if input.ndim != 2:
         raise RuntimeError(f"fill_diagonal_: expected a matrix, but got shape {list(input.shape)}")
-    input.diagonal().fill_(fill_value)
+    for top in range(0, len(input) if wrap else 1, input.size(1) + 1):
+        input.diagonal(-top).fill_(fill_value)
     return input
+
+
+def _triangle(height: int, width: int, offset: int, is_upper: bool, device: DeviceLike) -> Tensor:
+    """Made row by row, so that a thin triangle of a huge matrix takes little memory."""
+    rows = arange(height, device=device)
+    starts = (rows + offset).clamp(0, width) if is_upper else _C.zeros_like(rows)
+    counts = (width if is_upper else (rows + offset + 1).clamp(0, width)) - starts
+    owners = rows.repeat_interleave(counts)
+    return _C.stack([owners, arange(len(owners), device=device) + (starts + counts - counts.cumsum(0))[owners]])
 
 
 @op
@@ -65,7 +75,7 @@ def tril_indices(
     row: int, col: int, offset: int = 0, *, dtype: _types.dtype | None = None, device: DeviceLike = None
 ) -> Tensor:
     """The rows, and below them the columns, of the elements that `tril` keeps."""
-    return _C.ones(row, col, device=resolve_device(device)).tril(offset).nonzero().t().contiguous().to(dtype)
+    return _triangle(row, col, offset, False, device).to(dtype)
 
 
 @op
@@ -73,7 +83,13 @@ def triu_indices(
     row: int, col: int, offset: int = 0, *, dtype: _types.dtype | None = None, device: DeviceLike = None
 ) -> Tensor:
     """The rows, and below them the columns, of the elements that `triu` keeps."""
-    return _C.ones(row, col, device=resolve_device(device)).triu(offset).nonzero().t().contiguous().to(dtype)
+    return _triangle(row, col, offset, True, device).to(dtype)
+
+
+@method
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """A matrix with all of the elements on one diagonal."""
+    return diag_embed(input.flatten(), offset)
 
 
 add_methods(tril_=in_place(_C.tril), triu_=in_place(_C.triu))

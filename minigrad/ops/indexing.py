@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
+
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import add_methods, in_place, method, wrap_dim
+from minigrad.ops.arguments import add_methods, as_tuple, in_place, method, op, wrap_dim
 from minigrad.ops.shapes import broadcast_shapes
 
-__all__ = ["masked_scatter", "scatter_reduce", "take", "take_along_dim"]
+__all__ = [
+    "diagonal_scatter", "index_reduce", "masked_scatter", "put", "scatter_reduce", "select_scatter", "slice_scatter",
+    "take", "take_along_dim", "unravel_index",
+]  # fmt: skip
 
 
 @method
@@ -42,9 +48,11 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
-    """`scatter`, with the "sum", "mean", "amax" or "amin" of all that lands on one element. Ties share its gradient."""
+    """`scatter`, with the "sum", "prod", "mean", "amax" or "amin" of all that lands on one element."""
+    if reduce == "prod":
+        return _scatter_product(input, dim, index, src, include_self)
     if reduce not in ("sum", "mean", "amax", "amin"):
-        raise NotImplementedError(f"scatter_reduce: minigrad has sum, mean, amax and amin, but not {reduce!r}")
+        raise RuntimeError(f"scatter_reduce: reduce must be sum, prod, mean, amax or amin, but got {reduce!r}")
     is_counted = _C.ones_like(input).bool()  # which of the input's own elements take part
     if not include_self:
         is_counted = is_counted.scatter(dim, index, 0)
@@ -72,6 +80,80 @@ def scatter_reduce(
     if result is not None:
         mean.data = result  # exact, where the mean may have rounded
     return mean
+
+
+def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor, include_self: bool) -> Tensor:
+    """Sorts what lands together into runs, and multiplies along those. Nothing divides, so zeros are safe."""
+    is_hit = _C.zeros_like(input).bool().scatter(dim, index, 1)
+    if not index.numel():
+        return input.clone()
+    keys, order = index.reshape(index.shape or 1).sort(dim)
+    keys, running = keys.movedim(dim, 0), src.reshape(src.shape or 1).gather(dim, order).movedim(dim, 0)
+    span = 1
+    while span < len(keys):  # each element holds the product of the last `span` of its run
+        earlier = running[:-span].masked_fill(keys[span:] != keys[:-span], 1)
+        running, span = _C.cat([running[:span], running[span:] * earlier]), 2 * span
+    ends = _C.cat([running[:-1].masked_fill(keys[1:] == keys[:-1], 0), running[-1:]])
+    products = (~is_hit).to(input.dtype).scatter_add(dim, keys.movedim(0, dim), ends.movedim(0, dim))
+    return products * (input if include_self else input.masked_fill(is_hit, 1))
+
+
+@method
+def index_reduce(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`scatter_reduce` of whole slices, which a vector names."""
+    dim = wrap_dim("index_reduce", dim, input.ndim)
+    positions = index.long().view([-1 if d == dim else 1 for d in range(source.ndim)]).expand(source.shape)
+    return scatter_reduce(input, dim, positions, source, reduce, include_self=include_self)
+
+
+@method
+def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """Replaces, or adds to, the elements that `take` would give."""
+    if index.numel() != source.numel():
+        raise IndexError(f"put: index has {index.numel()} elements, but source has {source.numel()}")
+    return input.flatten().index_put((index.flatten(),), source.flatten(), accumulate).view(input.shape)
+
+
+def _with_part(name: str, input: Tensor, src: Tensor, part_of: Callable[[Tensor], Tensor]) -> Tensor:
+    """A copy of `input`, with `src` in the place of a view."""
+    result = input.clone()
+    part = part_of(result)
+    if part.shape != src.shape:
+        raise RuntimeError(f"{name}: expected src of shape {list(part.shape)}, but got {list(src.shape)}")
+    part.copy_(src)
+    return result
+
+
+@method
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    """A copy with `src` at one index of a dimension."""
+    return _with_part("select_scatter", input, src, lambda x: x.select(dim, index))
+
+
+@method
+def slice_scatter(
+    input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Tensor:
+    """A copy with `src` in a slice of a dimension."""
+    before = (slice(None),) * wrap_dim("slice_scatter", dim, input.ndim)
+    return _with_part("slice_scatter", input, src, lambda x: x[*before, start:end:step])
+
+
+@method
+def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A copy with `src` on a diagonal."""
+    return _with_part("diagonal_scatter", input, src, lambda x: x.diagonal(offset, dim1, dim2))
+
+
+@op
+def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
+    """For positions in a flattened tensor of this shape, the index along each dimension."""
+    sizes = as_tuple(shape)
+    if "int" not in indices.dtype.name or any(not isinstance(size, int) or size < 0 for size in sizes):
+        raise TypeError(f"unravel_index: expected integers and a shape, but got {indices.dtype} and {shape}")
+    return tuple(indices.long() // math.prod(sizes[dim + 1 :]) % size for dim, size in enumerate(sizes))
 
 
 add_methods(masked_scatter_=in_place(masked_scatter), scatter_reduce_=in_place(scatter_reduce))

@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 from typing import overload
 
-from minigrad import _C, _types
+import numpy as np
+
+from minigrad import _C, _types, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import add_methods, in_place, method, op
+from minigrad.ops.arguments import add_methods, check_floating, in_place, is_tensor, method, op
 
 __all__ = [
-    "allclose", "deg2rad", "equal", "exp2", "fmod", "frac", "hypot", "isclose",
-    "logical_xor", "logit", "mvlgamma", "polygamma", "rad2deg", "result_type", "where",
+    "allclose", "deg2rad", "equal", "exp2", "float_power", "fmod", "frac", "frexp", "heaviside", "hypot", "is_nonzero",
+    "is_same_size", "isclose", "isneginf", "isposinf", "lcm", "ldexp", "logaddexp2", "logical_xor", "logit", "mvlgamma",
+    "polygamma", "positive", "rad2deg", "result_type", "where",
 ]  # fmt: skip
 
 
@@ -141,6 +144,82 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
         raise RuntimeError(f"mvlgamma: p must be at least 1, but got {p}")
     shifts = input.new_tensor([i / 2 for i in range(p)], dtype=result_type(input, 1.0))
     return (input.unsqueeze(-1) - shifts).lgamma().sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
+
+
+@method
+def positive(input: Tensor) -> Tensor:
+    """The tensor itself."""
+    if input.dtype.name == "bool":
+        raise RuntimeError("positive: the `+` operator is not supported for a bool tensor")
+    return input
+
+
+@method
+def isposinf(input: Tensor) -> Tensor:
+    """Where an element is +inf."""
+    return input == math.inf
+
+
+@method
+def isneginf(input: Tensor) -> Tensor:
+    """Where an element is -inf."""
+    return input == -math.inf
+
+
+@method
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not zero."""
+    return bool(input)
+
+
+@method
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether two tensors have the same shape."""
+    return input.shape == other.shape
+
+
+@method
+def heaviside(input: Tensor, values: Tensor) -> Tensor:
+    """0 below zero, 1 above it, and `values` at zero."""
+    if input.dtype != values.dtype:
+        raise RuntimeError(f"heaviside: the dtypes must match, but got {input.dtype} and {values.dtype}")
+    return _C.where(input == 0, values, input > 0)
+
+
+@method
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """input * 2 ** other."""
+    dtype = result_type(input, other)
+    return input * 2.0 ** (other.to(dtype) if dtype.is_floating_point else other)
+
+
+@method
+def frexp(input: Tensor) -> return_types.frexp:
+    """The mantissa, whose size is in [0.5, 1), and the int32 exponent of each element."""
+    check_floating("frexp", input)
+    exponent = _C.from_numpy(np.asarray(np.frexp(input.detach().double().numpy(force=True))[1])).to(input.device)
+    half = exponent // 2  # in two steps, since the whole power may overflow
+    return return_types.frexp(ldexp(ldexp(input, -half), half - exponent), exponent)
+
+
+@method
+def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
+    """`pow` in float64."""
+    base, power = ((x.cdouble() if x.is_complex() else x.double()) if is_tensor(x) else x for x in (input, exponent))
+    return _C.pow(base, power)
+
+
+@method
+def logaddexp2(input: Tensor, other: Tensor) -> Tensor:
+    """log2(2 ** input + 2 ** other), without overflow."""
+    dtype = result_type(input, other)
+    return _C.logaddexp(input.to(dtype) * math.log(2), other.to(dtype) * math.log(2)) / math.log(2)
+
+
+@method
+def lcm(input: Tensor, other: Tensor) -> Tensor:
+    """The least common multiple of each pair of integers."""
+    return (input // input.gcd(other).clamp_min_(1)).mul_(other).abs_()
 
 
 add_methods(polygamma=polygamma_method, polygamma_=in_place(polygamma_method))

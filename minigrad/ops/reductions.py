@@ -7,22 +7,21 @@ import math
 from collections.abc import Callable
 from typing import Any, overload
 
-from minigrad import _C, _types
+from minigrad import _C, _types, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import Dims, ValuesAndIndices, as_tuple, check_floating, method, wrap_dim
+from minigrad.ops.arguments import Dims, as_tuple, check_floating, method, wrap_dim, wrap_dims
+from minigrad.return_types import ValuesAndIndices
 
 __all__ = [
-    "all", "any", "count_nonzero", "cumprod", "diff", "dist", "logsumexp", "max", "min", "nanmean", "nansum", "norm",
-    "renorm",
+    "all", "aminmax", "any", "count_nonzero", "cummax", "cummin", "cumprod", "diff", "dist", "logsumexp", "max", "min",
+    "nanmean", "nansum", "norm", "renorm",
 ]  # fmt: skip
 
 
-def pick(input: Tensor, dim: int, positions: Tensor, keepdim: bool) -> ValuesAndIndices:
+def pick(kind: type[ValuesAndIndices], input: Tensor, dim: int, positions: Tensor, keepdim: bool) -> ValuesAndIndices:
     """The one element at `positions` in each line along `dim`. It alone gets a gradient."""
     values = input.gather(dim, positions)
-    if keepdim:
-        return ValuesAndIndices(values, positions)
-    return ValuesAndIndices(values.squeeze(dim), positions.squeeze(dim))
+    return kind(values, positions) if keepdim else kind(values.squeeze(dim), positions.squeeze(dim))
 
 
 def _rival(name: str, second: Any, keepdim: bool, other: Tensor | None) -> Tensor | None:
@@ -40,7 +39,7 @@ def max(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The largest element; with `dim`, the largest along it and their positions; with a tensor, `maximum`."""
     if dim is not None and other is None and not isinstance(dim, _C.TensorBase):
-        return pick(input, dim, input.argmax(dim, True), keepdim)
+        return pick(return_types.max, input, dim, input.argmax(dim, True), keepdim)
     other = _rival("max", dim, keepdim, other)
     return input.amax() if other is None else input.maximum(other)
 
@@ -53,7 +52,7 @@ def min(input: Tensor, dim: int, keepdim: bool = False) -> ValuesAndIndices: ...
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None) -> Any:
     """The smallest element; with `dim`, the smallest along it and their positions; with a tensor, `minimum`."""
     if dim is not None and other is None and not isinstance(dim, _C.TensorBase):
-        return pick(input, dim, input.argmin(dim, True), keepdim)
+        return pick(return_types.min, input, dim, input.argmin(dim, True), keepdim)
     other = _rival("min", dim, keepdim, other)
     return input.amin() if other is None else input.minimum(other)
 
@@ -136,8 +135,14 @@ def norm(
     if p is None or p in ("fro", 2):
         return _C.norm(input, dim, keepdim)
     check_floating("norm", input.real)
+    if p == "nuc":
+        dims = wrap_dims("norm", range(input.ndim) if dim is None else dim, input.ndim)
+        if len(dims) != 2:
+            raise RuntimeError(f"norm: the nuclear norm needs two dimensions, but got {dims}")
+        values: Tensor = input.movedim(dims, (-2, -1)).svd(compute_uv=False).S
+        return values.unsqueeze(-1).movedim((-2, -1), dims).sum(dims, keepdim)
     if isinstance(p, str):
-        raise NotImplementedError(f"norm: p must be a number or 'fro', but got {p!r}")
+        raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', but got {p!r}")
     if p == 0:
         return input.abs().sign().sum(dim, keepdim)
     if p == 1:
@@ -168,9 +173,11 @@ def cumprod(input: Tensor, dim: int, *, dtype: _types.dtype | None = None) -> Te
     """Running products along a dimension."""
     dim = wrap_dim("cumprod", dim, input.ndim)
     result = input.to(dtype or (input.dtype if input.real.is_floating_point() else _types.DTYPES["int64"]), copy=True)
-    # Each element holds the product of the last `span`, which doubles. Nothing divides, so zeros are safe.
     length, span = input.shape[dim] if input.ndim else 1, 1
-    while span < length:
+    if result.is_floating_point() and length > 1 and result.numel():  # nothing divides, so zeros are safe
+        first = _C.cat([result.narrow(dim, 0, 1), _C.zeros_like(result.narrow(dim, 1, length - 1))], dim)
+        return _C.linear_scan(result, first, dim, reverse=False)
+    while span < length:  # each element holds the product of the last `span`
         longer = result.narrow(dim, span, length - span) * result.narrow(dim, 0, length - span)
         result, span = _C.cat([result.narrow(dim, 0, span), longer], dim), 2 * span
     return result
@@ -192,3 +199,22 @@ def diff(
         later, earlier = input.narrow(dim, 1, length), input.narrow(dim, 0, length)
         input = later != earlier if input.dtype.name == "bool" else later - earlier
     return input
+
+
+@method
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> return_types.aminmax:
+    """`amin` and `amax` together."""
+    dims = () if dim is None else dim
+    return return_types.aminmax(input.amin(dims, keepdim), input.amax(dims, keepdim))
+
+
+@method
+def cummax(input: Tensor, dim: int) -> ValuesAndIndices:
+    """The largest element so far along `dim`, and its last position."""
+    return pick(return_types.cummax, input, dim, _C.running_argmax(input, dim, largest=True), keepdim=True)
+
+
+@method
+def cummin(input: Tensor, dim: int) -> ValuesAndIndices:
+    """The smallest element so far along `dim`, and its last position."""
+    return pick(return_types.cummin, input, dim, _C.running_argmax(input, dim, largest=False), keepdim=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from minigrad.random import Generator
 
 __all__ = ["bernoulli", "normal", "randint", "randint_like", "randperm"]
 
-_INT64 = _types.DTYPES["int64"]
+_INT64, _FLOAT64 = _types.DTYPES["int64"], _types.DTYPES["float64"]
 
 
 def _bounds(name: str, bounds: tuple[Any, ...], low: int, high: int | None) -> tuple[int, int]:
@@ -105,11 +106,41 @@ def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | N
     return _C.empty_like(input).bernoulli_(input.detach() if p is None else p, generator=generator)
 
 
+def _exponentials(like: Tensor, generator: Generator | None) -> Tensor:
+    """Samples of rate 1. They are float64, since float32 would often give 0."""
+    return _C.rand_like(like, generator=generator, dtype=_FLOAT64).neg_().log1p_().neg_()
+
+
 @method
 def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Fills the tensor with samples from the exponential distribution whose rate is `lambd`."""
     if not lambd > 0:
         raise RuntimeError(f"exponential_: lambd must be above 0, but got {lambd}")
-    uniform = _C.rand_like(input, generator=generator, dtype=_types.DTYPES["float64"])  # float32 would often give 0
     check_floating("exponential_", input)
-    return input.copy_(uniform.neg_().log1p_().div_(-lambd))
+    return input.copy_(_exponentials(input, generator).div_(lambd))
+
+
+@method
+def geometric_(input: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with the number of trials up to the first success, if each has probability `p`."""
+    if not 0 < p < 1:
+        raise RuntimeError(f"geometric_: p must be between 0 and 1, but got {p}")
+    return input.copy_(_exponentials(input, generator).div_(-math.log1p(-p)).floor_().add_(1))
+
+
+@method
+def cauchy_(input: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with samples from Cauchy's distribution, half of which are within `sigma` of the median."""
+    if not sigma > 0:
+        raise RuntimeError(f"cauchy_: sigma must be above 0, but got {sigma}")
+    check_floating("cauchy_", input)
+    angles = _C.empty_like(input, dtype=_FLOAT64).uniform_(-math.pi / 2, math.pi / 2, generator=generator)
+    return input.copy_(angles.tan_().mul_(sigma).add_(median))
+
+
+@method
+def log_normal_(input: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
+    """Fills the tensor with samples whose logarithms are normal."""
+    if not std > 0:
+        raise RuntimeError(f"log_normal_: std must be above 0, but got {std}")
+    return input.normal_(mean, std, generator=generator).exp_()

@@ -4,26 +4,29 @@ from __future__ import annotations
 
 from typing import Any, Literal, overload
 
-from minigrad import _C
+from minigrad import _C, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import ValuesAndIndices, method, op
+from minigrad.ops.arguments import method, op
 from minigrad.ops.creation import arange, as_tensor
+from minigrad.return_types import ValuesAndIndices
 
-__all__ = ["argwhere", "bucketize", "isin", "nonzero", "searchsorted", "sort", "topk", "unique", "unique_consecutive"]
+__all__ = [
+    "argwhere", "bucketize", "isin", "msort", "nonzero", "searchsorted", "sort", "topk", "unique", "unique_consecutive",
+]  # fmt: skip
 
 
 @method
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> ValuesAndIndices:
     """The elements in order along `dim`, and where each came from. NaN is largest; ties always keep their order."""
     order = input.argsort(dim, descending)
-    return ValuesAndIndices(input.gather(dim, order), order)
+    return return_types.sort(input.gather(dim, order), order)
 
 
 @method
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The k largest or smallest elements along `dim`, always in order, and where each came from."""
     order = _C.argtopk(input, k, dim, largest)
-    return ValuesAndIndices(input.gather(dim, order), order)
+    return return_types.topk(input.gather(dim, order), order)
 
 
 @op
@@ -121,3 +124,9 @@ def unique_consecutive(
 ) -> Any:
     """`unique`, but it merges only equal neighbours."""
     return _distinct(input, dim, False, return_inverse, return_counts)
+
+
+@method
+def msort(input: Tensor) -> Tensor:
+    """The elements in order along the first dimension."""
+    return sort(input, 0).values

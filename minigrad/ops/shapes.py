@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -16,9 +16,9 @@ from minigrad.ops.arguments import add_methods, as_tuple, is_tensor, method, op,
 from minigrad.ops.creation import arange
 
 __all__ = [
-    "atleast_1d", "atleast_2d", "broadcast_shapes", "broadcast_tensors", "chunk", "column_stack", "fliplr", "flipud",
-    "hstack", "movedim", "ravel", "repeat_interleave", "roll", "rot90", "swapaxes", "tensor_split", "tile",
-    "unflatten", "vstack",
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_shapes", "broadcast_tensors", "chunk", "column_stack",
+    "dsplit", "dstack", "fliplr", "flipud", "hsplit", "hstack", "movedim", "narrow_copy", "ravel", "repeat_interleave",
+    "roll", "rot90", "split_with_sizes", "swapaxes", "tensor_split", "tile", "unflatten", "vsplit", "vstack",
 ]  # fmt: skip
 
 
@@ -73,16 +73,27 @@ def _at_least(ndim: int, input: Tensor) -> Tensor:
     return input if input.ndim >= ndim else input.view((1,) * (ndim - input.ndim) + input.shape)
 
 
-@op
-def atleast_1d(input: Tensor) -> Tensor:
-    """A 0-d tensor as a vector; any other as it is."""
-    return _at_least(1, input)
+def _each(widen: Callable[[Tensor], Tensor], tensors: tuple[Any, ...]) -> Any:
+    """One tensor for one, and a tuple for several or for a sequence."""
+    return widen(tensors[0]) if len(tensors) == 1 and is_tensor(tensors[0]) else tuple(map(widen, unpacked(tensors)))
 
 
 @op
-def atleast_2d(input: Tensor) -> Tensor:
-    """A 0-d tensor or a vector as a matrix with one row; any other as it is."""
-    return _at_least(2, input)
+def atleast_1d(*tensors: Any) -> Any:
+    """Each 0-d tensor as a vector; any other as it is."""
+    return _each(functools.partial(_at_least, 1), tensors)
+
+
+@op
+def atleast_2d(*tensors: Any) -> Any:
+    """Each 0-d tensor or vector as a matrix with one row; any other as it is."""
+    return _each(functools.partial(_at_least, 2), tensors)
+
+
+@op
+def atleast_3d(*tensors: Any) -> Any:
+    """`atleast_2d`, and then each matrix with a last dimension of size 1."""
+    return _each(lambda x: x if x.ndim > 2 else _at_least(2, x).unsqueeze(2), tensors)
 
 
 def broadcast_shapes(*shapes: int | Sequence[int]) -> _types.Size:
@@ -234,6 +245,60 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     if k % 2:
         return input.flip(second if k % 4 == 1 else first).transpose(first, second)
     return input.flip(first, second) if k % 4 else input.clone()
+
+
+@op
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Joins tensors along dimension 2, after `atleast_3d`."""
+    return _C.cat(atleast_3d(tensors), 2)
+
+
+def _split_evenly(name: str, input: Tensor, cuts: int | Sequence[int], dim: int) -> Sequence[Tensor]:
+    if input.ndim <= dim or (isinstance(cuts, int) and (cuts <= 0 or input.size(dim) % cuts)):
+        raise RuntimeError(f"{name}: cannot cut dimension {dim} of shape {list(input.shape)} into {cuts} equal pieces")
+    return tensor_split(input, cuts, dim)
+
+
+@method
+def hsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> Sequence[Tensor]:
+    """`tensor_split` of the columns, or of a vector. A number of pieces must divide their count."""
+    return _split_evenly("hsplit", input, indices_or_sections, int(input.ndim > 1))
+
+
+@method
+def vsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> Sequence[Tensor]:
+    """`hsplit`, of the rows."""
+    if input.ndim < 2:
+        raise RuntimeError(f"vsplit: expected at least 2 dimensions, but got shape {list(input.shape)}")
+    return _split_evenly("vsplit", input, indices_or_sections, 0)
+
+
+@method
+def dsplit(input: Tensor, indices_or_sections: int | Sequence[int]) -> Sequence[Tensor]:
+    """`hsplit`, of dimension 2."""
+    return _split_evenly("dsplit", input, indices_or_sections, 2)
+
+
+@method
+def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> Sequence[Tensor]:
+    """`split`, into pieces of these sizes."""
+    return input.split(list(split_sizes), dim)
+
+
+@method
+def narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A copy of what `narrow` shows."""
+    return input.narrow(dim, start, length).clone()
+
+
+@method
+def sum_to_size(input: Tensor, *size: Any) -> Tensor:
+    """Undoes broadcasting: sums down to a shape that expands to the tensor's own."""
+    shape = tuple(unpacked(size))
+    if broadcast_shapes(shape, input.shape) != input.shape:
+        raise RuntimeError(f"sum_to_size: shape {list(shape)} does not expand to {list(input.shape)}")
+    dims = [dim for dim in range(-input.ndim, 0) if -dim > len(shape) or shape[dim] != input.size(dim)]
+    return input.sum(dims).view(shape) if dims else input
 
 
 add_methods(moveaxis=movedim)

@@ -1,165 +1,172 @@
-"""Linear systems, determinants and factorisations of small matrices, or of batches of them.
+"""Linear systems, determinants and Cholesky's factor, for matrices or batches of them.
 
-Each takes one Python step for each column, in differentiable ops, so none needs a rule of its own.
+The kernels and the closed-form rules are in cpp/ops/factorizations.cpp. Here are the checks and the broadcasting.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Sequence
 
-from minigrad import _C
+from minigrad import _C, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import check_floating, method, op
-from minigrad.ops.creation import arange, eye
+from minigrad.ops.arguments import method, op
+from minigrad.ops.creation import eye
 from minigrad.ops.shapes import broadcast_shapes
 
-__all__ = ["det", "inverse", "logdet", "slogdet"]
+__all__ = ["cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "slogdet"]
 
 
 class LinAlgError(RuntimeError):
-    """A matrix is singular, or not positive definite."""
+    """A matrix is singular, is not positive definite, or cannot be decomposed."""
 
 
-class SignAndLog(NamedTuple):
-    """What `slogdet` returns."""
-
-    sign: Tensor
-    logabsdet: Tensor
-
-
-class QR(NamedTuple):
-    """What `qr` returns."""
-
-    Q: Tensor
-    R: Tensor
+def check_matrices(name: str, A: Tensor, square: bool = True) -> None:
+    """Raises unless the last two dimensions hold matrices of float32 or float64."""
+    if A.dtype.name not in ("float32", "float64"):
+        raise RuntimeError(f"{name}: expected a floating-point tensor of float32 or float64, but got {A.dtype}")
+    if A.ndim < 2 or (square and A.size(-2) != A.size(-1)):
+        raise RuntimeError(f"{name}: expected {'square ' * square}matrices, but got shape {list(A.shape)}")
 
 
-def _check_matrices(name: str, A: Tensor, square: bool = True) -> None:
-    check_floating(name, A)
-    if A.ndim < 2 or 0 in A.shape[-2:] or (square and A.size(-2) != A.size(-1)):
-        raise RuntimeError(f"{name}: expected {'square ' * square}matrices with elements, but got {list(A.shape)}")
+def identity_like(A: Tensor) -> Tensor:
+    """One identity matrix, expanded to the shape of A."""
+    return eye(A.size(-1), dtype=A.dtype, device=A.device).expand(A.shape)
 
 
-def _eliminate(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Gauss-Jordan elimination, which turns [A, B] into [I, A⁻¹ B]. Also gives the pivots and the swaps' sign."""
-    rows = arange(matrix.size(-2), device=matrix.device).unsqueeze(1)
-    pivots, sign = [], matrix.new_ones(matrix.shape[:-2])
-    for i in range(len(rows)):
-        largest = matrix.detach()[..., i:, i : i + 1].abs().argmax(-2, True) + i
-        swapped = _C.where(rows == i, largest, _C.where(rows == largest, i, rows))
-        matrix = matrix.gather(-2, swapped.expand(matrix.shape))
-        sign = _C.where(largest[..., 0, 0] == i, sign, -sign)
-        pivot = matrix[..., i : i + 1, i : i + 1].clone()  # copies, so that the tape keeps no whole matrix
-        row = matrix[..., i : i + 1, :].clone() / pivot.masked_fill(pivot == 0, 1)
-        matrix = _C.where(rows == i, row, matrix - matrix[..., i : i + 1].clone() * row)
-        pivots.append(pivot[..., 0, 0])
-    return matrix, _C.stack(pivots, -1), sign
+def _factored(
+    name: str, factor: Callable[[Tensor, bool], Sequence[Tensor]], A: Tensor, checks: bool
+) -> Sequence[Tensor]:
+    check_matrices(name, A)
+    try:
+        return factor(A, checks)
+    except ValueError as error:
+        raise LinAlgError(f"{name}: {error}") from None
 
 
-def _solve(name: str, A: Tensor, B: Tensor) -> Tensor:
-    n = A.size(-1)
-    if B.ndim < 2 or B.size(-2) != n or A.dtype != B.dtype:
+def _broadcast_solve(name: str, A: Tensor, B: Tensor, solver: Callable[[Tensor], Tensor]) -> Tensor:
+    """`solver(B)` for a solver that needs the batch of A. The systems that share a matrix become more columns of one."""
+    if B.ndim < 2 or B.size(-2) != A.size(-1) or A.dtype != B.dtype:
         raise RuntimeError(f"{name}: cannot solve {A.dtype} {list(A.shape)} for {B.dtype} {list(B.shape)}")
+    if A.shape[:-2] == B.shape[:-2]:
+        return solver(B)
     batch = broadcast_shapes(A.shape[:-2], B.shape[:-2])
-    reduced, pivots, _ = _eliminate(_C.cat([A.expand(*batch, n, n), B.expand(*batch, n, -1)], -1))
-    if (pivots == 0).any():
-        raise LinAlgError(f"{name}: the matrix is singular")
-    return reduced[..., n:].contiguous()
+    own = (1,) * (len(batch) + 2 - A.ndim) + A.shape[:-2]
+    shared = [dim for dim, size in enumerate(batch) if size != own[dim]]
+    last = list(range(-len(shared), 0))
+    wide = B.expand(*batch, -1, -1).movedim(shared, last)
+    columns = math.prod(wide.shape[-len(shared) - 1 :])
+    return solver(wide.reshape(*A.shape[:-1], columns)).reshape(wide.shape).movedim(last, shared).contiguous()
 
 
 @op
-def solve(A: Tensor, B: Tensor) -> Tensor:
-    """The X with A X = B, where B holds matrices or vectors."""
-    _check_matrices("solve", A)
-    if B.ndim == 1 or B.shape == A.shape[:-1]:
-        return _solve("solve", A, B.unsqueeze(-1)).squeeze(-1)
-    return _solve("solve", A, B)
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """The X with A X = B, where B holds matrices or vectors; or without `left`, with X A = B."""
+    lu, order, _, _ = _factored("solve", _C.lu_factor, A.detach(), checks=True)
+    are_vectors = B.ndim == 1 or B.shape == A.shape[:-1]
+    if are_vectors and not left:
+        raise RuntimeError(f"solve: with left=False, B must hold matrices, but its shape is {list(B.shape)}")
+    columns = B.unsqueeze(-1) if are_vectors else B if left else B.mT
+    X = _broadcast_solve("solve", A, columns, lambda B: _C.lu_solve(A, B, lu, order, not left))
+    return X.squeeze(-1) if are_vectors else X if left else X.mT
 
 
 @op
-def solve_triangular(A: Tensor, B: Tensor, *, upper: bool) -> Tensor:
-    """The X with A X = B, where only the upper or the lower triangle of A counts."""
-    _check_matrices("solve_triangular", A)
-    return _solve("solve_triangular", A.triu() if upper else A.tril(), B)
+def solve_triangular(A: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """`solve`, where only one triangle of A counts. With `unitriangular`, its diagonal is taken to be 1."""
+    check_matrices("solve_triangular", A)
+    if not left:
+        return solve_triangular(A.mT, B.mT, upper=not upper, unitriangular=unitriangular).mT
+    return _broadcast_solve("solve_triangular", A, B, lambda B: _C.solve_triangular(A, B, upper, unitriangular))
+
+
+@op
+def inv_ex(A: Tensor, *, check_errors: bool = False) -> return_types.linalg_inv_ex:
+    """The inverse of each matrix, and 0 where it has one. Otherwise `info` counts to the first pivot that is zero."""
+    lu, order, _, info = _factored("inverse", _C.lu_factor, A.detach(), check_errors)
+    return return_types.linalg_inv_ex(_C.lu_solve(A, identity_like(A), lu, order, False), info)
 
 
 @method
 def inverse(input: Tensor) -> Tensor:
     """The inverse of each matrix."""
-    _check_matrices("inverse", input)
-    return _solve("inverse", input, eye(input.size(-1), dtype=input.dtype, device=input.device))
+    return inv_ex(input, check_errors=True).inverse
 
 
 @method
 def det(input: Tensor) -> Tensor:
     """The determinant of each matrix."""
-    _check_matrices("det", input)
-    _, pivots, sign = _eliminate(input)
-    if pivots.requires_grad and (pivots[..., :-1] == 0).any():
-        raise LinAlgError("det: minigrad cannot differentiate at this singular matrix; detach() it for the value")
-    return sign * pivots.prod(-1)
+    lu, order, sign, info = _factored("det", _C.lu_factor, input.detach(), checks=False)
+    if not input.requires_grad or not info.any():
+        return _C.lu_det(input, lu, order, sign, False)
+    smooth = _det_by_interpolation(input, lu, order)
+    return _C.lu_det(input.detach(), lu, order, sign, False) + (smooth - smooth.detach())
+
+
+def _det_by_interpolation(A: Tensor, lu: Tensor, order: Tensor) -> Tensor:
+    """The determinant, from those of invertible neighbours, since its rule needs an inverse.
+
+    A + t E has pivots of t in place of the k that are zero. Its determinant is a polynomial of degree k in t, and so
+    is each of its derivatives.
+    """
+    is_zero = lu.diagonal(0, -2, -1) == 0
+    lower = (lu.tril(-1) + identity_like(lu)).take_along_dim(order.argsort(-1).unsqueeze(-1), -2)
+    size = lu.triu().abs().amax((-2, -1), True)
+    E = lower * is_zero.unsqueeze(-2) * size.masked_fill(size == 0, 1)
+    count = int(is_zero.sum(-1).amax()) // 2 * 2 + 2  # even, so that none of Chebyshev's nodes is 0
+    nodes = [math.cos(math.pi * (i + 0.5) / count) for i in range(count)]
+    weights = [math.prod(other / (other - t) for other in nodes if other != t) for t in nodes]
+    neighbours = _C.stack([A + t * E for t in nodes], -3)
+    lu, order, sign, _ = _C.lu_factor(neighbours.detach(), False)
+    return _C.lu_det(neighbours, lu, order, sign, False) @ A.new_tensor(weights)
 
 
 @method
-def slogdet(input: Tensor) -> SignAndLog:
+def slogdet(input: Tensor) -> return_types.slogdet:
     """The determinant's sign and the logarithm of its size, which does not overflow."""
-    _check_matrices("slogdet", input)
-    _, pivots, sign = _eliminate(input)
-    return SignAndLog(sign * pivots.detach().sign().prod(-1), pivots.abs().log().sum(-1))
+    lu, order, sign, _ = _factored("slogdet", _C.lu_factor, input.detach(), checks=False)
+    return return_types.slogdet(sign, _C.lu_det(input, lu, order, sign, True))
 
 
 @method
 def logdet(input: Tensor) -> Tensor:
     """The logarithm of the determinant; NaN where that is negative."""
     sign, size = slogdet(input)
-    return size + sign.log()
+    return size.masked_fill(sign < 0, math.nan)
 
 
-def cholesky_or_nan(A: Tensor) -> Tensor:
-    """`cholesky` without checks. Each column of L accounts for one row and column of the matrix."""
-    lower = A.tril() + A.tril(-1).mT
-    # The values are those of the lower triangle, but both triangles share the gradient, as in PyTorch.
-    change = A - A.detach()
-    matrix, columns = lower.detach() + (change + change.mT) / 2, []
-    for i in range(A.size(-1)):
-        column = matrix[..., i].clone() / matrix[..., i, i : i + 1].sqrt()
-        matrix = matrix - column.unsqueeze(-1) * column.unsqueeze(-2)
-        columns.append(column)
-    return _C.stack(columns, -1).tril()
+@op
+def cholesky_ex(A: Tensor, *, upper: bool = False, check_errors: bool = False) -> return_types.linalg_cholesky_ex:
+    """`cholesky`, and 0 where it exists. Otherwise `info` is the size of the first leading block that has none."""
+    factor, info = _factored("cholesky", _C.cholesky_upper, A if upper or A.ndim < 2 else A.mT, check_errors)
+    return return_types.linalg_cholesky_ex(factor if upper else factor.mT, info)
 
 
 @op
 def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L with L Lᵀ = A, for a symmetric and positive definite A; or with `upper`, Lᵀ."""
-    _check_matrices("cholesky", A)
-    lower = cholesky_or_nan(A.mT if upper else A)
-    if not (lower.diagonal(0, -2, -1) > 0).all():
-        raise LinAlgError("cholesky: the matrix is not positive definite")
-    return lower.mT if upper else lower
+    return cholesky_ex(A, upper=upper, check_errors=True).L
 
 
-@op
-def qr(A: Tensor, mode: str = "reduced") -> QR:
-    """A = Q R, where Q has orthonormal columns and R is upper triangular. With mode="complete", Q is square."""
-    _check_matrices("qr", A, square=False)
-    if mode not in ("reduced", "complete"):
-        raise NotImplementedError(f"qr: minigrad has the modes 'reduced' and 'complete', but not {mode!r}")
-    height, width = A.shape[-2:]
-    rows = arange(height, device=A.device).unsqueeze(1)
-    R, mirrors = A, []
-    for i in range(min(height - 1, width)):
-        # Householder's reflection, I - 2 v vᵀ, sends the column's lower part onto its first axis.
-        column = R[..., i : i + 1].masked_fill(rows < i, 0)
-        length = column.norm(2, -2, True)
-        v = column + _C.where(rows == i, _C.where(column < 0, -length, length), 0.0)
-        v = v / v.norm(2, -2, True).masked_fill(length == 0, 1)
-        # LAPACK does not reflect a column that lies on the axis already. A second reflection undoes the first.
-        is_done = (column[..., i + 1 :, :] == 0).all(-2, True) & (length != 0)
-        for mirror in [v, (is_done & (rows == i)).to(A.dtype)] if is_done.any() else [v]:
-            R = R - 2 * mirror * (mirror.mT @ R)
-            mirrors.append(mirror)
-    kept = height if mode == "complete" else min(height, width)
-    Q = eye(height, kept, dtype=A.dtype, device=A.device).repeat(*A.shape[:-2], 1, 1)
-    for mirror in reversed(mirrors):
-        Q = Q - 2 * mirror * (mirror.mT @ Q)
-    return QR(Q, R[..., :kept, :].triu())
+def cholesky_or_nan(A: Tensor) -> Tensor:
+    """`cholesky` without its check."""
+    return cholesky_ex(A).L
+
+
+@method
+def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
+    """The X with A X = input, where `input2` is the Cholesky factor of A."""
+    check_matrices("cholesky_solve", input2)
+    L = input2.mT if upper else input2
+
+    def solver(B: Tensor) -> Tensor:
+        return _C.solve_triangular(L.mT, _C.solve_triangular(L, B, False, False), True, False)
+
+    return _broadcast_solve("cholesky_solve", L, input, solver)
+
+
+@method
+def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
+    """The inverse of the matrix whose Cholesky factor is given."""
+    check_matrices("cholesky_inverse", input)
+    return cholesky_solve(identity_like(input), input, upper)

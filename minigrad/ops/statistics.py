@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any, overload
 
-from minigrad import _C
+from minigrad import _C, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import Dims, ValuesAndIndices, check_floating, is_tensor, method, op, wrap_dim
+from minigrad.ops.arguments import Dims, check_floating, is_tensor, method, op, wrap_dim
 from minigrad.ops.reductions import pick
+from minigrad.return_types import ValuesAndIndices
 
-__all__ = ["bincount", "cov", "kthvalue", "median", "mode", "quantile", "std_mean", "var_mean"]
+__all__ = [
+    "bincount", "corrcoef", "cov", "kthvalue", "median", "mode", "nanmedian", "nanquantile", "quantile", "std_mean",
+    "var_mean",
+]  # fmt: skip
 
 
 @op
@@ -29,16 +33,6 @@ def _with_mean(spread: Tensor, input: Tensor, dim: Dims) -> tuple[Tensor, Tensor
     return spread, input.mean(None if isinstance(dim, bool) else dim).view(spread.shape)
 
 
-@op
-def cov(input: Tensor, *, correction: int = 1) -> Tensor:
-    """The covariance matrix of variables in rows, whose observations are the columns."""
-    if input.ndim > 2:
-        raise RuntimeError(f"cov: expected at most 2 dimensions, but got shape {list(input.shape)}")
-    rows = (input if input.ndim == 2 else input.reshape(1, -1)) * 1.0
-    centred = rows - rows.mean(1, True)
-    return (centred @ centred.t() / max(rows.size(1) - correction, 0)).squeeze()
-
-
 def _line_length(name: str, input: Tensor, dim: int) -> int:
     length = (input.shape or (1,))[wrap_dim(name, dim, input.ndim)]
     if not length:
@@ -55,7 +49,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
     """The k-th smallest element along `dim`, counting from 1, and its position."""
     if not 1 <= k <= (length := _line_length("kthvalue", input, dim)):
         raise RuntimeError(f"kthvalue: k must be between 1 and {length}, but got {k}")
-    return pick(input, dim, _position_of_rank(input.argsort(dim), dim, k - 1), keepdim)
+    return pick(return_types.kthvalue, input, dim, _position_of_rank(input.argsort(dim), dim, k - 1), keepdim)
 
 
 @overload
@@ -74,7 +68,13 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         return input.masked_fill(input < middle, math.inf).amin() if input.requires_grad else middle  # ties share
     position = _position_of_rank(input.argsort(dim), dim, (_line_length("median", input, dim) - 1) // 2)
     is_nan = input.isnan()
-    return pick(input, dim, _C.where(is_nan.any(dim, True), is_nan.byte().argmax(dim, True), position), keepdim)
+    return pick(
+        return_types.median,
+        input,
+        dim,
+        _C.where(is_nan.any(dim, True), is_nan.byte().argmax(dim, True), position),
+        keepdim,
+    )
 
 
 @method
@@ -85,33 +85,7 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndice
     ends = _C.searchsorted(ordered, ordered, right=True)
     longest = (ends - _C.searchsorted(ordered, ordered, right=False)).argmax(-1, True)
     position = order.gather(-1, ends.gather(-1, longest) - 1).movedim(-1, dim)
-    return pick(input, dim, position if input.ndim else position[0], keepdim)
-
-
-@method
-def quantile(
-    input: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
-) -> Tensor:
-    """The value below which a fraction `q` of the elements lie. A vector of fractions adds a first dimension."""
-    check_floating("quantile", input)
-    fractions = q.to(input) if is_tensor(q) else input.new_tensor(q)
-    if fractions.ndim > 1 or not ((fractions >= 0) & (fractions <= 1)).all():
-        raise RuntimeError(f"quantile: q must be a number or a vector between 0 and 1, but got {q}")
-    lines = input.flatten() if dim is None or not input.ndim else input.movedim(dim, -1)
-    ordered = lines.sort().values
-    ranks = fractions.flatten() * (_line_length("quantile", lines, -1) - 1)
-    below, above = ranks.floor(), ranks.ceil()
-    picks = {"lower": below, "higher": above, "nearest": ranks.round()}
-    if interpolation in picks:
-        result = ordered[..., picks[interpolation].long()]
-    elif interpolation in ("linear", "midpoint"):
-        weight = ranks - below if interpolation == "linear" else 0.5
-        result = ordered[..., below.long()].lerp(ordered[..., above.long()], weight)
-    else:
-        names = "linear, lower, higher, midpoint, nearest"
-        raise RuntimeError(f"quantile: interpolation must be one of {names}, but got {interpolation!r}")
-    result = result.masked_fill(ordered[..., -1:].isnan(), math.nan).movedim(-1, 0)
-    return result.reshape(fractions.shape + input.detach().sum(dim, keepdim).shape)
+    return pick(return_types.mode, input, dim, position if input.ndim else position[0], keepdim)
 
 
 @method
@@ -125,3 +99,96 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         weights = weights.double()
     length = max(int(input.amax()) + 1 if len(input) else 0, minlength)
     return weights.new_zeros(length).index_add_(0, input.long(), weights)
+
+
+@method
+def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """`median` of the elements that are not NaN."""
+    if dim is None:
+        numbers = input[~input.isnan()]
+        return median(numbers if len(numbers) else input, keepdim=keepdim)  # type: ignore[call-overload]
+    _line_length("nanmedian", input, dim)
+    rank = ((~input.isnan()).sum(dim, True) - 1).clamp_min(0) // 2
+    return pick(return_types.nanmedian, input, dim, input.argsort(dim).gather(dim, rank), keepdim)
+
+
+def _quantile(
+    name: str, input: Tensor, q: float | Tensor, dim: int | None, keepdim: bool, interpolation: str
+) -> Tensor:
+    check_floating(name, input)
+    fractions = q.to(input) if is_tensor(q) else input.new_tensor(q)
+    if fractions.ndim > 1 or not (((q >= 0) & (q <= 1)).all() if is_tensor(q) else 0 <= q <= 1):
+        raise RuntimeError(f"{name}: q must be a number or a vector between 0 and 1, but got {q}")
+    lines = input.flatten() if dim is None or not input.ndim else input.movedim(dim, -1)
+    last, order = _line_length(name, lines, -1) - 1, lines.argsort(-1)  # NaN comes last
+    if name == "quantile":
+        ranks = _C.where(lines.gather(-1, order[..., -1:]).isnan(), last, fractions.flatten() * last)
+    else:
+        ranks = fractions.flatten() * (last - lines.isnan().sum(-1, True)).clamp_min(0)
+
+    def at(rank: Tensor) -> Tensor:
+        return lines.gather(-1, order.gather(-1, rank.long()))
+
+    rounding = {"lower": _C.floor, "higher": _C.ceil, "nearest": _C.round}
+    if interpolation in rounding:
+        result = at(rounding[interpolation](ranks))  # type: ignore[operator]
+    elif interpolation in ("linear", "midpoint"):
+        result = at(ranks).lerp(at(ranks.ceil()), ranks.frac() if interpolation == "linear" else 0.5)
+    else:
+        names = "linear, lower, higher, midpoint, nearest"
+        raise RuntimeError(f"{name}: interpolation must be one of {names}, but got {interpolation!r}")
+    reduced = range(input.ndim) if dim is None else [wrap_dim(name, dim, input.ndim)]
+    shape = [1 if d in reduced else size for d, size in enumerate(input.shape) if keepdim or d not in reduced]
+    return result.movedim(-1, 0).reshape([*fractions.shape, *shape])
+
+
+@method
+def quantile(
+    input: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+) -> Tensor:
+    """The value below which a fraction `q` of the elements lie. A vector of fractions adds a first dimension."""
+    return _quantile("quantile", input, q, dim, keepdim, interpolation)
+
+
+@method
+def nanquantile(
+    input: Tensor, q: float | Tensor, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
+) -> Tensor:
+    """`quantile` of the elements that are not NaN."""
+    return _quantile("nanquantile", input, q, dim, keepdim, interpolation)
+
+
+@method
+def cov(
+    input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
+) -> Tensor:
+    """The covariances of variables in rows. Each column counts `fweights` times, with an importance of `aweights`."""
+    if input.ndim > 2 or input.dtype.name == "bool":
+        raise RuntimeError(f"cov: expected a vector or a matrix of numbers, but got {input.dtype} {list(input.shape)}")
+    rows = input if input.ndim == 2 else input.reshape(1, -1)
+    if fweights is None and aweights is None:
+        centred = rows - rows.sum(1, True) / rows.size(1)
+        return (centred @ centred.t() / max(rows.size(1) - correction, 0)).squeeze()
+    weights = rows.new_ones(rows.size(1))
+    for name, given, kind in ("fweights", fweights, "integer"), ("aweights", aweights, "float"):
+        if given is None:
+            continue
+        if given.ndim > 1 or given.numel() != len(weights) or given.is_floating_point() != (kind == "float"):
+            raise RuntimeError(f"cov: {name} needs one {kind} for each of {len(weights)} columns, but got {given}")
+        weights = weights * given
+        if (given < 0).any() or (len(weights) and not weights.any()):
+            raise RuntimeError(f"cov: {name} must not be negative or sum to zero, but got {given}")
+    total = weights.sum()
+    centred = rows - (rows * weights).sum(1, True) / total
+    lost = correction if aweights is None else correction * (weights * aweights).sum() / total
+    return (centred @ (centred * weights).t() / (total - lost).clamp_min(0)).squeeze()
+
+
+@method
+def corrcoef(input: Tensor) -> Tensor:
+    """Pearson's correlations of variables in rows."""
+    covariances = cov(input)
+    if not covariances.ndim:
+        return covariances / covariances
+    deviations = covariances.diagonal().sqrt()
+    return (covariances / deviations.unsqueeze(1) / deviations).clamp(-1, 1)

@@ -3,8 +3,8 @@
 
 #include "ops/elementwise/activations.h"
 #include "ops/elementwise/arithmetic.h"
-#include "ops/elementwise/complex.h"
 #include "ops/elementwise/bits.h"
+#include "ops/elementwise/complex.h"
 #include "ops/elementwise/logic.h"
 #include "ops/elementwise/losses.h"
 #include "ops/elementwise/rounding.h"

@@ -113,7 +113,8 @@ struct Ndtri : Unary<to_float> {
 struct LogNdtr : Unary<to_float> {
   static constexpr auto formula = "da = g * exp(-a^2 / 2 - y) / sqrt(2 pi)";
   MG_INLINE static auto forward(auto a) {
-    const auto tail = math::scaled_tail(math::abs(a) * math::like(a, 1 / std::numbers::sqrt2)) / 2, bell = -0.5f * a * a;
+    const auto tail = math::scaled_tail(math::abs(a) * math::like(a, 1 / std::numbers::sqrt2)) / 2,
+               bell = -0.5f * a * a;
     return a < 0 ? math::log(tail) + bell : math::log1p(-tail * math::decay(bell));
   }
   static Tensor grad_a(const Tensor& g, Input<0> a, Output y) {

@@ -6,6 +6,7 @@ from minigrad import _C, ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
+from minigrad.sparse import gradients
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
@@ -32,14 +33,12 @@ def embedding(
     The row `padding_idx` gets no gradient. With `max_norm`, the rows that are read are first shrunk to that norm, in
     place. `scale_grad_by_freq` divides a row's gradient by the number of times that `input` names it.
     """
-    if sparse:
-        raise NotImplementedError("embedding: minigrad has no sparse gradients; use sparse=False")
     if max_norm is not None:
         _shrink_rows(weight, input.unique(), max_norm, norm_type)
     if scale_grad_by_freq and weight.requires_grad and _C.is_grad_enabled():
         weight = weight.view_as(weight)  # so that the hook sees this use alone
         weight.register_hook(lambda g: g / input.flatten().bincount(minlength=len(g)).clamp_min(1).unsqueeze(1))
-    return _C.embedding(input, weight, padding_row(padding_idx, weight.size(0)))
+    return (gradients.embedding if sparse else _C.embedding)(input, weight, padding_row(padding_idx, weight.size(0)))
 
 
 @no_grad()

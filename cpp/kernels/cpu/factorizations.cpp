@@ -1,0 +1,245 @@
+// Each algorithm halves its matrix until it is small, so that nearly all of the arithmetic is in matrix products.
+#include "kernels/factorizations.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "kernels/cpu/gemm.h"
+#include "kernels/cpu/runtime/partition.h"
+#include "kernels/cpu/runtime/scratch.h"
+#include "kernels/cpu/runtime/thread_pool.h"
+
+namespace mg::cpu::inline MG_TARGET {
+namespace {
+
+constexpr int64_t small_size = 16;  // in rows: up to here, plain elimination beats halving
+
+int64_t first_half(int64_t n) { return ceil_div(n / 2, small_size) * small_size; }
+
+// A matrix to write, whose rows are contiguous.
+template <class T>
+struct Rows {
+  T* data;
+  int64_t stride;
+
+  T* operator[](int64_t i) const { return data + i * stride; }
+  Rows from(int64_t i, int64_t j) const { return {(*this)[i] + j, stride}; }
+  Matrix<T> read() const { return {data, stride}; }
+};
+
+struct Triangle {
+  bool is_upper, has_unit_diagonal;
+};
+
+// c[m, n] -= a[m, k] b[k, n]
+template <class T>
+void subtract_product(int64_t m, int64_t n, int64_t k, Matrix<T> a, Rows<T> b, Rows<T> c) {
+  const Scratch<T> negated(k * n);
+  for (int64_t i = 0; i < k; ++i) std::transform(b[i], b[i] + n, negated.data() + i * n, std::negate{});
+  gemm<T>(m, n, k, a, {negated.data(), n}, c.data, c.stride, c.read());
+}
+
+// Shares `m` independent columns among the threads, as `body(first, count)`.
+template <class T>
+void for_column_blocks(int64_t m, int64_t multiplications_per_column, const auto& body) {
+  constexpr int64_t unit = 4 * lanes<T>;
+  const int64_t parts = std::min({chunks_for(double(m) * multiplications_per_column), ceil_div(m, unit), int64_t{4}});
+  parallel_chunks(parts, [&](int64_t chunk) {
+    const Part columns = take_part(chunk, parts, m, unit);
+    body(columns.begin, columns.size());
+  });
+}
+
+// Replaces x[n, m] with the solution of t[n, n] solution = x.
+template <class T>
+void substitute(int64_t n, int64_t m, Matrix<T> t, Triangle triangle, Rows<T> x) {
+  if (n > small_size) {
+    // The half whose rows do not involve the other goes first.
+    const int64_t half = first_half(n), first = triangle.is_upper ? half : 0, second = half - first;
+    const int64_t first_size = triangle.is_upper ? n - half : half;
+    substitute(first_size, m, t.from(first, first), triangle, x.from(first, 0));
+    subtract_product(n - first_size, m, first_size, t.from(second, first), x.from(first, 0), x.from(second, 0));
+    return substitute(n - first_size, m, t.from(second, second), triangle, x.from(second, 0));
+  }
+  if (triangle.is_upper) {  // read from its far corner, it is a lower triangle
+    t = {t.at(n - 1, n - 1), -t.row_stride, -t.column_stride};
+    x = {x[n - 1], -x.stride};
+  }
+  for (int64_t j = 0; j < m; j += lanes<T>) {
+    const int64_t width = std::min<int64_t>(lanes<T>, m - j);
+    Vec<T> rows[small_size];
+    for (int64_t i = 0; i < n; ++i) rows[i] = load_partial(x[i] + j, width);
+    for (int64_t k = 0; k < n; ++k) {
+      const Vec<T> solved = triangle.has_unit_diagonal ? rows[k] : rows[k] / *t.at(k, k);
+      for (int64_t i = k + 1; i < n; ++i) rows[i] -= *t.at(i, k) * solved;
+      width == lanes<T> ? store<T>(x[k] + j, solved) : store_partial<T>(x[k] + j, solved, width);
+    }
+  }
+}
+
+// Eliminates below the diagonal in a few columns of a[n, n], from `first` on. Returns the sign of its swaps of rows.
+template <class T>
+int eliminate_panel(int64_t n, int64_t first, int64_t width, Rows<T> a, int64_t* order) {
+  const int64_t height = n - first;
+  const Scratch<T> room(width * (height + lanes<T>));
+  const Rows<T> columns{room.data(), height + lanes<T>};  // a transposed copy, in which a column is contiguous
+  for (int64_t i = 0; i < height; ++i)
+    for (int64_t j = 0; j < width; ++j) columns[j][i] = a[first + i][first + j];
+  int sign = 1;
+  for (int64_t k = 0; k < width; ++k) {
+    T* const column = columns[k];
+    int64_t best = k;
+    T largest = std::fabs(column[k]);
+    for (int64_t i = k + 1; i < height; ++i)
+      if (std::fabs(column[i]) > largest) largest = std::fabs(column[best = i]);
+    if (best != k) {
+      for (int64_t j = 0; j < width; ++j) std::swap(columns[j][k], columns[j][best]);
+      if (width < n) std::swap_ranges(a[first + k], a[first + k] + n, a[first + best]);
+      std::swap(order[first + k], order[first + best]);
+      sign = -sign;
+    }
+    const T pivot = column[k];
+    if (pivot == 0) continue;
+    int64_t i = k + 1;
+    for (; i + lanes<T> <= height; i += lanes<T>) {
+      const Vec<T> factors = load(column + i) / pivot;
+      store<T>(column + i, factors);
+      for (int64_t j = k + 1; j < width; ++j) store<T>(columns[j] + i, load(columns[j] + i) - columns[j][k] * factors);
+    }
+    for (; i < height; ++i) {
+      const T factor = column[i] /= pivot;
+      for (int64_t j = k + 1; j < width; ++j) columns[j][i] -= columns[j][k] * factor;
+    }
+  }
+  for (int64_t i = 0; i < height; ++i)
+    for (int64_t j = 0; j < width; ++j) a[first + i][first + j] = columns[j][i];
+  return sign;
+}
+
+// The same for any number of columns.
+template <class T>
+int eliminate(int64_t n, int64_t first, int64_t width, Rows<T> a, int64_t* order) {
+  if (width <= small_size) return eliminate_panel(n, first, width, a, order);
+  const int64_t half = first_half(width), middle = first + half;
+  const int sign = eliminate(n, first, half, a, order);
+  for_column_blocks<T>(width - half, half * (n - first), [&](int64_t j, int64_t count) {
+    const Rows<T> upper = a.from(first, middle + j);
+    substitute(half, count, a.read().from(first, first), {.is_upper = false, .has_unit_diagonal = true}, upper);
+    subtract_product(n - middle, count, half, a.read().from(middle, first), upper, upper.from(half, 0));
+  });
+  return sign * eliminate(n, middle, width - half, a, order);
+}
+
+// Replaces the upper triangle of a[n, n] with its Cholesky factor. A pivot that is not positive stays so, or turns NaN.
+template <class T>
+void factor_symmetric(int64_t n, Rows<T> a) {
+  if (n <= small_size) {
+    for (int64_t k = 0; k < n; ++k) {
+      const T root = a[k][k] = std::sqrt(a[k][k]);
+      for (int64_t j = k + 1; j < n; ++j) a[k][j] /= root;
+      for (int64_t i = k + 1; i < n; ++i)
+        for (int64_t j = i; j < n; ++j) a[i][j] -= a[k][i] * a[k][j];
+    }
+    return;
+  }
+  const int64_t half = first_half(n), rest = n - half;
+  factor_symmetric(half, a);
+  for_column_blocks<T>(rest, half * half / 2, [&](int64_t j, int64_t count) {
+    substitute(half, count, a.read().transposed(), {.is_upper = false, .has_unit_diagonal = false},
+               a.from(0, half + j));
+  });
+  for_column_blocks<T>(rest, half * rest / 2, [&](int64_t j, int64_t count) {
+    subtract_product(j + count, count, half, a.read().from(0, half).transposed(), a.from(0, half + j),
+                     a.from(half, half + j));
+  });
+  factor_symmetric(rest, a.from(half, half));
+}
+
+void for_each_matrix(int64_t count, int64_t n, int64_t m, const auto& body) {
+  parallel_for(count, grain_for((n + 4) * (n + 4) * (m + 4) / 4), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) body(i);
+  });
+}
+
+template <class T>
+void run(const kernels::LuFactor& job, int64_t item) {
+  const int64_t n = job.n;
+  const Rows<T> lu{job.lu.data<T>() + item * n * n, n};
+  int64_t* const order = job.order.data<int64_t>() + item * n;
+  std::copy_n(job.in.data<T>() + item * n * n, n * n, lu.data);
+  std::iota(order, order + n, 0);
+  int sign = eliminate(n, 0, n, lu, order), info = 0;
+  for (int64_t i = n - 1; i >= 0; --i) {
+    sign *= (lu[i][i] > 0) - (lu[i][i] < 0);
+    if (lu[i][i] == 0) info = int(i + 1);
+  }
+  job.sign.data<T>()[item] = T(sign);
+  job.info.data<int32_t>()[item] = info;
+}
+
+template <class T>
+void run(const kernels::LuSolve& job, int64_t item) {
+  const int64_t n = job.n, m = job.m, *const order = job.order.data<int64_t>() + item * n;
+  const Matrix<T> lu{job.lu.data<T>() + item * n * n, n}, factors = job.is_transposed ? lu.transposed() : lu;
+  const Rows<T> in{job.in.data<T>() + item * n * m, m}, out{job.out.data<T>() + item * n * m, m};
+  for_column_blocks<T>(m, n * n, [&](int64_t j, int64_t count) {
+    const Scratch<T> room(n * count);
+    const Rows<T> x{room.data(), count};
+    for (int64_t i = 0; i < n; ++i) std::copy_n(in[job.is_transposed ? i : order[i]] + j, count, x[i]);
+    substitute(n, count, factors, {.is_upper = false, .has_unit_diagonal = !job.is_transposed}, x);
+    substitute(n, count, factors, {.is_upper = true, .has_unit_diagonal = job.is_transposed}, x);
+    for (int64_t i = 0; i < n; ++i) std::copy_n(x[i], count, out[job.is_transposed ? order[i] : i] + j);
+  });
+}
+
+template <class T>
+void run(const kernels::Cholesky& job, int64_t item) {
+  const int64_t n = job.n;
+  const Rows<T> out{job.out.data<T>() + item * n * n, n};
+  std::copy_n(job.in.data<T>() + item * n * n, n * n, out.data);
+  factor_symmetric(n, out);
+  int32_t& info = job.info.data<int32_t>()[item] = 0;
+  for (int64_t i = n - 1; i >= 0; --i) {
+    std::fill_n(out[i], i, T{});
+    if (!(out[i][i] > 0)) info = int32_t(i + 1);
+  }
+}
+
+template <class T>
+void run(const kernels::TriangularSolve& job, int64_t item) {
+  const int64_t n = job.n, m = job.m;
+  const Matrix<T> t{job.matrices.data<T>() + item * n * n, n};
+  const Rows<T> in{job.in.data<T>() + item * n * m, m}, out{job.out.data<T>() + item * n * m, m};
+  for_column_blocks<T>(m, n * n / 2, [&](int64_t j, int64_t count) {
+    for (int64_t i = 0; i < n; ++i) std::copy_n(in[i] + j, count, out[i] + j);
+    substitute(n, count, job.is_transposed ? t.transposed() : t, {job.is_upper, job.has_unit_diagonal}, out.from(0, j));
+  });
+}
+
+void run_batch(const auto& job, int64_t m) {
+  with_float_type(job.in.dtype(),
+                  [&]<class T>(T) { for_each_matrix(job.count, job.n, m, [&](int64_t item) { run<T>(job, item); }); });
+}
+
+}  // namespace
+}  // namespace mg::cpu::inline MG_TARGET
+
+template <>
+void mg::kernels::run<mg::cpu::target>(const LuFactor& job) {
+  cpu::run_batch(job, job.n);
+}
+
+template <>
+void mg::kernels::run<mg::cpu::target>(const LuSolve& job) {
+  cpu::run_batch(job, job.m);
+}
+
+template <>
+void mg::kernels::run<mg::cpu::target>(const Cholesky& job) {
+  cpu::run_batch(job, job.n);
+}
+
+template <>
+void mg::kernels::run<mg::cpu::target>(const TriangularSolve& job) {
+  cpu::run_batch(job, job.m);
+}

@@ -1,0 +1,44 @@
+// Kernels that factor square matrices and solve with the factors. Each tensor is a contiguous batch of `count` items.
+#pragma once
+
+#include "kernels/launch.h"
+
+namespace mg::kernels {
+
+// in[order] = L U, with partial pivoting. `lu` holds U, and below it L, whose diagonal is 1. `sign` is that of the
+// determinant, and the int32 `info` counts from 1 to the first pivot that is zero, or is 0 if none is.
+struct LuFactor {
+  int64_t count, n;
+  Tensor in, lu, order, sign, info;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(lu, order, sign, info); }
+};
+
+// out[n, m] solves A out = in, or A^T out = in, for the A that `LuFactor` was given.
+struct LuSolve {
+  int64_t count, n, m;
+  bool is_transposed;
+  Tensor lu, order, in, out;
+
+  void operands(OperandVisitor& visit) { visit.read(lu, order, in).write(out); }
+};
+
+// The upper triangular `out` with out^T out = in, from the upper triangle of `in`. The int32 `info` is the size of the
+// first leading block that is not positive definite, or 0.
+struct Cholesky {
+  int64_t count, n;
+  Tensor in, out, info;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(out, info); }
+};
+
+// out[n, m] solves T out = in, where T is one triangle of `matrices`, or of their transposes.
+struct TriangularSolve {
+  int64_t count, n, m;
+  bool is_upper, has_unit_diagonal, is_transposed;
+  Tensor matrices, in, out;
+
+  void operands(OperandVisitor& visit) { visit.read(matrices, in).write(out); }
+};
+
+}  // namespace mg::kernels

@@ -1,0 +1,177 @@
+// Linear systems, determinants and Cholesky's factor, for minigrad/ops/solving.py to call. Operands have the same
+// batch.
+//
+// A matrix is factored once, off the tape. The ops that use its factors also take the matrix itself, and their rules
+// are the same ops on the same factors, so derivatives of every order share that one factorisation.
+#include "kernels/factorizations.h"
+
+#include "autograd/recording.h"
+#include "ops/copies.h"
+#include "ops/creation.h"
+#include "ops/indexing.h"
+#include "ops/products.h"
+#include "ops/reductions.h"
+#include "ops/views.h"
+
+namespace mg {
+namespace {
+
+// The kernels are the CPU's, so a tensor on a GPU goes through the host.
+Tensor on_host(const Tensor& x) { return elements_of(x.device() == Device::cpu ? x : move_to(x.alias(), Device::cpu)); }
+Tensor empty_on_host(const Tensor& like) { return empty(like.shape(), like.dtype(), Device::cpu); }
+
+// Returns the number of matrices.
+int64_t check_square(const char* op, const Tensor& a) {
+  check(a.dtype() == DType::float32 || a.dtype() == DType::float64, op, ": expected float32 or float64, but got ",
+        a.dtype());
+  check(a.ndim() >= 2 && a.size(-1) == a.size(-2), op, ": expected square matrices, but got shape ", a.shape());
+  return leading(a.shape()).product();
+}
+
+int64_t check_system(const char* op, const Tensor& a, const Tensor& b) {
+  const int64_t count = check_square(op, a);
+  check_same_float_type(op, {a, b});
+  check(b.ndim() == a.ndim() && b.shape().with(b.ndim() - 1, a.size(-1)) == a.shape(), op, ": cannot solve shape ",
+        a.shape(), " for shape ", b.shape());
+  return count;
+}
+
+Shape shape_of_order(const Tensor& a) {
+  Shape shape = leading(a.shape());
+  shape.push_back(a.size(-1));
+  return shape;
+}
+
+void check_factors(const char* op, const Tensor& a, const Tensor& lu, const Tensor& order) {
+  check_same_float_type(op, {a, lu});
+  check(lu.shape() == a.shape() && order.shape() == shape_of_order(a) && order.dtype() == DType::int64, op,
+        ": the factors are not those of a matrix of shape ", a.shape());
+}
+
+// Python turns this error into LinAlgError.
+void check_info(const Tensor& info, const char* problem) {
+  const int32_t *first = read_on_host(info, "a factorisation's check").data<int32_t>(), *last = first + info.numel();
+  const int32_t* failed = std::find_if(first, last, [](int32_t row) { return row != 0; });
+  if (failed == last) return;
+  if (info.ndim()) fail<ValueError>("matrix ", failed - first, " of the batch ", problem, *failed);
+  fail<ValueError>("the matrix ", problem, *failed);
+}
+
+Tensors lu_factor(const Tensor& a, bool checks);
+const Op lu_factor_op{
+    lu_factor,
+    {"lu_factor(A, checks)", "L and U in one matrix, the order of rows, the sign and the first zero pivot.", "",
+     casts_up | package_only}};
+
+Tensors lu_factor(const Tensor& a, bool checks) {
+  if (interceptor) return lu_factor_op.intercept<Tensors>(a, checks);
+  const int64_t count = check_square("lu_factor", a);
+  const Tensor lu = empty_on_host(a), order = empty(shape_of_order(a), DType::int64, Device::cpu);
+  const Tensor sign = empty_as(lu, leading(a.shape())), info = empty(sign.shape(), DType::int32, Device::cpu);
+  launch(Device::cpu, kernels::LuFactor{count, a.size(-1), on_host(a), lu, order, sign, info});
+  if (checks) check_info(info, "is singular: it has no pivot in column ");
+  Tensors results{lu, order, sign, info};
+  for (Tensor& result : results) result = move_to(result, a.device());
+  return results;
+}
+
+Tensor lu_solve(const Tensor& a, const Tensor& b, const Tensor& lu, const Tensor& order, bool is_transposed);
+const Op lu_solve_op{
+    lu_solve,
+    {"lu_solve(A, B, lu, order, transposed)", "The X with A X = B, given the factors of A.",
+     "dB = A^-T g, dA = -dB y^T", casts_up | package_only, "torch.linalg.inv(A.mT if transposed else A) @ B"}};
+
+Tensor lu_solve(const Tensor& a, const Tensor& b, const Tensor& lu, const Tensor& order, bool is_transposed) {
+  if (interceptor) return lu_solve_op.intercept(a, b, lu, order, is_transposed);
+  const int64_t count = check_system("solve", a, b);
+  check_factors("solve", a, lu, order);
+  Tensor out = empty_on_host(b);
+  if (out.numel())
+    launch(Device::cpu, kernels::LuSolve{count, b.size(-2), b.size(-1), is_transposed, on_host(lu), on_host(order),
+                                         on_host(b), out});
+  out = move_to(out, b.device());
+  if (Recording entry{lu_solve_op, {a, b, lu, order}, out, is_transposed})
+    entry.joint_rule([is_transposed, a = entry.save(a), lu = entry.save(lu), order = entry.save(order),
+                      y = entry.needs(0) ? entry.save(out) : Saved()](const Tensors& g, const auto& needed) {
+      const Tensor db = lu_solve(a, g[0], lu, order, !is_transposed);
+      Tensor da;
+      if (needed[0]) da = is_transposed ? matmul(y, transposed(-db)) : matmul(-db, transposed(y));
+      return Tensors{da, db, Tensor(), Tensor()};
+    });
+  return out;
+}
+
+Tensor lu_det(const Tensor& a, const Tensor& lu, const Tensor& order, const Tensor& sign, bool takes_log);
+const Op lu_det_op{
+    lu_det,
+    {"lu_det(A, lu, order, sign, log)", "The determinant, or the logarithm of its size, given the factors.",
+     "dA = g y A^-T; for the logarithm, dA = g A^-T", casts_up | package_only,
+     "torch.linalg.slogdet(A).logabsdet if log else torch.linalg.det(A)"}};
+
+Tensor lu_det(const Tensor& a, const Tensor& lu, const Tensor& order, const Tensor& sign, bool takes_log) {
+  if (interceptor) return lu_det_op.intercept(a, lu, order, sign, takes_log);
+  check_square("det", a);
+  check_factors("det", a, lu, order);
+  const Tensor pivots = abs(diagonal(detach(lu), 0, -2, -1));
+  const Tensor out = takes_log ? sum(log(pivots), {-1}) : prod(pivots, {-1}) * detach(sign);
+  if (Recording entry{lu_det_op, {a, lu, order, sign}, out, takes_log})
+    entry.rule(0, [takes_log, a = entry.save(a), lu = entry.save(lu), order = entry.save(order),
+                   y = takes_log ? Saved() : entry.save(out), n = a.size(-1)](const Tensor& g) {
+      const Tensor rows = arange(0, 1, n, DType::int64, g.device()), factors = lu;
+      const Tensor identity = expand(to(eq(unsqueeze(rows, 1), rows), g.dtype()), factors.shape());
+      return unsqueeze(unsqueeze(takes_log ? g : g * y, -1), -1) * lu_solve(a, identity, factors, order, true);
+    });
+  return out;
+}
+
+Tensor substitute(const Tensor& a, const Tensor& b, bool is_upper, bool is_unit);
+const Op substitute_op{substitute,
+                       {"solve_triangular(A, B, upper, unitriangular)", "The X with A X = B, for one triangle of A.",
+                        "dB = A^-T g, dA = the triangle of -dB y^T", casts_up | package_only,
+                        "torch.linalg.solve_triangular(A, B, upper=upper, unitriangular=unitriangular)"}};
+
+Tensor substitute(const Tensor& a, const Tensor& b, bool is_upper, bool is_unit) {
+  if (interceptor) return substitute_op.intercept(a, b, is_upper, is_unit);
+  const int64_t count = check_system("solve_triangular", a, b);
+  const bool is_transposed = a.stride(-1) > a.stride(-2);
+  Tensor out = empty_on_host(b);
+  if (out.numel())
+    launch(Device::cpu, kernels::TriangularSolve{count, b.size(-2), b.size(-1), is_upper, is_unit, is_transposed,
+                                                 on_host(is_transposed ? transposed(detach(a)) : a), on_host(b), out});
+  out = move_to(out, b.device());
+  if (Recording entry{substitute_op, {a, b}, out, is_upper, is_unit})
+    entry.joint_rule([is_upper, is_unit, a = entry.save(a), y = entry.needs(0) ? entry.save(out) : Saved()](
+                         const Tensors& g, const auto& needed) {
+      const Tensor db = substitute(transposed(a), g[0], !is_upper, is_unit);
+      if (!needed[0]) return Tensors{Tensor(), db};
+      const Tensor da = matmul(-db, transposed(y));
+      return Tensors{is_upper ? triu(da, is_unit) : tril(da, -int64_t(is_unit)), db};
+    });
+  return out;
+}
+
+Tensors cholesky(const Tensor& a, bool checks);
+const Op cholesky_op{cholesky,
+                     {"cholesky_upper(A, checks)", "The upper triangular U with U^T U = A, and where that failed.",
+                      "dA = y^-1 S y^-T / 2, where S is the lower triangle of y g^T, mirrored", casts_up | package_only,
+                      "torch.linalg.cholesky_ex(A, upper=True)"}};
+
+Tensors cholesky(const Tensor& a, bool checks) {
+  if (interceptor) return cholesky_op.intercept<Tensors>(a, checks);
+  const int64_t count = check_square("cholesky", a);
+  const Tensor upper = empty_on_host(a), info = empty(leading(a.shape()), DType::int32, Device::cpu);
+  launch(Device::cpu, kernels::Cholesky{count, a.size(-1), on_host(a), upper, info});
+  if (checks) check_info(info, "is not positive-definite: neither is its leading block of size ");
+  const Tensors results{move_to(upper, a.device()), move_to(info, a.device())};
+  if (Recording entry{cholesky_op, {a}, results, checks})
+    entry.joint_rule([saved = entry.save(results[0])](const Tensors& g, const auto&) {
+      const Tensor y = saved, product = matmul(y, transposed(g[0])) * 0.5;
+      const Tensor rows = arange(0, 1, y.size(-1), DType::int64, y.device());
+      const Tensor mirrored = where(unsqueeze(rows, 1) >= rows, product, transposed(product));
+      return Tensors{substitute(y, transposed(substitute(y, mirrored, true, false)), true, false)};
+    });
+  return results;
+}
+
+}  // namespace
+}  // namespace mg

@@ -1,0 +1,194 @@
+"""Singular values, eigenvalues and QR. NumPy's LAPACK computes the values; the rules are ours, and written in ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minigrad import _C, return_types
+from minigrad._tensor import Tensor
+from minigrad.autograd.function import Function
+from minigrad.ops.arguments import op
+from minigrad.ops.solving import LinAlgError, check_matrices, solve_triangular
+
+
+class MatrixFunction(Function):
+    """A Function of one batch of matrices, `A`, and of options. It saves A and then its results."""
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.options = inputs[1:]
+        ctx.save_for_backward(inputs[0], *output if isinstance(output, tuple) else [output])
+        ctx.set_materialize_grads(False)
+
+    @classmethod
+    def vmap(cls, info: Any, in_dims: tuple[Any, ...], A: Tensor, *options: Any) -> Any:
+        """The mapped dimension is one more of the batch."""
+        return cls.apply(A.movedim(in_dims[0], 0), *options), 0
+
+
+def with_lapack(name: str, routine: Callable[[Any], Any], A: Tensor) -> tuple[Tensor, ...]:
+    """The results of a routine of NumPy's. They are NaN for a matrix that is not finite, on which LAPACK may not end."""
+    matrices = A.numpy(force=True)
+    is_bad = ~np.isfinite(matrices).all((-2, -1))
+    has_bad = is_bad.any()
+    if has_bad and name.startswith("svd") and np.isnan(matrices).any():
+        raise LinAlgError(f"{name}: the algorithm cannot converge, because the input contains NaN")
+    try:
+        results = routine(np.where(is_bad[..., None, None], 0, matrices) if has_bad else matrices)
+    except np.linalg.LinAlgError as error:
+        raise LinAlgError(f"{name}: {error}") from None
+    results = results if isinstance(results, tuple) else [results]
+    for result in results if has_bad else ():
+        result[is_bad] = math.nan
+    return tuple(_C.from_numpy(result).to(A.device) for result in results)
+
+
+def _skew(X: Tensor) -> Tensor:
+    return X - X.mT
+
+
+def _over_gaps(X: Tensor, values: Tensor) -> Tensor:
+    """X[i, j] / (values[j] - values[i]) off the diagonal. Vectors that have no gradient may share a value."""
+    gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
+    return X / gaps.masked_fill((gaps == 0) & (X == 0), 1)
+
+
+class Svd(MatrixFunction):
+    formula = "dA = U (diag(gS) + (skew(U^T gU) S + S skew(V^T gV)) / (S_j^2 - S_i^2)) V^T, plus what leaves the spans"
+
+    @staticmethod
+    def forward(A: Tensor, full_matrices: bool) -> Any:
+        return with_lapack("svd", lambda a: np.linalg.svd(a, full_matrices), A)
+
+    @staticmethod
+    def backward(ctx: Any, gU: Any, gS: Any, gVh: Any) -> Any:
+        _, U, S, Vh = ctx.saved_tensors
+        k = S.size(-1)
+        U, Vh, row, column = U[..., :k], Vh[..., :k, :], S.unsqueeze(-2), S.unsqueeze(-1)
+        if gU is None and gVh is None:  # which is finite even where values repeat
+            return None if gS is None else (U * gS.unsqueeze(-2)) @ Vh, None
+        gU = _C.zeros_like(U) if gU is None else gU[..., :k]
+        gVh = _C.zeros_like(Vh) if gVh is None else gVh[..., :k, :]
+        of_U, of_V = U.mT @ gU, Vh @ gVh.mT
+        core = _over_gaps(_skew(of_U) * row + column * _skew(of_V), S.square())
+        left = U @ (core if gS is None else core + gS.diag_embed())
+        if U.size(-2) > k:
+            left = left + (gU - U @ of_U) / row
+        gradient = left @ Vh
+        return gradient + (U / row) @ (gVh - of_V.mT @ Vh) if Vh.size(-1) > k else gradient, None
+
+
+class SingularValues(MatrixFunction):
+    formula = "dA = U diag(g) V^T"
+
+    @staticmethod
+    def forward(A: Tensor) -> Any:
+        return with_lapack("svdvals", np.linalg.svdvals, A)[0]
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> Any:
+        U, _, Vh = svd(ctx.saved_tensors[0], False)
+        return (U * g.unsqueeze(-2)) @ Vh
+
+
+class Eigh(MatrixFunction):
+    formula = "dA = V (diag(gL) + skew(V^T gV) / 2 (L_j - L_i)) V^T"
+
+    @staticmethod
+    def forward(A: Tensor, is_lower: bool) -> Any:
+        return with_lapack(
+            "eigh", lambda a: np.linalg.eigh(a, "L" if is_lower else "U"), A.tril() if is_lower else A.triu()
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gL: Any, gV: Any) -> Any:
+        _, L, V = ctx.saved_tensors
+        if gV is None:
+            return None if gL is None else (V * gL.unsqueeze(-2)) @ V.mT, None
+        core = _over_gaps(_skew(V.mT @ gV) / 2, L)
+        return V @ (core if gL is None else core + gL.diag_embed()) @ V.mT, None
+
+
+class Eigenvalues(MatrixFunction):
+    formula = "dA = V diag(g) V^T"
+
+    @staticmethod
+    def forward(A: Tensor, is_lower: bool) -> Any:
+        triangle = A.tril() if is_lower else A.triu()
+        return with_lapack("eigvalsh", lambda a: np.linalg.eigvalsh(a, "L" if is_lower else "U"), triangle)[0]
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> Any:
+        _, V = Eigh.apply(ctx.saved_tensors[0], *ctx.options)
+        return (V * g.unsqueeze(-2)) @ V.mT, None
+
+
+class Qr(MatrixFunction):
+    formula = "dA = (gQ + Q S) R^-T, where S is the upper triangle of gR R^T - Q^T gQ, mirrored"
+
+    @staticmethod
+    def forward(A: Tensor, mode: Any) -> Any:
+        return with_lapack("qr", lambda a: np.linalg.qr(a, mode), A)
+
+    @staticmethod
+    def backward(ctx: Any, gQ: Any, gR: Any) -> Any:
+        A, Q, R = ctx.saved_tensors
+        rows, columns = A.shape[-2:]
+        if Q.size(-1) > columns:
+            raise RuntimeError("qr: mode='complete' has no derivative for a tall matrix, as Q's last columns are free")
+        gQ, gR = _C.zeros_like(Q) if gQ is None else gQ, _C.zeros_like(R) if gR is None else gR
+        mixed = gR @ R.mT - Q.mT @ gQ
+        if rows >= columns:
+            return solve_triangular(R.mT, gQ + Q @ (mixed.triu() + mixed.triu(1).mT), upper=False, left=False), None
+        square = solve_triangular(R[..., :rows].mT, Q @ _skew(-mixed).tril(), upper=False, left=False)
+        return _C.cat([square, _C.zeros_like(A[..., rows:])], -1) + Q @ gR, None
+
+
+@op
+def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None) -> return_types.linalg_svd:
+    """A = U diag(S) Vh, with falling S. U and Vh are orthonormal, and square if `full_matrices`."""
+    check_matrices("svd", A, square=False)
+    return return_types.linalg_svd(Svd.apply(A, full_matrices))
+
+
+@op
+def svdvals(A: Tensor, *, driver: None = None) -> Tensor:
+    """The S of `svd`."""
+    check_matrices("svdvals", A, square=False)
+    values: Tensor = Svd.apply(A, False)[1] if A.requires_grad else SingularValues.apply(A)
+    return values
+
+
+def _is_lower(name: str, A: Tensor, triangle: str) -> bool:
+    check_matrices(name, A)
+    if triangle.upper() not in ("L", "U"):
+        raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', but got {triangle!r}")
+    return triangle.upper() == "L"
+
+
+@op
+def eigh(A: Tensor, UPLO: str = "L") -> return_types.linalg_eigh:
+    """The rising eigenvalues and the eigenvectors of a symmetric matrix, of which one triangle is read."""
+    return return_types.linalg_eigh(Eigh.apply(A, _is_lower("eigh", A, UPLO)))
+
+
+@op
+def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
+    """The eigenvalues of `eigh`."""
+    is_lower = _is_lower("eigvalsh", A, UPLO)
+    values: Tensor = Eigh.apply(A, is_lower)[0] if A.requires_grad else Eigenvalues.apply(A, is_lower)
+    return values
+
+
+@op
+def qr(A: Tensor, mode: str = "reduced") -> return_types.linalg_qr:
+    """A = Q R, where Q has orthonormal columns and R is upper triangular. Q is square if "complete", empty if "r"."""
+    check_matrices("qr", A, square=False)
+    if mode not in ("reduced", "complete", "r"):
+        raise RuntimeError(f"qr: mode must be 'reduced', 'complete' or 'r', but got {mode!r}")
+    Q, R = Qr.apply(A, "reduced" if mode == "r" else mode)
+    return return_types.linalg_qr(A.new_empty(0) if mode == "r" else Q, R)

@@ -1,0 +1,63 @@
+"""Sparse gradients of an embedding, which hold the rows that were read and no others."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from minigrad import _C, ops
+from minigrad._tensor import Tensor
+from minigrad.sparse.tensor import SparseTensor
+
+# The engine keeps a gradient's memory but not its Python object, so each sparse one is kept here, by its weight's id.
+kept_gradients: dict[int, Tensor | None] = {}
+
+
+def embedding(input: Tensor, weight: Tensor, padding: int | None) -> Tensor:
+    """`backward()` gives a leaf `weight` a sparse `.grad`. Any other way of asking for the gradient gets a dense one."""
+    if not (weight.requires_grad and weight.is_leaf and _C.is_grad_enabled()):
+        return _C.embedding(input, weight, padding)
+    rows = _C.embedding(input, weight.detach(), None)
+    every_leaf = weight.new_empty(0).requires_grad_()  # only a pass that fills every `.grad` needs this one's
+
+    def rule(entry: _C.Entry, gradients: Sequence[Any], needed: Sequence[bool]) -> Sequence[Tensor | None]:
+        labels, g = entry.saved_tensors[0].flatten().long(), gradients[0].reshape(input.numel(), weight.size(1))
+        if padding is not None:
+            labels, g = labels[labels != padding], g[labels != padding]
+        if not needed[1]:
+            return ops.zeros_like(weight).index_add_(0, labels, g), None
+        _accumulate(weight, SparseTensor(labels.unsqueeze(0).clone(), g.clone(), weight.shape))
+        return None, None
+
+    formula = "dweight = the rows of g, at the indices, as a sparse tensor"
+    _C.record_custom("sparse_embedding", formula, [weight, every_leaf], [rows], [input], rule)
+    return rows
+
+
+def _accumulate(weight: Tensor, gradient: SparseTensor) -> None:
+    if id(weight) not in kept_gradients:
+        weakref.finalize(weight, kept_gradients.pop, id(weight))
+        owner = weakref.ref(weight)
+        weight.register_hook(lambda g: _make_dense(owner()))
+    weight.grad = kept_gradients[id(weight)] = gradient if weight.grad is None else weight.grad.add_(gradient)
+
+
+def _make_dense(weight: Tensor | None) -> None:
+    """Before the engine adds a dense gradient, as from a penalty on the whole table."""
+    if weight is not None and weight.grad is not None:
+        weight.grad = weight.grad.to_dense()
+
+
+@contextmanager
+def dense_gradients(parameters: Iterable[Tensor]) -> Iterator[None]:
+    """For the length of a step of an optimizer whose kernels read whole gradients."""
+    sparse = [(p, p.grad) for p in parameters if p.grad is not None and p.grad.is_sparse]
+    for parameter, _ in sparse:
+        _make_dense(parameter)
+    try:
+        yield
+    finally:
+        for parameter, gradient in sparse:
+            parameter.grad = gradient

@@ -1,0 +1,92 @@
+"""Linear algebra at sizes that reach the blocked kernels, and at singular, repeated and non-finite values."""
+
+import numpy as np
+import pytest
+from op_checks import check_against_torch, normal
+
+import minigrad
+from minigrad import linalg
+
+EXPRESSIONS = [
+    "L.solve(a, b), L.inv(a), L.slogdet(a)",
+    "L.cholesky(a @ a.mT), L.cholesky(a @ a.mT, upper=True)",
+    "L.solve_triangular(a.flip(-1), b, upper=True), L.solve_triangular(a.flip(-1).mT, b[..., :1], upper=False)",
+]
+
+
+def call_of(expression):
+    return lambda lib, a, b=None: eval(expression, {"L": lib.linalg, "lib": lib, "a": a, "b": b})
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+@pytest.mark.parametrize(("batch", "n"), [((), 1), ((70,), 4), ((2, 1), 16), ((3,), 17), ((), 50), ((), 139)])
+def test_kernels_at_each_size(expression, batch, n):
+    a = normal(*batch, n, n) / n + 2 * np.eye(n)[::-1]
+    check_against_torch(call_of(expression), [a, normal(n, 37)], order=2 if n < 20 else 1)
+    check_against_torch(call_of(expression), [a, normal(n, 37)], "float32", order=0)
+
+
+def test_pivoting_keeps_the_residual_small():
+    a = minigrad.tensor(normal(200, 200))
+    assert (a @ a.inverse() - minigrad.eye(200)).abs().max() < 1e-10
+
+
+@pytest.mark.parametrize("shape", [(0, 0), (0, 3, 3), (2, 0, 0)])
+def test_empty_matrices(shape):
+    everything = (
+        "L.solve(a, a), L.inv(a), L.det(a), L.cholesky(a), L.svd(a), L.eigh(a), L.qr(a), L.pinv(a), a.matrix_exp()"
+    )
+    check_against_torch(call_of(everything), [np.zeros(shape)], order=0)
+
+
+def test_failures_name_the_matrix_unless_asked_for_info():
+    a = np.array([np.eye(2), [[1, 2], [2, 4]], [[np.nan, 0], [0, 1]]])
+    check_against_torch(call_of("L.inv_ex(a).info, L.cholesky_ex(a).info, L.det(a), L.slogdet(a)"), [a], order=0)
+    with pytest.raises(linalg.LinAlgError, match="matrix 1 of the batch is singular"):
+        linalg.inv(minigrad.tensor(a))
+    with pytest.raises(linalg.LinAlgError, match="matrix 1 of the batch is not positive-definite"):
+        linalg.cholesky(minigrad.tensor(a))
+    with pytest.raises(linalg.LinAlgError, match="NaN"):
+        linalg.svd(minigrad.tensor(a))
+    assert linalg.eigvalsh(minigrad.tensor(a)).isnan().any(1).tolist() == [False, False, True]
+
+
+def test_det_has_derivatives_at_singular_matrices():
+    a = np.array([np.zeros((3, 3)), np.ones((3, 3)), [[0, 1, 2], [0, 3, 5], [0, 1, 1]], normal(3, 3)])
+
+    def call(lib, x):  # PyTorch's side is the polynomial itself
+        return x.det() if lib is minigrad else (x[:, 0] * x[:, 1].cross(x[:, 2], dim=1)).sum(1)
+
+    check_against_torch(call, [a])
+
+
+@pytest.mark.parametrize("expression", ["L.svdvals(a).sum()", "L.eigvalsh(a).sum()", "L.pinv(a)", "a.matrix_exp()"])
+def test_gradients_at_repeated_values(expression):
+    check_against_torch(call_of(expression), [2 * np.eye(3)], order=1)
+
+
+def test_rank_deficient_least_squares():
+    a = normal(6, 2) @ normal(2, 4)
+    check_against_torch(
+        call_of("L.pinv(a), L.lstsq(a, b, driver='gelsd')[:3], L.matrix_rank(a)"), [a, normal(6)], order=0
+    )
+
+
+def test_matrix_exp_scales_each_matrix_by_itself():
+    a = normal(3, 4, 4) * np.array([1e-3, 1, 30])[:, None, None]
+    check_against_torch(call_of("list((a - a.mT).matrix_exp())"), [a], order=1)
+
+
+def test_a_solve_is_a_few_entries_and_keeps_no_copies_of_a_shared_matrix():
+    a, b = minigrad.randn(64, 64, requires_grad=True), minigrad.randn(500, 64, 1)
+    with minigrad.study.record() as tape:
+        linalg.solve(a, b)
+    entries = [part for whole in tape for part in whole.primitives()]
+    assert len(entries) < 12
+    assert max(y.numel() for entry in entries for y in entry.outputs) == b.numel()
+
+
+def test_low_rank_decompositions_recover_a_matrix_of_low_rank():
+    a = minigrad.tensor(normal(8, 3) @ normal(3, 20))
+    for matrix, (u, s, v) in (a, minigrad.svd_lowrank(a, 4)), (a - a.mean(0), minigrad.pca_lowrank(a, 4)):
+        assert minigrad.allclose(u * s @ v.t(), matrix)

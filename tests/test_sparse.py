@@ -1,0 +1,122 @@
+"""Sparse tensors and sparse gradients, against PyTorch's."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from op_checks import assert_matches, check_against_torch, normal
+
+import minigrad
+
+AT = [[2, 0, 1, 2, 0, 2], [3, 1, 1, 3, 0, 0]]  # out of order, and with a repeat
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
+
+
+def call_of(expression):
+    def call(lib, values, x):
+        s = lib.sparse_coo_tensor(AT, values, (3, 4))
+        results = eval(f"[{expression}]", {"lib": lib, "s": s, "x": x, "d": x.t()[:3]})
+        return [(y.is_sparse, y.to_dense()) if isinstance(y, lib.Tensor) else y for y in results]
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "s, s.t(), s.coalesce().values(), d.relu().to_sparse()",
+        "lib.sparse.mm(s, x), lib.spmm(s, x), lib.mm(s, x), s @ x, lib.sparse.addmm(x[0], s, x, beta=2)",
+        "lib.sparse.sum(s), lib.sparse.sum(s, 1), lib.sparse.sum(s, [0, 1]), s * 2, -s / 3",
+        "lib.sparse.softmax(s.coalesce(), 1), lib.sparse.log_softmax(s.coalesce(), 0)",
+    ],
+)
+def test_values_and_gradients(expression):
+    check_against_torch(call_of(expression), [normal(6), normal(4, 19)], order=1)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "s.shape[0], s._nnz(), s._indices(), s._values(), s.coalesce().indices(), s.is_coalesced(), s.sparse_dim()",
+        "s + s, s - s * 3, d + s, d.clone().sub_(s, alpha=2), s * d, d[:, :1] * s, s * (d > 0).double().to_sparse()",
+        "s.abs(), s.pow(2), s.float(), s.to(lib.float32), s.clone().mul_(2), s.clone().zero_(), s.norm(), s.sum(0)",
+        "x[:, :3] @ s, s @ x[:, 0], lib.sparse.mm(s, s.t()), d.sparse_mask(s.coalesce()), d.to_sparse(1)",
+        "s[2], s[2, 3], s.index_select(1, lib.tensor([3, 3, 0])), lib.cat([s, s], 1), lib.zeros_like(s)",
+        "lib.bmm(x[:, :6].reshape(2, 3, 4).relu().to_sparse(), x[:, :4].reshape(2, 4, 2))",
+        "lib.sparse.DoubleTensor(s._indices(), s._values(), s.shape), lib.nn.functional.linear(s, x.t())",
+    ],
+)
+def test_values(expression):
+    check_against_torch(call_of(expression), [normal(6), normal(4, 19)], order=0)
+
+
+def test_the_product_has_second_derivatives():
+    def call(lib, values, x):
+        s = lib.sparse_coo_tensor(AT, values, (3, 4)) if lib is minigrad else None
+        return s @ x if lib is minigrad else x.new_zeros(3, 4).index_put(tuple(torch.tensor(AT)), values, True) @ x
+
+    check_against_torch(call, [normal(6), normal(4, 19)])
+
+
+def test_a_matrix_too_large_to_be_dense():
+    n = 1_000_000
+    s = minigrad.sparse_coo_tensor([[0, n - 1], [n - 1, 5]], [2.0, 3.0], (n, n), requires_grad=True)
+    minigrad.sparse.mm((s + s.t()).coalesce(), minigrad.ones(n, 1)).sum().backward()
+    assert s.grad.values().tolist() == [2, 2]
+
+
+def test_copies_keep_the_entries():
+    s = minigrad.sparse_coo_tensor(AT, normal(6))
+    module = minigrad.nn.Module()
+    module.register_buffer("s", s * 2)
+    module.load_state_dict({"s": s})
+    for other in pickle.loads(pickle.dumps(s)), copy.deepcopy(s), module.state_dict()["s"], module.float().s.double():
+        assert other.is_sparse
+        assert other.to_dense().allclose(s.to_dense())
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda s: s.exp(),
+        lambda s: s + 1,
+        lambda s: s.numpy(),
+        lambda s: s.indices(),
+        lambda s: minigrad.nn.Parameter(s),
+        lambda s: minigrad.ones(3, 4).copy_(s),
+        lambda s: minigrad.sparse_coo_tensor(AT, s._values(), (2, 4)),
+    ],
+)
+def test_what_is_not_offered_raises(misuse):
+    with pytest.raises(RuntimeError, match=r"sparse|coalesce"):
+        misuse(minigrad.sparse_coo_tensor(AT, normal(6)))
+
+
+def trained_table(lib, optimizer, penalty):
+    table = lib.nn.Embedding.from_pretrained(lib.tensor(normal(5, 3)), False, padding_idx=4, sparse=True)
+    stepper = getattr(lib.optim, optimizer)(table.parameters(), lr=0.1)
+    for step in range(3):
+        stepper.zero_grad(set_to_none=step != 1)
+        for labels in [[1, 4, 1], [step, 3, 0]]:
+            table(lib.tensor([labels])).square().sum().backward()
+        assert table.weight.grad.is_sparse or penalty
+        if penalty:
+            table.weight.sin().sum().backward()
+        stepper.step()
+    return table.weight, table.weight.grad.to_dense()
+
+
+@pytest.mark.parametrize(("optimizer", "penalty"), [("SGD", False), ("SGD", True), ("Adagrad", False)])
+def test_sparse_gradients_train_an_embedding(optimizer, penalty):
+    for ours, theirs in zip(*(trained_table(lib, optimizer, penalty) for lib in (minigrad, torch)), strict=True):
+        assert_matches(ours, theirs)
+
+
+def test_asking_for_the_gradient_leaves_grad_alone():
+    table = minigrad.nn.Embedding(3, 1, sparse=True)
+    (gradient,) = minigrad.autograd.grad(table(minigrad.tensor([2, 2])).sum(), table.weight)
+    assert np.array_equal(gradient.to_dense().numpy(), [[0], [0], [2]])
+    assert table.weight.grad is None
