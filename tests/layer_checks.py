@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from op_checks import assert_matches, at_any_thread_count
 
 import minigrad
 
@@ -44,19 +45,11 @@ def assert_matches_torch(function, *arrays, order=2):
     ours = derivatives(minigrad, function, arrays, order, dtype)
     theirs = derivatives(torch, function, [array.astype(np.float64) for array in arrays], order, dtype)
     for position, (got, want) in enumerate(zip(ours, theirs, strict=True)):
-        assert (got.dtype, got.shape) == (dtype, want.shape)
+        assert got.dtype == dtype
         finite = want[np.isfinite(want)]
         scale = max(1.0, np.sqrt(np.mean(finite**2))) if finite.size else 1.0
-        np.testing.assert_allclose(got, want, rtol=0, atol=TOLERANCES[dtype] * scale, err_msg=f"value {position}")
+        assert_matches(got.astype(np.float64), want, f"value {position}", (0, TOLERANCES[dtype]), scale=scale)
 
 
 def assert_same_bits_on_any_thread_count(function, *arrays):
-    before = minigrad.get_num_threads()
-    runs = []
-    try:
-        for threads in (1, 2, 4):
-            minigrad.set_num_threads(threads)
-            runs.append([value.tobytes() for value in derivatives(minigrad, function, arrays, 1, arrays[0].dtype)])
-    finally:
-        minigrad.set_num_threads(before)
-    assert runs[0] == runs[1] == runs[2]
+    at_any_thread_count(lambda: [x.tobytes() for x in derivatives(minigrad, function, arrays, 1, arrays[0].dtype)])

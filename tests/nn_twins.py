@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
+from op_checks import assert_matches
 
 import minigrad
 
@@ -31,10 +32,7 @@ def with_gradients(lib, output, *leaves):
 def assert_same(ours, theirs, path="result"):
     if isinstance(theirs, torch.Tensor):
         assert isinstance(ours, minigrad.Tensor), path
-        rtol, atol = (1e-5, 1e-6) if theirs.dtype == torch.float32 else (1e-9, 1e-11)
-        np.testing.assert_allclose(
-            ours.detach().numpy(), theirs.detach().numpy(), rtol, atol, err_msg=path, strict=True
-        )
+        assert_matches(ours, theirs, path, (1e-5, 1e-6) if theirs.dtype == torch.float32 else (1e-9, 1e-11), scale=1)
     elif isinstance(theirs, Mapping):
         assert list(ours) == list(theirs), path
         for key in theirs:

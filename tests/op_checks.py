@@ -9,7 +9,7 @@ import numpy as np
 
 import minigrad
 
-# Relative, and absolute in units of the largest expected value.
+# Relative, and absolute.
 TOLERANCES = {"float32": (2e-5, 4e-6), "float64": (1e-10, 1e-12)}
 
 
@@ -38,10 +38,11 @@ def expanded_tensor(lib, array):
     return lib.from_numpy(array[:1].copy()).expand(array.shape) if array.ndim else contiguous_tensor(lib, array)
 
 
-def assert_matches(got, expected, what="result", tolerance=None, floor=0.0):
+def assert_matches(got, expected, what="result", tolerance=None, floor=0.0, scale=None):
     """The same shape, dtype and values. Each side is a tensor of either library, an array or a Python value.
 
-    `floor` is the size of the terms, for an expected value in which they cancel.
+    The absolute tolerance is in units of `scale`, or else of the largest expected value. `floor` is the size of the
+    terms, for an expected value in which they cancel.
     """
     got, expected = (
         x.detach().cpu().clone().numpy() if hasattr(x, "detach") else np.asarray(x) for x in (got, expected)
@@ -51,9 +52,22 @@ def assert_matches(got, expected, what="result", tolerance=None, floor=0.0):
         assert np.array_equal(got, expected), f"{what} is\n{got}\nrather than\n{expected}"
         return
     rtol, atol = tolerance or TOLERANCES[expected.dtype.name]
-    atol *= max(np.abs(expected[np.isfinite(expected)]).max(initial=0), floor)
+    atol *= scale or max(np.abs(expected[np.isfinite(expected)]).max(initial=0), floor)
     if not np.allclose(got, expected, rtol, atol, equal_nan=True):  # much quicker than the assertion below
         np.testing.assert_allclose(got, expected, rtol, atol, err_msg=what)
+
+
+def at_any_thread_count(compute):
+    """What `compute()` returns, which must be the same on one thread and on several."""
+    before, results = minigrad.get_num_threads(), []
+    try:
+        for threads in 1, 2, 3, 4:
+            minigrad.set_num_threads(threads)
+            results.append(compute())
+    finally:
+        minigrad.set_num_threads(before)
+    assert all(result == results[0] for result in results)
+    return results[0]
 
 
 def _flatten(value):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from op_checks import normal, observe
+from op_checks import at_any_thread_count, normal, observe
 
 import minigrad
 import minigrad.nn.functional as F
@@ -21,13 +21,8 @@ def test_same_bits(name):
     function, shapes = CASES[name]
     arrays = [normal(*shape, seed=i).astype(np.float32) for i, shape in enumerate(shapes)]
 
-    def bits(threads):
-        minigrad.set_num_threads(threads)
+    def bits():
         seen = observe(minigrad, lambda lib, *tensors: function(*tensors), arrays, order=1)
         return [x.detach().numpy().tobytes() for x in seen["result"] + seen["gradient"]]
 
-    before = minigrad.get_num_threads()
-    try:
-        assert bits(1) == bits(2) == bits(4)
-    finally:
-        minigrad.set_num_threads(before)
+    at_any_thread_count(bits)

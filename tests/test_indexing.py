@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from op_checks import check_against_torch, contiguous_tensor, normal, scattered_tensor
+from op_checks import at_any_thread_count, check_against_torch, contiguous_tensor, normal, scattered_tensor
 
 import minigrad
 
@@ -122,19 +122,14 @@ def test_an_overwritten_index_is_detected(read):
         y.sum().backward()
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_large_selections_are_shared_among_threads(threads):
+def test_large_selections_are_shared_among_threads():
     def select(lib, x, rows, picks):
         table = lib.embedding(x, rows, 5) if lib is torch else minigrad._C.embedding(rows, x, 5)
         return table, x[rows], x[:, rows], x.gather(0, picks), x.gather(1, picks), x[picks, picks.flip(0)], x[x > 1]
 
-    rng, before = np.random.default_rng(0), minigrad.get_num_threads()
-    minigrad.set_num_threads(threads)
-    try:
-        arrays = [normal(70, 700), rng.integers(70, size=(9, 31)), rng.integers(70, size=(70, 700))]
-        check_against_torch(select, arrays, order=1)
-    finally:
-        minigrad.set_num_threads(before)
+    rng = np.random.default_rng(0)
+    arrays = [normal(70, 700), rng.integers(70, size=(9, 31)), rng.integers(70, size=(70, 700))]
+    at_any_thread_count(lambda: check_against_torch(select, arrays, order=1))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int32", "uint8", "bool"])

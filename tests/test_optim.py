@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from op_checks import at_any_thread_count
 
 import minigrad
 from minigrad import optim
@@ -103,16 +104,12 @@ def test_resumed_and_copied_runs_have_the_same_bits(name, options, tmp_path):
 
 
 def test_same_bits_at_any_thread_count():
-    before, results = minigrad.get_num_threads(), []
-    try:
-        for threads in (1, 3):
-            minigrad.set_num_threads(threads)
-            params, optimizer = build(minigrad, "Adam", {})
-            train(minigrad, params, optimizer, range(3))
-            results.append([p.tolist() for p in params])
-    finally:
-        minigrad.set_num_threads(before)
-    assert results[0] == results[1]
+    def trained():
+        params, optimizer = build(minigrad, "Adam", {})
+        train(minigrad, params, optimizer, range(3))
+        return [p.tolist() for p in params]
+
+    at_any_thread_count(trained)
 
 
 def leaf(*values):

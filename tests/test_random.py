@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from op_checks import at_any_thread_count
 
 import minigrad
 from minigrad import _C
@@ -127,12 +128,7 @@ def draw_everything(size, generator=None):
 
 
 def test_samples_do_not_depend_on_the_number_of_threads():
-    before, results = minigrad.get_num_threads(), []
-    for threads in [1, 3]:
-        minigrad.set_num_threads(threads)
-        results.append(draw_everything(20_001, minigrad.manual_seed(1)))
-    minigrad.set_num_threads(before)
-    assert results[0] == results[1]
+    at_any_thread_count(lambda: draw_everything(20_001, minigrad.manual_seed(1)))
 
 
 def test_generators_are_independent_and_can_be_restored():

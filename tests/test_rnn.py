@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from op_checks import at_any_thread_count
 
 import minigrad
 
@@ -141,14 +142,7 @@ def test_same_bits_at_any_thread_count():
     def program(side):
         return side.module("LSTM", 5, 48)(side.leaf(6, 50, 5))
 
-    before, results = minigrad.get_num_threads(), []
-    try:
-        for threads in (1, 3):
-            minigrad.set_num_threads(threads)
-            results.append([x.tobytes() for x in Side(minigrad, "float32").observe(program, 1)])
-    finally:
-        minigrad.set_num_threads(before)
-    assert results[0] == results[1]
+    at_any_thread_count(lambda: [x.tobytes() for x in Side(minigrad, "float32").observe(program, 1)])
 
 
 @pytest.mark.parametrize(

@@ -7,19 +7,19 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 # The ordinary build is tested against PyTorch, and each of the others is held to its results.
-.venv/bin/python tests/replay.py write "$scratch/expected.npz"
-replay=(tests/replay.py compare "$scratch/expected.npz")
+.venv/bin/python tests/other_builds.py write "$scratch/expected.npz"
+compare=(tests/other_builds.py compare "$scratch/expected.npz")
 
 check_threads() {
   build_sanitized tsan thread
   in_variant tsan OPENBLAS_NUM_THREADS=1 TSAN_OPTIONS=halt_on_error=1 \
-    setarch -R env "$(preload libtsan.so)" build/bare/bin/python "${replay[@]}"
+    setarch -R env "$(preload libtsan.so)" build/bare/bin/python "${compare[@]}"
 }
 
 check_clang() {
   build_variant clang -DCMAKE_CXX_COMPILER=clang++
   for isa in $(.venv/bin/python -c "from minigrad import _C; print(*_C.supported_cpu_targets())"); do
-    in_variant clang MINIGRAD_ISA="$isa" build/bare/bin/python "${replay[@]}"
+    in_variant clang MINIGRAD_ISA="$isa" build/bare/bin/python "${compare[@]}"
   done
 }
 
@@ -33,11 +33,11 @@ check_arm() {
   build_variant arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CXX_FLAGS="-idirafter $root/usr/include" \
     -DPython_INCLUDE_DIR="$root/usr/include/python$version"
-  PYTHONPATH=build/arm/site:$root/numpy qemu-aarch64 -L "$root" "$root/usr/bin/python$version" "${replay[@]}"
+  PYTHONPATH=build/arm/site:$root/numpy qemu-aarch64 -L "$root" "$root/usr/bin/python$version" "${compare[@]}"
 }
 
 # Nehalem has no AVX, so a wide instruction that leaked into the baseline ends the run.
-check_baseline() { qemu-x86_64 -cpu Nehalem .venv/bin/python "${replay[@]}"; }
+check_baseline() { qemu-x86_64 -cpu Nehalem .venv/bin/python "${compare[@]}"; }
 
 check_installs() {
   .venv/bin/pip install -q build

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from op_checks import at_any_thread_count
 from tiny_images import bits, contents, start, timeless, write_folder
 
-import minigrad
 from minigrad.training import Experiment, Run, RunError, Settings, SettingsError, TrainedModel, load_data, predict
 from minigrad.training.checkpoints import FORMAT
 
@@ -83,19 +83,16 @@ def test_every_kind_of_run_resumes_to_the_same_bits(images, finished, tmp_path, 
 
 @pytest.mark.parametrize("model", ["lenet", "resnet", "mobilenet"])
 def test_the_thread_count_changes_no_bit(images, model):
-    settings, results, before = Settings(model, images, epochs=1, dropout=0.1), [], minigrad.get_num_threads()
-    try:
-        for threads in 1, 2, 4:
-            minigrad.set_num_threads(threads)
-            experiment = Experiment(settings, load_data(settings.dataset))
-            experiment.fit()
-            results.append(bits(experiment.model))
-    finally:
-        minigrad.set_num_threads(before)
-    assert results[0] == results[1] == results[2]
-    assert bits(Experiment(replace(settings, seed=1), experiment.data).model) != bits(
-        Experiment(settings, experiment.data).model
-    )
+    settings = Settings(model, images, epochs=1, dropout=0.1)
+    data = load_data(settings.dataset)
+
+    def trained():
+        experiment = Experiment(settings, data)
+        experiment.fit()
+        return bits(experiment.model)
+
+    at_any_thread_count(trained)
+    assert bits(Experiment(replace(settings, seed=1), data).model) != bits(Experiment(settings, data).model)
 
 
 def test_the_test_set_is_scored_once(unfinished, monkeypatch):

@@ -1,7 +1,7 @@
 """Holds a build that cannot run PyTorch, such as an emulated or instrumented one, to the results of one that can.
 
-python tests/replay.py write FILE
-python tests/replay.py compare FILE
+python tests/other_builds.py write FILE
+python tests/other_builds.py compare FILE
 """
 
 import sys
