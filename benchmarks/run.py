@@ -15,8 +15,10 @@ from itertools import pairwise
 from multiprocessing.connection import Connection
 
 import dtype_cases  # noqa: F401
+import matrix_cases  # noqa: F401
 import op_cases  # noqa: F401 - importing a file of cases registers them
 import peak
+import rare_op_cases  # noqa: F401
 import training_cases  # noqa: F401
 from registry import CASES
 

@@ -9,9 +9,11 @@ from minigrad._types import DeviceLike
 __all__ = [
     "are_deterministic_algorithms_enabled",
     "get_default_device",
+    "get_num_interop_threads",
     "set_default_device",
     "set_default_tensor_type",
     "set_float32_matmul_precision",
+    "set_num_interop_threads",
     "use_deterministic_algorithms",
 ]
 
@@ -43,6 +45,17 @@ def set_default_tensor_type(t: object) -> None:
     example = _C.empty(0, device="cpu").type(t)
     _C.set_default_dtype(example.dtype)
     set_default_device(example.device)
+
+
+def set_num_interop_threads(count: int) -> None:
+    """Accepts a limit on how many ops run side by side. In minigrad only the caller's own threads do that."""
+    if count < 1:
+        raise RuntimeError(f"set_num_interop_threads: expected at least 1 thread, but got {count}")
+
+
+def get_num_interop_threads() -> int:
+    """1: minigrad runs each op when it is called."""
+    return 1
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:

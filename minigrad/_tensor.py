@@ -49,7 +49,7 @@ class Tensor(_C.TensorBase):
     # Subclasses
 
     def __init_subclass__(cls, is_rare: builtins.bool = False, **options: Any) -> None:
-        """Every op looks for subclasses once there is one, so one that `is_rare` waits for its first object to say so."""
+        """Every op looks for subclasses once there is one, so one that `is_rare` says so with its first object."""
         super().__init_subclass__(**options)
         if not is_rare and cls.__torch_function__ is not _seam.disabled_torch_function.__func__:
             _C.note_subclass()

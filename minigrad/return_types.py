@@ -131,4 +131,33 @@ class linalg_lstsq(_Results["Tensor"]):
     singular_values: Tensor
 
 
+class linalg_eig(_Results["Tensor"]):
+    """Complex eigenvalues, and their vectors in columns."""
+
+    eigenvalues: Tensor
+    eigenvectors: Tensor
+
+
+class linalg_lu(_Results["Tensor"]):
+    """P L U."""
+
+    P: Tensor
+    L: Tensor
+    U: Tensor
+
+
+class linalg_lu_factor(_Results["Tensor"]):
+    """L and U in one matrix, and the swaps of rows."""
+
+    LU: Tensor
+    pivots: Tensor
+
+
+class triangular_solve(_Results["Tensor"]):
+    """A solution, and a copy of the matrix."""
+
+    solution: Tensor
+    cloned_coefficient: Tensor
+
+
 qr, linalg_slogdet = linalg_qr, slogdet

@@ -93,18 +93,22 @@ ELEMENTWISE = [
     *unary("exp expm1 sin cos tan atan sinh cosh tanh erf sigmoid", X),
     *unary("reciprocal sqrt rsqrt log log1p log2 log10", positive(N, 19)),
     *unary("asin acos", unit(N, 19)),
-    *unary("asinh erfc sinc i0 exp2 deg2rad rad2deg frac arcsinh negative absolute fix", X),
-    *unary("lgamma digamma", positive(N, 19)),
-    *unary("atanh erfinv logit", unit(N, 19)),
-    *rows("(a + 1).acosh(); (a + 1).mvlgamma(3); (-a).lgamma(); lib.polygamma(2, a), a.polygamma(3)", positive(N, 19)),
+    *unary("erfc sinc i0 exp2 deg2rad rad2deg frac negative absolute fix", X),
+    *unary("erfinv logit", unit(N, 19)),
+    *rows("a.atanh(); a.arcsinh()", unit(N, 19)),
+    # PyTorch's trigamma has only nine digits, so test_special.py checks ours, and the rules that call it.
+    *rows("a.lgamma(), a.clone().lgamma_(); (-a).lgamma(); (a + 1).mvlgamma(3)", positive(N, 19), order=1),
+    Row("a.digamma(), a.clone().digamma_()", positive(N, 19), order=0),
+    *rows("(a + 1).acosh(); lib.polygamma(2, a), a.polygamma(3)", positive(N, 19)),
+    Row("a.copysign(b)", *PAIR, order=1, integers=True),
     *(Row(f"lib.special.{name}(a)", X, integers=True) for name in ["erfcx", "log_ndtr", "i0e", "i1", "i1e"]),
     *rows("lib.special.ndtri(a); lib.special.entr(a); lib.special.zeta(2.5, a); a.logit(0.2)", unit(N, 19)),
     *rows("lib.special.ndtr(a); a.positive(); a.frexp()", X),
-    *rows("a.copysign(b); a.fmax(b); a.fmin(b); a.float_power(2), lib.float_power(2, b)", *PAIR, integers=True),
+    *rows("a.fmax(b); a.fmin(b); a.float_power(2), lib.float_power(2, b)", *PAIR, integers=True),
     *rows("a.logaddexp2(b); lib.special.xlog1py(a, b.abs()); a.ldexp(b)", *PAIR),
     *rows("""a.signbit(), a.isposinf(), a.isneginf(); a.fmax(a[:, None]), a.fmin(a[:, None]); a.copysign(a[:, None]);
-          a.nextafter(a[:, None]); a.heaviside(a[:, None]); lib.special.xlog1py(a, a[:, None]); a.cummax(0), a.cummin(0);
-          a.is_same_size(a[1:]), a[2].is_nonzero()""", SPECIAL, order=0),
+          a.nextafter(a[:, None]); a.heaviside(a[:, None]); lib.special.xlog1py(a, a[:, None]);
+          a.cummax(0), a.cummin(0); a.is_same_size(a[1:]), a[2].is_nonzero()""", SPECIAL, order=0),
     *rows("""a.gcd(b), a.lcm(-b); a << b % 9, -a >> b, 3 << b % 9, 999 >> b;
           a.bitwise_left_shift(2), a.clone().bitwise_right_shift_(1)""", below(99, N, 19), below(99, 19), order=0),
     *rows("a.exp2(); a.deg2rad(); a.rad2deg(); a.sin() + a.sigmoid()", X, integers=True),
@@ -229,22 +233,25 @@ PRODUCTS = [
           lib.linalg.solve(a, b), lib.linalg.solve(a, b[:, 0]);
           lib.linalg.solve_triangular(a, b, upper=True); lib.linalg.qr(a), lib.linalg.qr(b), lib.linalg.qr(b.mT);
           lib.linalg.cholesky(a @ a.mT), lib.linalg.cholesky(a @ a.mT, upper=True)""", invertible(2, 3, 3), real(3, 2)),
-    *rows("""lib.linalg.solve(a, b.mT, left=False), lib.linalg.solve(a[:, None], b * a[:, :, :2]);
+    *rows("""lib.linalg.solve(a, b.mT[None], left=False), lib.linalg.solve(a[:, None], b * a[:, :, :2]);
           lib.linalg.solve_triangular(a, b.mT, upper=False, left=False, unitriangular=True); lib.linalg.inv_ex(a);
           lib.linalg.cholesky_ex(a @ a.mT); b.cholesky_solve(lib.linalg.cholesky(a @ a.mT));
           lib.linalg.cholesky(a @ a.mT).mT.cholesky_inverse(True); a.matrix_power(5), a.matrix_power(-2);
-          (a / 3).matrix_exp(); a.pinverse(), lib.linalg.pinv(b), lib.linalg.pinv(b.mT);
+          lib.linalg.lu(a), a.lu(); lib.lu_unpack(*lib.linalg.lu_factor(a)); b.lu_solve(*a.lu());
+          b.triangular_solve(a, False, True).solution; (a / 3).matrix_exp();
+          a.pinverse(), lib.linalg.pinv(b), lib.linalg.pinv(b.mT);
           lib.linalg.lstsq(b, a[0], driver='gelsd')[:3]; lib.linalg.svdvals(a), a.svd().S; lib.linalg.matrix_rank(a);
           lib.linalg.eigvalsh(a + a.mT), lib.linalg.eigh(a + a.mT).eigenvectors.square();
           lib.linalg.svd(b, False).U.square(), lib.linalg.svd(b.mT, False).Vh.square();
-          lib.linalg.cond(a), lib.linalg.cond(a, 1); a.norm('nuc', (1, 2)), lib.linalg.matrix_norm(a, -2);
+          lib.linalg.cond(a); a.norm('nuc', (1, 2)), lib.linalg.matrix_norm(a, -2);
           lib.linalg.multi_dot([b.mT, a[0], a[1], b[:, 0]]); lib.linalg.diagonal(a);
           lib.linalg.vecdot(a, b[:, 0]), lib.linalg.cross(a, a.mT)""", invertible(2, 3, 3), real(3, 2)),
     *rows("""b[0].addbmm(a[..., :4], b, beta=0.5); b[0, 0].addmv(b[1].t(), a[0, 0, :4], alpha=2); a.inner(a[0]);
-          b[0].clone().addr_(a[0, :, 0], b[1, 0], beta=3); b[0].clone().addmm_(a[0, :, :4], b[1]); a[0, 0].ger(b[0, 0])""",
-          real(2, 4, 5), real(2, 4, 6), integers=True),
+          b[0].clone().addr_(a[0, :, 0], b[1, 0], beta=3); b[0].clone().addmm_(a[0, :, :4], b[1]);
+          a[0, 0].ger(b[0, 0])""", real(2, 4, 5), real(2, 4, 6), integers=True),
     Row("lib.linalg.qr(a.triu()), lib.linalg.qr(a * 0), lib.linalg.qr(a, 'complete'), (a[:2] * 0).det()",
         real(3, 2), order=0),
+    Row("lib.linalg.cond(a, 1), lib.linalg.cond(a * 0, 'fro')", invertible(2, 3, 3), order=0),
     Row("lib.block_diag(a, b, a), lib.cartesian_prod(a[0], b), a.renorm(2, 0, 3.0)", real(4, 3), real(2)),
     *rows("lib.cdist(a, b); lib.cdist(a, b, 1); lib.cdist(a, b.repeat(5, 1))", CUBE, real(6, 5), order=1),
 ]

@@ -1,12 +1,14 @@
 """Every row of the op table, against PyTorch and against finite differences."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from op_checks import check_against_torch, check_finite_differences, expanded_tensor, scattered_tensor
 from op_table import TABLE, N
 
+import minigrad
 from minigrad import _C
 
 
@@ -27,10 +29,25 @@ def test_op(row):
             check_against_torch(call, whole, dtype, order=0)
 
 
-def test_table_has_every_op_of_the_extension():
-    tested_elsewhere = {"multinomial", "numel", "is_floating_point", "empty", "zeros", "ones", "full"}
-    tested_elsewhere |= {"rand", "rand_like", "randn", "randn_like"}
-    tested_elsewhere |= {"can_cast", "promote_types", "is_complex", "view_as_real", "view_as_complex"}
-    spelled_as_operators = {"mul", "pow", "remainder"}
-    named = set(re.findall(r"\.(\w+?)_?\(", " ".join(row.expression for row in TABLE)))
-    assert set(_C.__all__) - named - tested_elsewhere - spelled_as_operators == set()
+# Ops whose results cannot be compared with PyTorch's element by element, and the files that test them instead.
+ELSEWHERE = {
+    "test_random.py": "bernoulli multinomial normal rand rand_like randint randint_like randn randn_like randperm",
+    "test_special.py": "poisson",
+    "test_linalg.py": "svd_lowrank pca_lowrank",
+    "test_complex.py": "view_as_real view_as_complex complex polar",
+}
+
+
+def test_the_table_has_every_op_in_either_language():
+    text = " ".join(row.expression for row in TABLE)
+    for file, names in ELSEWHERE.items():
+        source = Path(__file__).with_name(file).read_text()
+        text += "".join(f" .{name}(" for name in names.split() if re.search(rf"\b{name}\b", source))
+    called = set(re.findall(r"\.(\w+?)_?\(", text))
+    spellings = {}
+    for module in minigrad, minigrad.linalg, minigrad.special:
+        for name, function in vars(module).items():
+            is_op = isinstance(function, _C.Scoped) or name in _C.__all__
+            if is_op and not name.endswith("_"):
+                spellings.setdefault(function, set()).add(name)
+    assert sorted(min(names) for names in spellings.values() if not names & called) == []

@@ -43,6 +43,14 @@ def test_polygamma_is_a_sum_of_powers(n):
     np.testing.assert_allclose(minigrad.polygamma(n, minigrad.tensor(x)).numpy(), expected.numpy(), 1e-11)
 
 
+def test_each_derivative_of_lgamma_is_the_next_polygamma():
+    x = minigrad.tensor([-2.5, 0.3, 4.0], dtype=minigrad.float64, requires_grad=True)
+    y = x.lgamma()
+    for n in range(5):
+        (y,) = minigrad.autograd.grad(y.sum(), x, create_graph=True)
+        assert y.allclose(x.polygamma(n), rtol=1e-13)
+
+
 @pytest.mark.parametrize("rate", [0.0, 0.3, 4.0, 9.9, 10.0, 37.0, 1e4])
 def test_poisson_counts_follow_the_distribution(rate):
     minigrad.manual_seed(0)

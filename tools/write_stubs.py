@@ -37,6 +37,8 @@ def added_methods() -> tuple[str, str]:
     for name, function in sorted(ADDED_METHODS.items()):
         if function.__qualname__.startswith("Tensor."):  # made by `in_place`
             attributes.append(f"def {name}(self, *args: Any, **kwargs: Any) -> Tensor: ...")
+        elif function.__qualname__.startswith("TensorBase."):  # another name for one of the extension's
+            attributes.append(f"{name} = {function.__name__}")
         else:
             imports.append(f"from {function.__module__} import {function.__name__} as _method_{name}")
             attributes.append(f"{name} = _method_{name}")

@@ -18,14 +18,14 @@ Tensor positions_below(const Tensor& index, int dim, int64_t length, int64_t cou
 Tensor sparse_mm(const Tensor& rows, const Tensor& columns, const Tensor& values, const Tensor& dense, int64_t height);
 const Op sparse_mm_op{sparse_mm,
                       {"sparse_mm(rows, columns, values, dense, height)", "A sparse matrix times a dense one.",
-                       "dvalues = g dense^T at the entries, ddense = sparse^T g", is_bilinear | package_only,
+                       "dvalues = g dense^T at the entries, ddense = sparse^T g", package_only,
                        "dense.new_zeros(height, dense.size(1)).index_add(0, rows, values[:, None] * dense[columns])"}};
 
 Tensor sampled_mm(const Tensor& rows, const Tensor& columns, const Tensor& left, const Tensor& right);
-const Op sampled_mm_op{sampled_mm,
-                       {"sampled_mm(rows, columns, left, right)", "left @ right.T at some entries.",
-                        "dleft = sparse(g) right, dright = sparse(g)^T left", is_bilinear | rules_only,
-                        "(left[rows] * right[columns]).sum(1)"}};
+const Op sampled_mm_op{
+    sampled_mm,
+    {"sampled_mm(rows, columns, left, right)", "left @ right.T at some entries.",
+     "dleft = sparse(g) right, dright = sparse(g)^T left", rules_only, "(left[rows] * right[columns]).sum(1)"}};
 
 Tensor sparse_mm(const Tensor& rows, const Tensor& columns, const Tensor& values, const Tensor& dense, int64_t height) {
   if (interceptor) return sparse_mm_op.intercept(rows, columns, values, dense, height);

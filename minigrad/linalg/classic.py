@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from minigrad import _C, return_types
 from minigrad._tensor import Tensor
-from minigrad.linalg import decompositions
+from minigrad.linalg import decompositions, lu_factors
 from minigrad.linalg.least_squares import pinv
+from minigrad.linalg.lu_factors import lu_unpack
 from minigrad.linalg.powers import matrix_exp, matrix_power
 from minigrad.ops import solving
 from minigrad.ops.arguments import method, op
 
-__all__ = ["cholesky", "matrix_exp", "matrix_power", "pca_lowrank", "pinverse", "qr", "svd", "svd_lowrank"]
+__all__ = [
+    "cholesky", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_power", "pca_lowrank", "pinverse", "qr", "svd",
+    "svd_lowrank", "triangular_solve",
+]  # fmt: skip
 
 
 @method
@@ -34,6 +38,27 @@ def qr(input: Tensor, some: bool = True) -> return_types.linalg_qr:
 def cholesky(input: Tensor, upper: bool = False) -> Tensor:
     """`linalg.cholesky`."""
     return solving.cholesky(input, upper=upper)
+
+
+@method
+def lu(input: Tensor) -> return_types.linalg_lu_factor:
+    """`linalg.lu_factor`."""
+    return lu_factors.lu_factor(input)
+
+
+@method
+def lu_solve(input: Tensor, LU_data: Tensor, LU_pivots: Tensor) -> Tensor:
+    """`linalg.lu_solve`, with the right side first."""
+    return lu_factors.lu_solve(LU_data, LU_pivots, input)
+
+
+@method
+def triangular_solve(
+    input: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> return_types.triangular_solve:
+    """`linalg.solve_triangular`, with the right side first."""
+    X = solving.solve_triangular(A.mT if transpose else A, input, upper=upper != transpose, unitriangular=unitriangular)
+    return return_types.triangular_solve(X, A.expand(*X.shape[:-2], -1, -1).clone())
 
 
 @method

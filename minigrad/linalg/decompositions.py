@@ -31,7 +31,7 @@ class MatrixFunction(Function):
 
 
 def with_lapack(name: str, routine: Callable[[Any], Any], A: Tensor) -> tuple[Tensor, ...]:
-    """The results of a routine of NumPy's. They are NaN for a matrix that is not finite, on which LAPACK may not end."""
+    """The results of a routine of NumPy's. They are NaN for a matrix that is not finite, where LAPACK may hang."""
     matrices = A.numpy(force=True)
     is_bad = ~np.isfinite(matrices).all((-2, -1))
     has_bad = is_bad.any()

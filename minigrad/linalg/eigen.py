@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from minigrad import _C, ops
+from minigrad import _C, ops, return_types
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
 from minigrad.ops.arguments import op
 from minigrad.ops.solving import LinAlgError, solve
-
-
-class Eigensystem(NamedTuple):
-    """What `eig` returns."""
-
-    eigenvalues: Tensor
-    eigenvectors: Tensor
 
 
 def _solve(A: Tensor, B: Tensor) -> Tensor:
@@ -79,11 +72,11 @@ class Eig(Function):
 
 
 @op
-def eig(A: Tensor) -> Eigensystem:
+def eig(A: Tensor) -> return_types.linalg_eig:
     """The complex eigenvalues, in no particular order, and an eigenvector of length 1 for each, as columns."""
     if A.ndim < 2 or A.size(-1) != A.size(-2) or A.dtype.to_real().name not in ("float32", "float64"):
         raise RuntimeError(f"eig: expected square matrices of 32- or 64-bit floats, but got {A.dtype} {list(A.shape)}")
-    return Eigensystem(*Eig.apply(A))
+    return return_types.linalg_eig(*Eig.apply(A))
 
 
 @op

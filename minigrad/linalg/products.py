@@ -43,7 +43,7 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
 
 @op
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
-    """The product of a chain of matrices, in the order that takes the fewest multiplications. An end may be a vector."""
+    """The product of a chain of matrices, in the order with the fewest multiplications. An end may be a vector."""
     if len(tensors) < 2 or any(x.ndim != 2 for x in tensors[1:-1]) or not {tensors[0].ndim, tensors[-1].ndim} <= {1, 2}:
         raise RuntimeError(f"multi_dot: expected two or more matrices, but got {[list(x.shape) for x in tensors]}")
     first, *middle, last = tensors

@@ -74,7 +74,7 @@ def scatter_reduce(
     total = input.masked_fill(~is_counted, 0).scatter_add(dim, index, src)
     if reduce == "sum":
         return total
-    votes = _C.ones_like(index) if takes_part is None else takes_part.long()
+    votes = index.new_ones(()).long().expand(index.shape) if takes_part is None else takes_part.long()
     count = is_counted.long().scatter_add(dim, index, votes).to(total.dtype)
     mean = total / count if total.is_floating_point() else total // count
     if result is not None:

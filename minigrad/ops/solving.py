@@ -45,7 +45,7 @@ def _factored(
 
 
 def _broadcast_solve(name: str, A: Tensor, B: Tensor, solver: Callable[[Tensor], Tensor]) -> Tensor:
-    """`solver(B)` for a solver that needs the batch of A. The systems that share a matrix become more columns of one."""
+    """`solver(B)` for a solver that needs the batch of A. Systems that share a matrix become columns of one."""
     if B.ndim < 2 or B.size(-2) != A.size(-1) or A.dtype != B.dtype:
         raise RuntimeError(f"{name}: cannot solve {A.dtype} {list(A.shape)} for {B.dtype} {list(B.shape)}")
     if A.shape[:-2] == B.shape[:-2]:

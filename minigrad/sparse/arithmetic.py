@@ -13,8 +13,8 @@ from minigrad.sparse.tensor import HANDLERS, SparseTensor, handles
 
 # These may act on each entry, even where entries repeat. Those that keep only 0 at 0 need them added up first.
 _LINEAR = "clone detach neg __neg__ cpu cuda float double half bfloat16 deg2rad rad2deg"
-_KEEPING_ZERO = """abs __abs__ asin asinh atan atanh bool ceil erf erfinv expm1 floor int isinf isnan log1p long nan_to_num
-    relu round sign sin sinh sqrt square tan tanh trunc"""
+_KEEPING_ZERO = """abs __abs__ asin asinh atan atanh bool ceil erf erfinv expm1 floor int isinf isnan log1p long
+    nan_to_num relu round sign sin sinh sqrt square tan tanh trunc"""
 
 
 def _on_entries(name: str, coalesces: bool, input: SparseTensor, *args: Any, **kwargs: Any) -> SparseTensor:

@@ -16,7 +16,7 @@ kept_gradients: dict[int, Tensor | None] = {}
 
 
 def embedding(input: Tensor, weight: Tensor, padding: int | None) -> Tensor:
-    """`backward()` gives a leaf `weight` a sparse `.grad`. Any other way of asking for the gradient gets a dense one."""
+    """`backward()` gives a leaf `weight` a sparse `.grad`. Any other way of asking for it gets a dense one."""
     if not (weight.requires_grad and weight.is_leaf and _C.is_grad_enabled()):
         return _C.embedding(input, weight, padding)
     rows = _C.embedding(input, weight.detach(), None)
@@ -51,13 +51,19 @@ def _make_dense(weight: Tensor | None) -> None:
 
 
 @contextmanager
-def dense_gradients(parameters: Iterable[Tensor]) -> Iterator[None]:
-    """For the length of a step of an optimizer whose kernels read whole gradients."""
-    sparse = [(p, p.grad) for p in parameters if p.grad is not None and p.grad.is_sparse]
-    for parameter, _ in sparse:
-        _make_dense(parameter)
+def gradients_for_kernels(groups: Iterable[dict[str, Any]]) -> Iterator[None]:
+    """Sets sparse gradients aside during the step of an optimizer whose kernels read whole ones.
+
+    Plain gradient descent moves only the rows that have a gradient, so that is done here. Any other rule gets it dense.
+    """
+    sparse = [(group, p, p.grad) for group in groups for p in group["params"] if isinstance(p.grad, SparseTensor)]
     try:
+        for group, parameter, gradient in sparse:
+            is_plain = "dampening" in group and not group["momentum"] and not group["weight_decay"]
+            parameter.grad = None if is_plain else gradient.to_dense()
+            if is_plain:
+                parameter.detach().add_(gradient.detach(), alpha=group["lr"] * (1 if group["maximize"] else -1))
         yield
     finally:
-        for parameter, gradient in sparse:
+        for _, parameter, gradient in sparse:
             parameter.grad = gradient

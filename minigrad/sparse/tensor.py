@@ -69,8 +69,9 @@ class SparseTensor(Tensor, is_rare=True):
         coordinates = self.coordinates.to(entries.device)
         return SparseTensor(coordinates, entries, self.sparse_shape + entries.shape[1:], self.is_sorted)
 
-    def become(self, other: SparseTensor) -> Self:
+    def become(self, other: Tensor) -> Self:
         """Takes the entries of a tensor of the same shape, for an op in place."""
+        assert isinstance(other, SparseTensor)
         self.coordinates, self.entries = other.coordinates.to(self.device), other.entries.to(self.device, self.dtype)
         self.is_sorted = other.is_sorted
         return self
