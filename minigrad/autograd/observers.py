@@ -16,14 +16,20 @@ from minigrad._tensor import Tensor
 
 Tensors = tuple[Tensor | None, ...]
 
+_files_of_cells: dict[str, str] = {}
+
 
 class Source(str):
-    """A place in the user's program. It is the text "file:line", with the parts as attributes."""
+    """A place in the user's program. It is the text "file:line", with the parts as attributes.
+
+    In a notebook it is such as "Cell In[3]:2".
+    """
 
     @property
     def file(self) -> str:
         """The path of the file."""
-        return self.rpartition(":")[0]
+        name = self.rpartition(":")[0]
+        return _files_of_cells.get(name, name)
 
     @property
     def line(self) -> int:
@@ -63,7 +69,13 @@ def user_frame() -> FrameType | None:
 
 def source_of(frame: FrameType | None) -> Source:
     """The line that the frame is running."""
-    return Source(f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "")
+    if frame is None:
+        return Source()
+    name = frame.f_code.co_filename
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if cell := shell and shell.compile.format_code_name(name):  # A kernel compiles a cell as a temporary file.
+        _files_of_cells[" ".join(cell)], name = name, " ".join(cell)
+    return Source(f"{name}:{frame.f_lineno}")
 
 
 def module_paths(running: Sequence[Any]) -> dict[int, str]:

@@ -104,6 +104,8 @@ class Entry:
     seconds: float = 0.0
     backward_of: Entry | None = None  # under create_graph, the entry whose rule ran this op
     is_differentiated_on_the_tape: bool = False  # its rule has run under create_graph
+    label: str = ""  # what a part of an unfused op computes, such as "forget gate"
+    time_step: int | None = None  # for a part of an unfused recurrent layer
     time: int = 0  # orders all calls, those off the tape included
     _parent: weakref.ref[Entry] | None = None
 
@@ -170,6 +172,11 @@ class Entry:
         inside = f" (part of {self.outermost.op})" if self.parent else ""
         during = f" (in the backward of {self.backward_of.op})" if self.backward_of else ""
         return self.op + inside + during + (f" in {self.module}" if self.module else "")
+
+    @property
+    def caption(self) -> str:
+        """For example, "forget gate, t = 3"."""
+        return ", ".join(filter(None, [self.label, "" if self.time_step is None else f"t = {self.time_step}"]))
 
     @property
     def arguments_text(self) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 import minigrad
 from minigrad._nests import leaves_of, map_leaves
-from minigrad.autograd.faults import Array, number, values_of
+from minigrad.autograd.faults import Array, number, position, values_of
 from minigrad.study.difference import difference, magnitude
 from minigrad.study.entries import Call, Edge, Value
 from minigrad.study.recorder import recorder
@@ -21,6 +21,7 @@ from minigrad.study.recorder import recorder
 # A short step seldom crosses a kink, and a long one drowns less in rounding. One that agrees is enough.
 _STEPS = {"float64": (1e-7, 1e-9, 1e-5, 1e-3), "float32": (1e-2, 2e-3, 4e-4)}
 _TOLERANCE = {"float64": 1e-5, "float32": 2e-4}
+_MOST_ELEMENTS_TRIED = 64
 _FLOAT32_FORWARD_TOLERANCE = 2e-3
 
 
@@ -77,6 +78,7 @@ def _check_with(probe: _Probe, claimed: dict[Edge, Array]) -> tuple[float, str]:
                 return relative, (
                     f"along one direction of input {index}, backward gives the slope {number(slope.claimed)}, but "
                     f"finite differences of forward give {number(slope.measured)}"
+                    + probe.wrong_elements(value, gradient)
                 )
             worst = max(worst, relative)
     if doubts:
@@ -136,6 +138,29 @@ class _Probe:
         if len(settled) < len(slopes) and all(slope.error <= slope.allowed for slope in settled):
             raise Uncheckable("finite differences do not settle: forward has a kink here, or too little precision")
         return settled
+
+    def wrong_elements(self, value: Value, gradient: Array) -> str:
+        """Tries each element of a small input. In a large one, it keeps the half that is further off."""
+        suspects = np.arange(gradient.size)
+        direction = self.random.uniform(0.5, 1.5, gradient.size) * self.random.choice([-1, 1], gradient.size)
+
+        def slope_along(elements: Array, weights: Array | float) -> Slope | None:
+            chosen = np.zeros(gradient.size)
+            chosen[elements] = weights
+            slope = self._settled_slope(value, gradient, chosen.reshape(gradient.shape))
+            return slope if slope and not slope.error <= slope.allowed else None
+
+        while suspects.size > _MOST_ELEMENTS_TRIED:
+            halves = np.array_split(suspects, 2)
+            errors = [slope.error if (slope := slope_along(half, direction[half])) else 0.0 for half in halves]
+            suspects = halves[int(np.argmax(errors))]
+        wrong = [(i, slope) for i in suspects if (slope := slope_along(np.array([i]), 1.0))]
+        worst = ", ".join(
+            f"{position(i, gradient.shape)} is {number(float(gradient.flat[i]))}, not {number(slope.measured)}"
+            for i, slope in sorted(wrong, key=lambda pair: -pair[1].error)[:3]
+        )
+        tried = f"its {gradient.size}" if suspects.size == gradient.size else f"{suspects.size} tried"
+        return f". The gradient is wrong in {len(wrong)} of {tried} elements: {worst}" if wrong else ""
 
     def _settled_slope(self, value: Value, gradient: Array, direction: Array) -> Slope | None:
         """A measurement that agrees with the rule, or else one that clearly does not."""

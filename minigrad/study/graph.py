@@ -50,6 +50,8 @@ class Graph:
 def _boxes_around(node: Entry) -> list[Box]:
     composed, entry = [], node
     while entry.parent:
+        if entry.time_step is not None:
+            composed.append(Box(f"t = {entry.time_step}", entry.parent))
         entry = entry.parent
         composed.append(Box(entry.op, entry))
     modules = [Box(f"{scope.path} · {scope.kind}" if scope.path else scope.kind) for scope in node.scopes]

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
+import minigrad
 from minigrad import _C
 from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
 from minigrad.autograd.faults import is_finite, number
 from minigrad.autograd.observers import Source
+from minigrad.study import symptoms
 from minigrad.study.difference import magnitude
 from minigrad.study.entries import Edge, Entry, Value
 from minigrad.study.passes import Pass
 
 _RELUS = {"relu", "relu6"}
+_ACTIVATIONS = symptoms.RECTIFIERS | symptoms.SQUASHERS.keys()
 _STAIRCASES = {op.name for op in _C.Op.all() if op.formula.startswith("da = 0")}
 _SATURATING = {"sigmoid", "tanh", "softmax", "hardtanh", "hardsigmoid", "hardswish", "clamp", "clip", "clamp_min"}
 _DETACHING = {"detach", "data", "tensor", "as_tensor", "new_tensor", "Tensor", "Parameter"}
@@ -26,7 +30,8 @@ _REASONS = ["requires_grad", "detach", "no_grad", "dead_relu", "no_derivative", 
 
 class Diagnosis(str):
     """An explanation in words. `reason` is one of "requires_grad", "detach", "no_grad", "no_derivative", "dead_relu",
-    "zero", "unused", "not_leaf", "nonfinite" and, if the gradient is fine, "none". `entry` is the op that it names."""
+    "zero", "saturated", "vanishing", "exploding", "unused", "not_leaf", "nonfinite" and, if the gradient is fine,
+    "none". `entry` is the op that it names."""
 
     reason: str
     entry: Entry | None
@@ -67,6 +72,8 @@ def why_no_grad(calls: list[Entry], last: Entry, backward: Pass, tensor: Tensor,
             text = f"{name} gets a gradient, but it holds NaN or infinity. tape.first_nonfinite(loss) tells from where."
             return _diagnosis("nonfinite", None, text)
         size = f"its largest element is {number(magnitude(gradient))}"
+        if unhealthy := _unhealthy(calls, last, backward, is_tensor, f"{name} gets a gradient, and {size}."):
+            return unhealthy
         if tensor.is_leaf:
             unfilled = " Its .grad is None because backward has not run, or it was cleared." * (tensor.grad is None)
             if tensor.grad is not None and not tensor.grad.any():
@@ -83,7 +90,7 @@ def why_no_grad(calls: list[Entry], last: Entry, backward: Pass, tensor: Tensor,
     if edge is None or (uses and not any(value.edge for _, value in uses)):
         for entry in sorted(_ancestors(maker), key=lambda entry: -entry.time):
             call = entry.calls[0]
-            if any(x.edge for x in _sources(entry)) and call.outputs and not any(y.edge for y in call.outputs):
+            if any(x.edge for x in sources(entry)) and call.outputs and not any(y.edge for y in call.outputs):
                 return _cut(entry, call.outputs[0], name)
         first = uses[0][0] if uses else maker
         seen = f" when {first.where} {'read' if uses else 'made'} it" if first else ""
@@ -95,7 +102,7 @@ def why_no_grad(calls: list[Entry], last: Entry, backward: Pass, tensor: Tensor,
     downstream: dict[Entry, list[Value]] = {}  # each call that depends on the tensor, and the inputs by which it does
     live = {edge, *(x.edge for _, x in uses if x.edge)}  # the edges from which the engine leads back to the tensor
     for entry in calls:
-        if inputs := [x for x in _sources(entry) if is_tensor(x) or x.producer in downstream]:
+        if inputs := [x for x in sources(entry) if is_tensor(x) or x.producer in downstream]:
             downstream[entry] = inputs
         for part in entry.primitives():
             if any(x.edge in live for x in part.calls[-1].inputs):
@@ -116,7 +123,64 @@ def why_no_grad(calls: list[Entry], last: Entry, backward: Pass, tensor: Tensor,
     return _unused(downstream, last, name)
 
 
-def _sources(entry: Entry) -> list[Value]:
+def _unhealthy(
+    calls: list[Entry], last: Entry, backward: Pass, is_tensor: Callable[[Value], bool], start: str
+) -> Diagnosis | None:
+    """The monitor's symptoms, looked for between a tensor and the loss."""
+    downstream: dict[Entry, None] = {}
+    for entry in calls:
+        if any(is_tensor(x) or x.producer in downstream for x in sources(entry)):
+            downstream[entry] = None
+    upstream = _ancestors(last)
+    path = [entry for entry in downstream if entry in upstream and entry.is_recorded and entry is not last]
+    readings = [_reading(entry, backward) for entry in path]
+    names = [f"{entry.title} ({entry.source.short})" for entry in path]
+    # Only the nearest activation decides how much of this tensor learns. Later ones count through the gradient's size.
+    nearest = next((i for i, entry in enumerate(path) if entry.op.rstrip("_") in _ACTIVATIONS), -1)
+    found = [*symptoms.dead(readings[: nearest + 1]), *symptoms.saturated(readings[: nearest + 1])]
+    if len(path) > 2:
+        found += [*symptoms.vanishing(readings, names), *symptoms.exploding(readings, names)]
+    for kind, index, evidence in found[:1]:
+        problem = f"{path[index].where} is {kind}" if kind in ("dead", "saturated") else f"it is {kind}"
+        text = f"{start} But {problem}: {evidence}. {symptoms.ADVICE[kind]}"
+        return _diagnosis("dead_relu" if kind == "dead" else kind, path[index], text)
+    return None
+
+
+def _reading(entry: Entry, backward: Pass) -> symptoms.Reading:
+    reading, op, result = symptoms.Reading(), entry.op.rstrip("_"), entry.calls[0].outputs[0].array
+    if incoming := backward.incoming(entry):
+        reading.gradient = math.hypot(*(symptoms.norm(minigrad.tensor(g)) for g in incoming.values()))
+    if op in symptoms.SQUASHERS and result.size:
+        reading.saturated = symptoms.saturated_share(minigrad.tensor(result), op)
+    elif op in symptoms.RECTIFIERS and result.size:
+        active = symptoms.active_units(
+            minigrad.tensor(result), any(x.op[:4] == "conv" for x in _ancestors(entry)) and result.ndim > 2
+        )
+        reading.units, share = len(active), 1 - float(active.mean())
+        # On a few examples, a healthy layer has more units off by chance.
+        is_clear = result.size >= symptoms.FEWEST_EXAMPLES * len(active) or (share >= 0.9 and len(active) >= 16)
+        reading.dead = share if is_clear else math.nan
+    return reading
+
+
+def cut_by(entry: Entry) -> str:
+    """For a call that is off the tape: how it drops its input's history, if it does so and needed not to."""
+    call = entry.calls[0]
+    if not any(x.edge for x in sources(entry)) or not any(
+        y.array.dtype.kind == "f" and not y.edge for y in call.outputs
+    ):
+        return ""
+    how = (
+        "drops its history" if entry.op.rstrip("_") in _DETACHING else "" if call.grad_enabled else "ran under no_grad"
+    )
+    is_the_users = bool(how) and entry.parent is None
+    return (
+        f"No gradient goes back through one of its inputs: {entry.title} at {entry.source.short} {how}." * is_the_users
+    )
+
+
+def sources(entry: Entry) -> list[Value]:
     """The inputs whose values the call reads, and not only their shape or dtype."""
     call = entry.calls[0]
     if call.function is None and (entry.op.endswith("_like") or entry.op.startswith("new_")):
@@ -130,7 +194,7 @@ def _ancestors(entry: Entry | None) -> set[Entry]:
     while waiting:
         if (entry := waiting.pop()) and entry not in found:
             found.add(entry)
-            waiting += [value.producer for value in _sources(entry)]
+            waiting += [value.producer for value in sources(entry)]
     return found
 
 

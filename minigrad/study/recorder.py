@@ -22,7 +22,7 @@ from minigrad._seam import Interceptor, Scope, hearing_scopes
 from minigrad._tensor import Tensor
 from minigrad.autograd import set_detect_anomaly
 from minigrad.autograd.observers import Observer, Source, Turn
-from minigrad.study import public_ops
+from minigrad.study import public_ops, unfused
 from minigrad.study.context import edge_to
 from minigrad.study.entries import Call, Entry
 from minigrad.study.entry_builder import EntryBuilder, Stopwatch
@@ -32,6 +32,8 @@ from minigrad.study.undo import Undo
 
 class Listener(Protocol):
     """What a tape gives the recorder."""
+
+    unfused: bool
 
     def _on_call(self, entry: Entry, possible_loss: Tensor | None) -> None: ...
     def _on_step(self, step: Step, number: int, has_targets: bool) -> None: ...
@@ -141,7 +143,8 @@ class Recorder(threading.local, Interceptor, Observer):
             return proceed(scope)
         result = None
         try:
-            result = proceed(scope)
+            opens = kind == "bound" and any(tape.unfused for tape in self.tapes)
+            result = unfused.run_unfused(scope, proceed) if opens else proceed(scope)
             return result
         finally:
             self._end(result)
@@ -165,6 +168,7 @@ class Recorder(threading.local, Interceptor, Observer):
     def _end(self, result: Any) -> None:
         with self.looking_away():
             entry, outputs = self._builder.end(result, self._differentiated)
+            unfused.label_parts(entry)
             if entry.calls[0].inputs or outputs:
                 self._publish(entry, outputs)
 

@@ -37,6 +37,7 @@ class Report:
         causes = [r for row in rows for _, r in row.walk() if all(part.status != r.status for part in r.parts)]
         self._mismatches = [row for row in causes if row.status == "mismatch"]
         self._unchecked = [row for row in causes if row.status == "unchecked"]
+        self.causes = self._mismatches + self._unchecked  # the rows of those two kinds
 
     @property
     def ok(self) -> bool:

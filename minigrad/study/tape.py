@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from os import PathLike
 from typing import Any, Self, overload
@@ -15,9 +15,10 @@ from minigrad._tensor import Tensor
 from minigrad.autograd.faults import values_of
 from minigrad.autograd.history import history_of
 from minigrad.run import real_torch
-from minigrad.study import check, dot, missing_gradient, nonfinite, page
+from minigrad.study import check, dot, grader, missing_gradient, nonfinite, page
 from minigrad.study.context import edge_of
 from minigrad.study.entries import Edge, Entry
+from minigrad.study.marks import Mark, cuts
 from minigrad.study.passes import Pass, Step
 from minigrad.study.recorder import recorder
 from minigrad.study.report import Report
@@ -28,9 +29,12 @@ class AmbiguousLoss(ValueError):
     """The tape was not told which tensor is the loss, and there is more than one that could be."""
 
 
-def record() -> Tape:
-    """`with record() as tape:` notes each op that this thread runs, with a copy of every tensor that it touches."""
-    return Tape()
+def record(*, unfused: bool = False) -> Tape:
+    """`with record() as tape:` notes each op that this thread runs, with a copy of every tensor that it touches.
+
+    With `unfused`, recurrent layers, attention, norms and cross-entropy run as their parts.
+    """
+    return Tape(unfused)
 
 
 class Tape(Sequence[Entry]):
@@ -40,7 +44,10 @@ class Tape(Sequence[Entry]):
     the graph, they use the gradients that it computed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, unfused: bool = False) -> None:
+        self.unfused = unfused
+        self._marks: dict[object, list[Mark]] = {}  # what each check or diagnosis last found
+        self.loss: Tensor | None = None  # of a step that the monitor kept
         self._entries: list[Entry] = []
         self._calls: list[Entry] = []  # the entries, and the calls that stayed off the tape
         self._passes: dict[int, Pass] = {}  # the real ones, by number
@@ -95,12 +102,23 @@ class Tape(Sequence[Entry]):
     def __contains__(self, entry: object) -> bool:
         return any(part == entry for whole in self for part in whole.walk())
 
+    def labelled(self, label: str) -> list[Entry]:
+        """The parts of unfused ops with this label, such as "hidden state", in the order that they ran."""
+        parts = [part for entry in self for part in entry.walk() if part.label]
+        if not (found := [part for part in parts if part.label == label]):
+            labels = ", ".join(dict.fromkeys(part.label for part in parts)) or "none; they need record(unfused=True)"
+            raise KeyError(f"no entry is labelled {label!r}. This tape's labels are: {labels}")
+        return found
+
     def __repr__(self) -> str:
         def rows(entry: Entry, label: object, indent: str) -> Iterator[tuple[object, ...]]:
             call = entry.calls[-1]
             yield (
                 label,
-                indent + entry.op + (f" ({entry.backward_of.op} backward)" if entry.backward_of else ""),
+                indent
+                + entry.op
+                + (f" ({entry.backward_of.op} backward)" if entry.backward_of else "")
+                + f" ({entry.caption})" * bool(entry.label),
                 entry.module,
                 shapes(value.array for value in call.inputs),
                 shapes(value.array for value in call.outputs),
@@ -140,11 +158,15 @@ class Tape(Sequence[Entry]):
             self._likely_loss, self._is_loss_newer, self._is_loss_named = loss, not is_done, True
             yield from steps
 
-    def grad(self, tensor: Tensor, loss: Tensor | None = None) -> Tensor | None:
-        """The gradient of any recorded tensor, leaf or not: of `loss`, or else from the latest backward pass."""
+    def grad(self, tensor: Tensor | Entry, loss: Tensor | None = None) -> Tensor | None:
+        """The gradient of any recorded tensor, or of an entry's result: of `loss`, or else from the latest pass."""
         with recorder.looking_away():
-            gradient = self._gradients(loss, "grad").gradient(edge_of(tensor)[0])
-            return None if gradient is None else minigrad.tensor(gradient, device=tensor.device)
+            if isinstance(tensor, Entry):
+                edge, device = (result := tensor.calls[0].outputs[0]).edge, result.identity.device
+            else:
+                edge, device = edge_of(tensor)[0], tensor.device
+            gradient = self._gradients(loss, "grad").gradient(edge)
+            return None if gradient is None else minigrad.tensor(gradient, device=device)
 
     def _sequences(self) -> set[int | None]:
         return {part.sequence for entry in self for part in entry.primitives()}
@@ -220,7 +242,26 @@ class Tape(Sequence[Entry]):
                 raise ValueError("check_against_torch: the loss does not require grad; why_no_grad can tell you why")
             known = self._sequences()
             strangers = [step.entry for step in reversed(backward.steps.values()) if step.entry.sequence not in known]
-            return check.check(torch, self._entries, strangers, backward)
+            report = check.check(torch, self._entries, strangers, backward)
+        self._marks["check"] = [Mark(row.entry, row.status, f"{row.entry.op}: {row.note}.") for row in report.causes]
+        return report
+
+    def grade(self, loss: Tensor, gradients: Iterable[tuple[Tensor | str, Any]] | Mapping[Any, Any]) -> grader.Grades:
+        """Marks gradients of `loss` that you worked out by hand, as tensors or arrays, and names the usual mistakes.
+
+        Give pairs of (tensor, your gradient), or a dict by the names of variables or parameters.
+        """
+        with recorder.looking_away():
+            backward = self._gradients(loss, "grade")
+            if not loss.requires_grad:
+                raise ValueError("grade: the loss does not require grad; why_no_grad can tell you why")
+            grades = grader.grade(self._calls, backward, gradients)
+        self._marks["grade"] = [
+            Mark(row.entry, "wrong", f"Your gradient of {row.name}: {row.explanation}")
+            for row in grades.rows
+            if row.entry and not row.ok
+        ]
+        return grades
 
     def first_nonfinite(self, loss: Tensor) -> nonfinite.Fault | None:
         """The first entry that turned finite values into NaN or infinity, forward or backward; print it for details.
@@ -238,7 +279,10 @@ class Tape(Sequence[Entry]):
             raise TypeError(f"why_no_grad: expected the tensor whose gradient is missing, not {type(tensor).__name__}")
         with recorder.looking_away():
             backward, last = self._gradients(loss, "why_no_grad"), self._maker(loss, "why_no_grad")
-            return missing_gradient.why_no_grad(self._calls, last, backward, tensor, edge_of(tensor)[0])
+            found = missing_gradient.why_no_grad(self._calls, last, backward, tensor, edge_of(tensor)[0])
+        if found.entry and found.reason != "not_leaf":
+            self._marks[found.entry] = [Mark(found.entry, found.reason, found)]
+        return found
 
     # Pictures
 
@@ -246,11 +290,26 @@ class Tape(Sequence[Entry]):
         """The graph as Graphviz text, grouped by module."""
         return dot.to_dot(self._entries)
 
-    def to_html(self, loss: Tensor | None = None, title: str = "Backward, step by step") -> str:
-        """A self-contained page that walks the pass from `loss`, by default the one last named or the only one."""
+    def to_html(self, loss: Tensor | None = None, title: str = "Backward, step by step", quiz: bool = False) -> str:
+        """A self-contained page that walks the pass from `loss`, by default the one last named or the only one.
+
+        It marks the first NaN, cut paths, and whatever this tape's checks have found. With `quiz`, it hides each rule
+        and gradient until the reader asks.
+        """
         page.check_size(self._entries)
         with recorder.looking_away():
-            return page.render(self._entries, self._gradients(loss, "save_html", may_fail=True), title)
+            backward = self._gradients(loss, "save_html", may_fail=True)
+            found = [mark for each in self._marks.values() for mark in each]
+            return page.render(
+                self._entries, backward, [*self._nan_marks(backward), *found, *cuts(self._calls)], title, quiz
+            )
+
+    def _nan_marks(self, backward: Pass) -> list[Mark]:
+        last = next((step.entry.outermost for step in backward.steps.values()), self._entries[-1] if self else None)
+        if last is None or not last.calls[0].outputs:
+            return []
+        fault = nonfinite.first_nonfinite(last, last.calls[0].outputs[0].array, backward)
+        return [Mark(fault.entry, "first NaN" if "NaN" in str(fault) else "first inf", str(fault))] if fault else []
 
     def save_html(self, path: str | PathLike[str], loss: Tensor | None = None, **options: Any) -> None:
         """Writes the page of `to_html`, which works offline."""
@@ -259,9 +318,7 @@ class Tape(Sequence[Entry]):
 
     def _repr_html_(self) -> str:
         try:
-            frame = (
-                f'<iframe srcdoc="{html.escape(self.to_html())}" width="100%" height="860" style="border:0"></iframe>'
-            )
+            frame = page.Frame(self.to_html(), height=720)._repr_html_()
         except page.TooLarge as error:
             return f"<p>{html.escape(str(error))}</p>"
         except AmbiguousLoss as error:

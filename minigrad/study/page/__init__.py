@@ -1,10 +1,11 @@
-"""The page that walks through a backward pass. This file gathers its data; page.js and its neighbours draw it."""
+"""The page that walks through a backward pass. This file gathers its data; tape.js and its neighbours draw it."""
 
 from __future__ import annotations
 
 import html
 import json
 import re
+from collections.abc import Sequence
 from importlib import resources
 from string import Template
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from minigrad.autograd.faults import values_of
 from minigrad.study.entries import Entry, Value
 from minigrad.study.graph import Graph
+from minigrad.study.marks import Mark
 from minigrad.study.nonfinite import is_elementwise
 from minigrad.study.page.summaries import Summaries
 from minigrad.study.passes import Pass, Step
@@ -19,7 +21,7 @@ from minigrad.study.passes import Pass, Step
 MOST_ENTRIES = 25_000
 _MOST_ENTRIES_WITH_HEAT_MAPS = 1_000
 _MOST_TENSORS_PER_ENTRY = 12
-_SCRIPTS = ("format.js", "tensors.js", "graph.js", "charts.js", "page.js")
+_SCRIPTS = ("format.js", "tensors.js", "graph.js", "charts.js", "tape.js")
 
 
 class TooLarge(ValueError):
@@ -35,7 +37,7 @@ def check_size(entries: list[Entry]) -> None:
         )
 
 
-def render(entries: list[Entry], backward: Pass, title: str) -> str:
+def render(entries: list[Entry], backward: Pass, marks: list[Mark], title: str, quiz: bool) -> str:
     """The whole page, with its data, styles and scripts inside."""
     graph = Graph(entries)
     tensors = Summaries(with_heat_maps=len(graph.nodes) <= _MOST_ENTRIES_WITH_HEAT_MAPS)
@@ -49,14 +51,40 @@ def render(entries: list[Entry], backward: Pass, title: str) -> str:
         "order": [positions[sequence] for sequence in backward.steps if sequence in positions],
         "failure": backward.failure and f"Backward stopped: {backward.failure[1]}",
         "tensors": tensors.all,
+        "marks": [
+            {"at": positions[parts[-1].sequence], "kind": kind, "text": text.replace(entry.source, entry.source.short)}
+            for entry, kind, text in marks
+            if (parts := entry.primitives()) and parts[-1].sequence in positions
+        ],
+        "quiz": quiz,
     }
-    files = resources.files(__name__)
-    return Template(files.joinpath("page.html").read_text("utf-8")).substitute(
+    return assemble("tape", _SCRIPTS, title, data)
+
+
+def assemble(name: str, scripts: Sequence[str], title: str, data: object) -> str:
+    """One file, from the body and the styles called `name`."""
+
+    def read(file: str) -> str:
+        return resources.files(__name__).joinpath(file).read_text("utf-8")
+
+    return Template(read("page.html")).substitute(
         title=html.escape(title),
-        style=files.joinpath("page.css").read_text("utf-8"),
-        script="\n".join(files.joinpath(name).read_text("utf-8") for name in _SCRIPTS),
+        style=read("page.css") + read(f"{name}.css"),
+        body=Template(read(f"{name}.html")).substitute(title=html.escape(title)),
+        script="\n".join(map(read, scripts)),
         data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),  # no "</script>"
     )
+
+
+class Frame:
+    """A page inside a notebook."""
+
+    def __init__(self, page: str, height: int) -> None:
+        self._page, self._height = page, height
+
+    def _repr_html_(self) -> str:
+        size = f'width="100%" height="{self._height}"'
+        return f'<iframe srcdoc="{html.escape(self._page)}" {size} style="border:0"></iframe>'
 
 
 def _node(node: Entry, step: Step | None, graph: Graph, backward: Pass, tensors: Summaries) -> dict[str, Any]:
@@ -84,6 +112,8 @@ def _node(node: Entry, step: Step | None, graph: Graph, backward: Pass, tensors:
     ]
     return {
         "op": node.op,
+        "label": node.label,
+        "caption": node.caption,
         "partOf": node.outermost.op if node.parent else "",
         "module": node.module,
         "source": node.source.short,

@@ -2,12 +2,14 @@
 
 // [position, log10 of the RMS] of each result's gradient and of each leaf's. A gradient of zero has no place on it.
 const resultSizes = [], leafSizes = [];
+const badPositions = new Set(); // where a gradient holds NaN or infinity, and so has no size
 const layerNames = new Map(); // by position
 
 function measureGradients() {
   const add = (points, position, index) => {
-    const rms = tape.tensors[index]?.rms;
-    if (rms > 0) points.push([position, Math.log10(rms)]);
+    const { rms, bad, masked } = tape.tensors[index] ?? {};
+    if (bad || masked) badPositions.add(position);
+    else if (rms > 0) points.push([position, Math.log10(rms)]);
   };
   const leaves = new Map(); // Backward completes a leaf's gradient at its first use.
   tape.nodes.forEach((node, position) => {
@@ -25,15 +27,18 @@ function measureGradients() {
 function drawSizes(current) {
   const chart = byId("size-chart"), { width, height } = chart.getBoundingClientRect();
   const sizes = [...resultSizes, ...leafSizes].map(([, size]) => size);
-  if (!sizes.length) return chart.replaceChildren(svg("text", { x: 0, y: 12 }, "No gradient differs from zero."));
+  const isHidden = tape.order.some((position) => revealedAt(position) < GRADIENTS);
+  const excuse = isHidden ? "This appears once every gradient is shown." : !sizes.length && !badPositions.size && "No gradient differs from zero.";
+  if (excuse) return chart.replaceChildren(svg("text", { x: 0, y: 12 }, excuse));
+  if (!sizes.length) sizes.push(0);
   const low = Math.floor(sizes.reduce((a, b) => Math.min(a, b))), high = Math.ceil(sizes.reduce((a, b) => Math.max(a, b), low + 1));
-  const left = 42, bottom = height - 22;
+  const left = 42, top = badPositions.size ? 26 : 8, bottom = height - 22;
   const x = (position) => left + ((position + 0.5) / tape.nodes.length) * (width - left - 8);
-  const y = (size) => bottom - ((size - low) / (high - low)) * (bottom - 8);
+  const y = (size) => bottom - ((size - low) / (high - low)) * (bottom - top);
   const at = ([position, size]) => `${x(position).toFixed(1)} ${y(size).toFixed(1)}`;
 
-  const axes = [];
-  for (let power = low; power <= high; power += Math.ceil((high - low) / 6)) {
+  const axes = badPositions.size ? [svg("text", { class: "alarm", x: left - 6, y: 8, "text-anchor": "end" }, "NaN/∞")] : [];
+  for (let power = low; power <= high; power += Math.ceil((high - low) / 4)) {
     const label = Math.abs(power) < 3 ? short(10 ** power) : `1e${power}`;
     axes.push(svg("path", { class: "grid", d: `M${left} ${y(power)}H${width}` }));
     axes.push(svg("text", { x: left - 6, y: y(power), "text-anchor": "end" }, label));
@@ -50,6 +55,7 @@ function drawSizes(current) {
     svg("path", { class: "curve", d: resultSizes.map((point, i) => `${i ? "L" : "M"}${at(point)}h0`).join("") }),
     svg("path", { class: "dots", d: leafSizes.map((point) => `M${at(point)}h0`).join("") }),
     svg("rect", { class: "ahead", x: left - 4, y: 0, width: Math.max(0, x(current) - left), height: bottom + 5 }),
+    svg("path", { class: "crosses", d: [...badPositions].map((position) => `M${x(position) - 4} 4l8 8m0 -8l-8 8`).join("") }),
     svg("path", { class: "cursor", d: `M${x(current)} 0V${bottom + 5}` }));
 }
 

@@ -1,6 +1,6 @@
 // The data, and small helpers. Text only ever enters the page as text nodes, so names cannot become markup.
 
-const tape = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
 
 function fill(element, attributes, children) {
@@ -13,7 +13,7 @@ const html = (tag, attributes = {}, ...children) => fill(document.createElement(
 
 // An element parsed inside <svg> knows the namespace.
 const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS(byId("graph").namespaceURI, tag), attributes, children);
+  fill(document.createElementNS(byId("namespace").namespaceURI, tag), attributes, children);
 
 function short(number) {
   const size = Math.abs(number);
@@ -31,8 +31,3 @@ const shapeOf = (tensor) => (tensor.shape.length ? tensor.shape.join("×") : "sc
 const onlyNumber = (tensor) => (tensor?.numbers?.length === 1 ? tensor.numbers[0] : null);
 const keepStart = (text, length) => (text.length > length ? text.slice(0, length - 1) + "…" : text);
 const keepEnd = (text, length) => (text.length > length ? "…" + text.slice(1 - length) : text);
-const clausesOf = (node) => node.rule.split(/(?<=[,;] )(?=d\w+ \+?=)/);
-
-// When each node's turn comes in the backward pass; Infinity if no gradient reaches it.
-const turnOf = tape.nodes.map(() => Infinity);
-tape.order.forEach((position, turn) => (turnOf[position] = turn));

@@ -1,5 +1,18 @@
 // The current entry's tensors: numbers when they are few, and otherwise a heat map and a histogram.
 
+const tape = data;
+const clausesOf = (node) => node.rule.split(/(?<=[,;] )(?=d\w+ \+?=)/);
+
+// When each node's turn comes in the backward pass; Infinity if no gradient reaches it.
+const turnOf = tape.nodes.map(() => Infinity);
+tape.order.forEach((position, turn) => (turnOf[position] = turn));
+
+const marksAt = (position) => tape.marks.filter(({ at }) => at === position);
+
+// In a quiz, the reader asks first for an entry's rule and then for its gradients.
+const RULE = 1, GRADIENTS = 2, revealed = new Map();
+const revealedAt = (position) => (tape.quiz ? revealed.get(position) ?? 0 : GRADIENTS);
+
 const decode = (text) => Int8Array.from(atob(text), (character) => character.charCodeAt(0));
 const GAP = -128, NOT_FINITE = -127, MASKED = 127; // see summaries.py
 
@@ -26,7 +39,7 @@ function numberGrid(tensor) {
 
 function heatMap(tensor) {
   const codes = decode(tensor.map), width = tensor.mapWidth, height = codes.length / width;
-  const zoom = Math.max(2, Math.min(14, Math.floor(210 / width), Math.floor(74 / height)));
+  const room = byId("tensors").clientWidth < 640 ? 104 : byId("tensors").clientWidth < 860 ? 156 : 210, fit = Math.min(14, room / width, 74 / height), zoom = fit < 2 ? fit : Math.floor(fit);
   const canvas = html("canvas", { width, height, style: `width: ${width * zoom}px; height: ${height * zoom}px` });
   const image = new ImageData(width, height);
   codes.forEach((code, i) => {
@@ -34,7 +47,7 @@ function heatMap(tensor) {
     image.data.set([...pixel, 255], 4 * i);
   });
   canvas.getContext("2d").putImageData(image, 0, 0);
-  return html("figure", { style: "width: 210px" }, canvas, html("figcaption", {}, tensor.caption));
+  return html("figure", { style: `width: ${room}px` }, canvas, html("figcaption", {}, tensor.caption));
 }
 
 function histogram(tensor) {
@@ -67,9 +80,9 @@ function worked(node, symbol) {
   return html("span", { class: "worked" }, `= ${formula}${formula === "g" ? "" : ` = ${filled}`}`);
 }
 
-function tensorRow(port, symbol, gradientSymbol, role, whyNone, working = null) {
+function tensorRow(port, symbol, gradientSymbol, role, whyNone, working = null, isShown = true) {
   const gradient = "gradient" in port
-    ? [html("b", {}, gradientSymbol), ...picture(port.gradient), working]
+    ? [html("b", {}, gradientSymbol), ...(isShown ? [...picture(port.gradient), working] : [html("span", { class: "single" }, "?")])]
     : [html("span", { class: "none" }, whyNone)];
   return [
     html("div", { class: "who" }, symbol && html("b", {}, symbol), port.name && port.name !== symbol && html("span", {}, symbol ? `is ${port.name}` : port.name),
@@ -96,13 +109,13 @@ function renamedRule(node) {
 }
 
 // In the order that the gradient travels: in at the results, and out at the inputs.
-function drawTensors(node, isReached) {
+function drawTensors(node, isReached, showsGradients) {
   const results = node.outputs.flatMap((port) => tensorRow(port, "y", "g", "result", "no gradient arrives"));
   const shown = node.inputs.filter((port) => "value" in port);
   const inputs = shown.flatMap((port) => {
     const role = "from" in port ? `input from ${tape.nodes[port.from].op}` : "leaf" in port ? "input, a leaf" : "input, a constant";
     const whyNone = isReached && ("from" in port || "leaf" in port) ? "none is passed on" : "none is needed";
-    return tensorRow(port, port.symbol, port.symbol && `d${port.symbol}`, role, whyNone, worked(node, port.symbol));
+    return tensorRow(port, port.symbol, port.symbol && `d${port.symbol}`, role, whyNone, worked(node, port.symbol), showsGradients);
   });
   const hidden = node.inputs.length - shown.length;
   byId("tensors").replaceChildren(

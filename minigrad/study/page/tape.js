@@ -23,18 +23,22 @@ function story(position) {
   return `${source} The rule ${effects.filter(Boolean).join(", and ") || "passes nothing on"}.${sums.join("")}`;
 }
 
-function describe(node, isReached) {
-  const place = [node.partOf && `part of ${node.partOf}`, node.module && `in ${node.module}`, node.arguments];
+function describe(position, isReached) {
+  const node = tape.nodes[position], level = revealedAt(position);
+  const place = [node.caption, node.partOf && `part of ${node.partOf}`, node.module && `in ${node.module}`, node.arguments];
   const backward = isReached && `backward ${duration(node.backward)}`;
   byId("op").textContent = node.op;
   byId("place").textContent = byId("place").title = place.filter(Boolean).join("  ·  ");
   byId("cost").textContent = [`forward ${duration(node.forward)}`, backward, `saved ${bytes(node.saved)}`].filter(Boolean).join(" · ");
   byId("source").textContent = node.source;
   byId("code").textContent = node.code;
-  byId("rule").replaceChildren(...clausesOf(node).map((clause) => html("span", {}, clause)));
-  byId("renamed").textContent = renamedRule(node);
+  byId("rule").replaceChildren(...(level >= RULE ? clausesOf(node) : ["?"]).map((clause) => html("span", {}, clause)));
+  byId("renamed").textContent = level >= RULE ? renamedRule(node) : "";
+  byId("reveal").hidden = level >= GRADIENTS;
+  byId("reveal").textContent = level < RULE ? "Show the rule" : "Show the gradients";
+  byId("found").replaceChildren(...marksAt(position).map(({ kind, text }) => html("p", {}, html("b", {}, kind), text)));
   byId("here").hidden = !byId("renamed").textContent;
-  drawTensors(node, isReached);
+  drawTensors(node, isReached, level >= GRADIENTS);
 }
 
 function select(position) {
@@ -45,8 +49,8 @@ function select(position) {
   byId("slider").value = turn + 1;
   byId("back").disabled = turn <= 0;
   byId("forward").disabled = turn >= tape.order.length - 1;
-  describe(tape.nodes[position], isReached);
-  byId("story").textContent = story(position);
+  describe(position, isReached);
+  byId("story").textContent = revealedAt(position) >= RULE ? story(position) : "Work out the gradient of each input from g, then check.";
   reveal(position);
   drawGraph(position);
   drawSizes(position);
@@ -57,7 +61,23 @@ function goTo(step) {
   select(tape.order[Math.max(0, Math.min(step, tape.order.length - 1))] ?? tape.nodes.length - 1);
 }
 
+function revealMore() {
+  revealed.set(current, revealedAt(current) + 1);
+  select(current);
+}
+
+function listMarks() {
+  byId("marks").hidden = !tape.marks.length;
+  for (const { at, kind, text } of tape.marks) {
+    const button = html("button", { title: text }, html("b", {}, kind), `${tape.nodes[at].op}, ${tape.nodes[at].source}`);
+    button.addEventListener("click", () => select(at));
+    byId("marks").append(button);
+  }
+}
+
 function start() {
+  listMarks();
+  byId("reveal").addEventListener("click", revealMore);
   layOut();
   measureGradients();
   drawCosts();
@@ -69,6 +89,7 @@ function start() {
   window.addEventListener("resize", () => select(current));
   document.addEventListener("keydown", (event) => {
     const steps = { ArrowRight: turn + 1, ArrowUp: turn + 1, ArrowLeft: turn - 1, ArrowDown: turn - 1, Home: 0, End: Infinity };
+    if ([" ", "Enter"].includes(event.key) && tape.quiz && !event.target.closest("button")) return event.preventDefault(), revealMore();
     if (!(event.key in steps) || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     goTo(steps[event.key]);
