@@ -103,6 +103,13 @@ ELEMENTWISE = [
     Row("a.copysign(b)", *PAIR, order=1, integers=True),
     *(Row(f"lib.special.{name}(a)", X, integers=True) for name in ["erfcx", "log_ndtr", "i0e", "i1", "i1e"]),
     *rows("lib.special.ndtri(a); lib.special.entr(a); lib.special.zeta(2.5, a); a.logit(0.2)", unit(N, 19)),
+    *rows("a.sgn(); lib.real(a), a.conj(), a.conj_physical(), a.resolve_conj(); a.remainder(3); a.adjoint()", X),
+    *rows("""a.angle(), a.isreal(), a.is_conj(), a.is_complex(), a.is_floating_point(), a.numel();
+          lib.imag(lib.complex(a, a + 1));
+          lib.can_cast(a.dtype, lib.int32), lib.promote_types(a.dtype, lib.int64).itemsize;
+          lib.zeros(2), lib.ones(2, 1), lib.full((2,), 3), lib.empty(0), lib.tensor([1, 2.5]), lib.rand_like(a).shape
+          """, X, order=0),
+    *rows("a[0].vdot(a[1]); lib.cosine_similarity(a, a.flip(0))", real(2, 5)),
     *rows("lib.special.ndtr(a); a.positive(); a.frexp()", X),
     *rows("a.fmax(b); a.fmin(b); a.float_power(2), lib.float_power(2, b)", *PAIR, integers=True),
     *rows("a.logaddexp2(b); lib.special.xlog1py(a, b.abs()); a.ldexp(b)", *PAIR),

@@ -31,10 +31,10 @@ def test_op(row):
 
 # Ops whose results cannot be compared with PyTorch's element by element, and the files that test them instead.
 ELSEWHERE = {
-    "test_random.py": "bernoulli multinomial normal rand rand_like randint randint_like randn randn_like randperm",
+    "test_random.py": "bernoulli multinomial normal rand randint randint_like randn randn_like randperm",
     "test_special.py": "poisson",
     "test_linalg.py": "svd_lowrank pca_lowrank",
-    "test_complex.py": "view_as_real view_as_complex complex polar",
+    "test_complex.py": "view_as_real view_as_complex polar eig eigvals",
 }
 
 
@@ -50,4 +50,5 @@ def test_the_table_has_every_op_in_either_language():
             is_op = isinstance(function, _C.Scoped) or name in _C.__all__
             if is_op and not name.endswith("_"):
                 spellings.setdefault(function, set()).add(name)
-    assert sorted(min(names) for names in spellings.values() if not names & called) == []
+    missing = sorted(min(names) for names in spellings.values() if not names & called)
+    assert not missing, " ".join(missing)

@@ -65,7 +65,7 @@ class GradScaler:
             raise ValueError("GradScaler: float16 gradients cannot be unscaled; keep the parameters in float32")
         with no_grad():
             inverse = 1 / self._scale if self._scale else float("inf")
-            values = [g._values() if g.is_sparse else g for g in gradients]  # type: ignore[attr-defined]
+            values = [g._values() if g.is_sparse else g for g in gradients]
             # Zero times a number is NaN only if that is not finite. One flag then crosses from the GPU, not many.
             flags = [(x.mul_(inverse) * 0).sum().isnan().to(values[0].device) for x in values]
         self._overflowed[id(optimizer)] = bool(_C.stack(flags).any())

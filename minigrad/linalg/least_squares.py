@@ -17,11 +17,12 @@ Tolerance = Tensor | float | None
 
 def _counts(A: Tensor, values: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
     """Which singular values are above `atol`, and above `rtol` of the largest."""
+    if not values.numel():
+        return values.bool()
     floor, fraction = (x.detach().unsqueeze(-1) if is_tensor(x) else x for x in (0.0 if atol is None else atol, rtol))
     if fraction is None:
         fraction = finfo(A.dtype).eps * max(A.shape[-2:]) * (floor <= 0)  # type: ignore[operator]
-    largest = values.amax(-1, True) if values.size(-1) else values
-    return (values > floor) & (values > largest * fraction)  # type: ignore[operator]
+    return (values > floor) & (values > values.amax(-1, True) * fraction)
 
 
 def _mirrored(A: Tensor) -> Tensor:

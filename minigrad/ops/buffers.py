@@ -27,7 +27,7 @@ def frombuffer(
     if not len(array) or not array.flags.aligned:
         raise ValueError(f"frombuffer: found no aligned elements of {dtype} at offset {offset}")
     result = _C.from_numpy(array)
-    return leaf(result if result.dtype == dtype else result.view(dtype), requires_grad)  # type: ignore[arg-type]
+    return leaf(result if result.dtype == dtype else result.view(dtype), requires_grad)
 
 
 @op

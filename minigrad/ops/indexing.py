@@ -19,6 +19,8 @@ __all__ = [
 @method
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at these positions of the flattened tensor."""
+    if not input.is_contiguous():  # so flattening would copy it all. The first index also checks the range.
+        return input[index // max(math.prod(input.shape[1:]), 1), *unravel_index(index, input.shape[1:])]
     return input.flatten()[index.flatten()].view(index.shape)
 
 

@@ -109,7 +109,7 @@ def rad2deg(input: Tensor) -> Tensor:
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of sigmoid. With `eps`, the input is first clamped to [eps, 1 - eps]."""
     if eps is not None:
-        input = input.clamp(eps, 1 - eps)
+        input = _C.where(input < eps, eps, input.clamp_max(1 - eps))
     return (input / (1.0 - input)).log()
 
 
@@ -129,7 +129,7 @@ def polygamma(n: int, input: Tensor) -> Tensor:
         raise RuntimeError(f"polygamma: n must not be negative, but got {n}")
     if n < 2:
         return _C.trigamma(input) if n else input.digamma()
-    return (_C.zeta(n + 1, input.double()) * ((-1) ** (n + 1) * math.gamma(n + 1))).to(result_type(input, 1.0))
+    return (_C.zeta(n + 1, input.double()) * (math.gamma(n + 1) * (1 if n % 2 else -1))).to(result_type(input, 1.0))
 
 
 def polygamma_method(input: Tensor, n: int) -> Tensor:

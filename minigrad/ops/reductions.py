@@ -57,8 +57,15 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
     return input.amin() if other is None else input.minimum(other)
 
 
+def _truth(input: Tensor) -> Tensor:
+    """Where an element is not zero. What `expand` repeats is converted once."""
+    if input.is_contiguous() or 0 not in input.stride():
+        return input.bool()
+    return input[tuple(slice(None if step else 1) for step in input.stride())].bool().expand(input.shape)
+
+
 def _reduce_truth(input: Tensor, dim: Dims, keepdim: bool, reduce: Callable[..., Tensor], of_none: bool) -> Tensor:
-    truth = input.bool()
+    truth = _truth(input)
     if dim is not None and not as_tuple(dim):  # unlike in `sum`, an empty list of dimensions means none
         result = truth.clone()
     elif truth.numel():
@@ -83,7 +90,7 @@ def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 @method
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements are not zero."""
-    return input.bool().sum(dim)
+    return _truth(input).sum(dim)
 
 
 @method

@@ -298,7 +298,7 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     if broadcast_shapes(shape, input.shape) != input.shape:
         raise RuntimeError(f"sum_to_size: shape {list(shape)} does not expand to {list(input.shape)}")
     dims = [dim for dim in range(-input.ndim, 0) if -dim > len(shape) or shape[dim] != input.size(dim)]
-    return input.sum(dims).view(shape) if dims else input
+    return input.sum(dims).view(shape) if dims or not shape else input
 
 
 add_methods(moveaxis=movedim)

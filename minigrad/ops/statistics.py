@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, overload
 
 from minigrad import _C, return_types
@@ -129,9 +130,9 @@ def _quantile(
     def at(rank: Tensor) -> Tensor:
         return lines.gather(-1, order.gather(-1, rank.long()))
 
-    rounding = {"lower": _C.floor, "higher": _C.ceil, "nearest": _C.round}
+    rounding: dict[str, Callable[[Tensor], Tensor]] = {"lower": _C.floor, "higher": _C.ceil, "nearest": _C.round}
     if interpolation in rounding:
-        result = at(rounding[interpolation](ranks))  # type: ignore[operator]
+        result = at(rounding[interpolation](ranks))
     elif interpolation in ("linear", "midpoint"):
         result = at(ranks).lerp(at(ranks.ceil()), ranks.frac() if interpolation == "linear" else 0.5)
     else:
@@ -167,9 +168,9 @@ def cov(
         raise RuntimeError(f"cov: expected a vector or a matrix of numbers, but got {input.dtype} {list(input.shape)}")
     rows = input if input.ndim == 2 else input.reshape(1, -1)
     if fweights is None and aweights is None:
-        centred = rows - rows.sum(1, True) / rows.size(1)
-        return (centred @ centred.t() / max(rows.size(1) - correction, 0)).squeeze()
-    weights = rows.new_ones(rows.size(1))
+        centred: Tensor = rows - rows.sum(1, True) / rows.size(1)
+        return (centred.mm(centred.t()) / max(rows.size(1) - correction, 0)).squeeze()
+    weights = rows.new_ones(rows.size(1)).long()
     for name, given, kind in ("fweights", fweights, "integer"), ("aweights", aweights, "float"):
         if given is None:
             continue

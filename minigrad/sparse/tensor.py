@@ -232,5 +232,5 @@ class _TypedConstructor:
 
 
 FloatTensor, DoubleTensor, IntTensor, LongTensor = map(
-    _TypedConstructor, (ops.float32, ops.float64, ops.int32, ops.int64)
+    _TypedConstructor, [_types.DTYPES[name] for name in ("float32", "float64", "int32", "int64")]
 )
