@@ -14,6 +14,7 @@ import time
 from itertools import pairwise
 from multiprocessing.connection import Connection
 
+import derivative_cases  # noqa: F401
 import dtype_cases  # noqa: F401
 import matrix_cases  # noqa: F401
 import op_cases  # noqa: F401 - importing a file of cases registers them

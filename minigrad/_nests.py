@@ -9,6 +9,8 @@ from minigrad._types import Size
 
 def map_leaves(function: Callable[..., Any], nest: Any, *others: Any) -> Any:
     """Applies `function` to whatever is not a container, and to its like in `others`, and rebuilds the containers."""
+    if isinstance(nest, _C.TensorBase):  # the usual case, and asking Mapping is slow
+        return function(nest, *others)
     if isinstance(nest, list | tuple) and not isinstance(nest, Size):
         items = [map_leaves(function, *alike) for alike in zip(nest, *others, strict=True)]
         is_named = hasattr(nest, "_fields")  # `_make` passes by a constructor that checks, as PackedSequence's does

@@ -1,24 +1,25 @@
-"""Modules and gradients as pure functions, as meta-learning uses them."""
+"""Transforms of functions, which compose in any order, and modules as pure functions for them to work on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from operator import methodcaller
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from minigrad import autograd, ops
+from minigrad import ops
 from minigrad._missing import missing_name
-from minigrad._nests import leaves_of, map_tensors
 from minigrad._tensor import Tensor
-from minigrad.autograd.grad_mode import enable_grad
-from minigrad.autograd.history import history_of
+from minigrad.autograd.batching import vmap
+from minigrad.autograd.forward import jacfwd, jvp, linearize
+from minigrad.autograd.reverse import grad, grad_and_value, hessian, jacrev, vjp
+from minigrad.nn.modules.batchnorm import _BatchNorm
 from minigrad.nn.modules.module import Module
 
-__all__ = ["functional_call", "grad", "grad_and_value", "hessian", "jacrev", "vmap"]
+__all__ = [
+    "functional_call", "grad", "grad_and_value", "hessian", "jacfwd", "jacrev", "jvp", "linearize",
+    "replace_all_batch_norm_modules_", "stack_module_state", "vjp", "vmap",
+]  # fmt: skip
 
 __getattr__ = missing_name(__name__)
-
-Argnums = int | tuple[int, ...]
 
 
 def functional_call(
@@ -70,108 +71,26 @@ def functional_call(
             table[name] = original
 
 
-def _has_other_leaves(results: Any, variables: list[Tensor]) -> bool:
-    """Whether the results' history reaches a leaf that is not among `variables`."""
-    own, entries = set(variables), history_of(result.view_as(result) for result in leaves_of(results))
-    return any(not entry.next_functions and entry.variable not in own for entry in entries)
+def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """An ensemble's parameters and buffers, each stacked into a new leaf, for `vmap` over `functional_call`."""
+    if len({(type(model), model.training) for model in models}) != 1:
+        raise RuntimeError("stack_module_state: expected at least one model, all of one class and in the same mode")
+
+    def stacked(states: list[dict[str, Any]]) -> dict[str, Tensor]:
+        marks = [{name: x.requires_grad for name, x in state.items()} for state in states]
+        if any(other != marks[0] for other in marks):
+            raise RuntimeError("stack_module_state: the models differ in their names, or in what requires a gradient")
+        return {
+            name: ops.stack([s[name].detach() for s in states]).requires_grad_(mark) for name, mark in marks[0].items()
+        }
+
+    return stacked([dict(m.named_parameters()) for m in models]), stacked([dict(m.named_buffers()) for m in models])
 
 
-def _jacobian_and_result(
-    func: Callable[..., Any], argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Any, Any]:
-    """Both are on the tape only if they depend on something outside that requires a gradient, so that calls nest."""
-    arguments, recording = list(args), ops.is_grad_enabled()
-    positions = (argnums,) if isinstance(argnums, int) else argnums
-    with enable_grad():
-        for i in positions:
-            arguments[i] = map_tensors(
-                lambda x: x.view_as(x) if x.requires_grad else x.detach().requires_grad_(), args[i]
-            )
-        chosen = arguments[argnums] if isinstance(argnums, int) else tuple(arguments[i] for i in argnums)
-        variables = leaves_of(chosen)
-        result = func(*arguments, **kwargs)
-    recording = recording and _has_other_leaves(result, variables)
-
-    def jacobian(output: Tensor) -> Any:
-        found: Sequence[Tensor | None] = [None] * len(variables)
-        if output.requires_grad:
-            rows = ops.eye(output.numel(), dtype=output.dtype, device=output.device).view(-1, *output.shape)
-            found = autograd.grad(output, variables, rows, True, recording, allow_unused=True, is_grads_batched=True)
-        blocks = dict(zip(variables, found, strict=True))
-
-        def block(x: Tensor) -> Tensor:
-            shape = output.shape + x.shape
-            return x.new_zeros(shape) if (flat := blocks[x]) is None else flat.reshape(shape)
-
-        return map_tensors(block, chosen)
-
-    return map_tensors(jacobian, result[0] if has_aux else result), result if recording else map_tensors(
-        Tensor.detach, result
-    )
-
-
-def grad_and_value(func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """A function that returns the gradient of `func`'s scalar result for the arguments `argnums`, and that result.
-
-    An argument may be a nest of dicts, lists and tuples. With `has_aux`, `func` returns (scalar, anything).
-    """
-
-    def checked(*args: Any, **kwargs: Any) -> Any:
-        result = func(*args, **kwargs)
-        if not isinstance(value := result[0] if has_aux else result, Tensor) or value.ndim:
-            raise RuntimeError(f"grad: the function must return a 0-d tensor, but got {value!r}")
-        return result
-
-    return lambda *args, **kwargs: _jacobian_and_result(checked, argnums, has_aux, args, kwargs)
-
-
-def _without_value(both: tuple[Any, Any], has_aux: bool) -> Any:
-    derivative, result = both
-    return (derivative, result[1]) if has_aux else derivative
-
-
-def grad(func: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
-    """`grad_and_value` without the value. With `has_aux` it returns (gradient, anything)."""
-    return lambda *args, **kwargs: _without_value(grad_and_value(func, argnums, has_aux)(*args, **kwargs), has_aux)
-
-
-def jacrev(func: Callable[..., Any], argnums: Argnums = 0, *, has_aux: bool = False) -> Callable[..., Any]:
-    """`grad` for results of any shape: each block has the result's dimensions and then the argument's."""
-    return lambda *args, **kwargs: _without_value(_jacobian_and_result(func, argnums, has_aux, args, kwargs), has_aux)
-
-
-def hessian(func: Callable[..., Any], argnums: Argnums = 0) -> Callable[..., Any]:
-    """A function that returns `func`'s second derivatives."""
-    return jacrev(jacrev(func, argnums), argnums)
-
-
-def vmap(
-    func: Callable[..., Any], in_dims: int | tuple[int | None, ...] = 0, out_dims: int = 0, randomness: str = "error"
-) -> Callable[..., Any]:
-    """A function that calls `func` on each slice of its arguments, in a Python loop, and stacks the results.
-
-    An argument whose entry of `in_dims` is None is passed whole. `func` may draw random numbers only if `randomness`
-    says whether they are the "same" or "different" for each slice.
-    """
-    if randomness not in ("error", "same", "different"):
-        raise RuntimeError(f"vmap: randomness must be 'error', 'same' or 'different', but got {randomness!r}")
-
-    def mapped(*args: Any, **kwargs: Any) -> Any:
-        dims = (in_dims,) * len(args) if isinstance(in_dims, int) else in_dims
-        if len(dims) != len(args) or not all(isinstance(dim, int | None) for dim in dims):
-            raise ValueError(f"vmap: in_dims must have a number or None for each of {len(args)} arguments: {in_dims}")
-        pairs = list(zip(args, dims, strict=True))
-        sizes = {x.size(dim) for arg, dim in pairs if dim is not None for x in leaves_of(arg)}
-        if len(sizes) != 1 or 0 in sizes:
-            raise ValueError(f"vmap: the mapped dimensions must have one size, above 0, but got {sorted(sizes)}")
-        results, generator = [], ops.get_rng_state()
-        for i in range(sizes.pop()):
-            if randomness == "same":
-                ops.set_rng_state(generator)
-            slices = [arg if dim is None else map_tensors(methodcaller("select", dim, i), arg) for arg, dim in pairs]
-            results.append(func(*slices, **kwargs))
-        if randomness == "error" and not generator.equal(ops.get_rng_state()):
-            raise RuntimeError("vmap: the function draws random numbers; pass randomness='same' or 'different'")
-        return map_tensors(lambda *rows: ops.stack(rows, out_dims), *results)
-
-    return mapped
+def replace_all_batch_norm_modules_(root: Module) -> Module:
+    """Has each batch norm in `root` drop its running statistics, which `vmap` could not update. Returns `root`."""
+    for module in root.modules():
+        if isinstance(module, _BatchNorm):
+            module.track_running_stats = False
+            module._buffers.update(running_mean=None, running_var=None, num_batches_tracked=None)
+    return root

@@ -6,6 +6,13 @@
 
 namespace mg {
 
+// An observer sees a batch of gradients as one tensor, with a leading dimension.
+static void report(Observer& watcher, BackwardStep step, const BackwardPass& pass) {
+  for (Tensors* gradients : {&step.grad_outputs, &step.grad_inputs})
+    for (Tensor& g : *gradients) g = g.unbatched();
+  watcher.after_step(step, pass);
+}
+
 // Every use of an entry's results is newer than the entry, so when its turn comes its gradient is complete.
 BackwardStep BackwardPass::step() {
   const GradMode mode(options_.create_graph);
@@ -27,7 +34,7 @@ BackwardStep BackwardPass::step() {
     if (!options_.retain_graph) entry.release_saved();
   }
   if (watcher) [[unlikely]]
-    watcher->after_step(step, *this);
+    report(*watcher, step, *this);
   return step;
 }
 
@@ -45,8 +52,12 @@ void BackwardPass::deliver(Entry& entry, int output, Tensor& gradient) {
   const bool is_leaf = entry.leaf.defined();
   const auto hooks = is_leaf ? entry.leaf.history().leaf_hooks : entry.outputs[output].hooks;  // hooks may add hooks
   for (const auto& hook : hooks) {
-    if (hook->is_removed) continue;
-    if (Tensor changed = hook->call(gradient); changed.defined()) gradient = std::move(changed);
+    if (hook->is_removed || hook->follows_accumulation) continue;
+    if (Tensor changed = hook->call(gradient); changed.defined()) {
+      check<NotImplementedError>(!options_.finds_tangents || changed.is(gradient),
+                                 "forward mode cannot differentiate a hook that changes a gradient; use a Function");
+      gradient = std::move(changed);
+    }
     const Signature& wanted = entry.outputs[output].signature;
     check(wanted.fits(gradient), "a hook turned a ", wanted.dtype, " gradient of shape ", wanted.shape, " into a ",
           gradient.dtype(), " one of shape ", gradient.shape());
@@ -58,25 +69,33 @@ void BackwardPass::deliver(Entry& entry, int output, Tensor& gradient) {
 
   if (!options_.accumulate) return;
   const Tensor owner = is_leaf ? entry.leaf : Tensor(entry.outputs[output].retains_grad.lock());
-  if (requires_grad(owner)) accumulate_into_grad(owner, gradient);
+  if (!requires_grad(owner) || owner.history().variable == History::Variable::retired) return;
+  accumulate_into_grad(owner, gradient);
+  for (const auto& hook : hooks)
+    if (!hook->is_removed && hook->follows_accumulation) hook->call(owner);
 }
 
 bool BackwardPass::is_needed(const Entry* entry) const {
   return entry && (options_.targets.empty() || leads_to_target_.contains(entry));
 }
 
+void check_root(size_t i, const Tensor& root, const Tensor& gradient, const Shape& shape) {
+  check(requires_grad(root), "element ", i, " of tensors does not require grad and does not have a grad_fn");
+  if (gradient.defined()) {
+    check(gradient.shape() == shape, "Mismatch in shape: grad_output[", i, "] has a shape of ", gradient.shape(),
+          " and output[", i, "] has a shape of ", shape);
+  } else {
+    check(root.numel() == 1, "grad can be implicitly created only for scalar outputs, but output ", i, " has shape ",
+          shape);
+  }
+}
+
 BackwardPass::BackwardPass(const Tensors& roots, const Tensors& gradients, BackwardOptions options)
     : options_(std::move(options)), target_gradients_(options_.targets.size()) {
   check(roots.size() == gradients.size(), "got ", roots.size(), " tensors and ", gradients.size(), " gradients");
   for (size_t i = 0; i < roots.size(); ++i) {
-    check(requires_grad(roots[i]), "element ", i, " of tensors does not require grad and does not have a grad_fn");
-    if (gradients[i].defined()) {
-      check(gradients[i].shape() == roots[i].shape(), "Mismatch in shape: grad_output[", i, "] has a shape of ",
-            gradients[i].shape(), " and output[", i, "] has a shape of ", roots[i].shape());
-    } else {
-      check(roots[i].numel() == 1, "grad can be implicitly created only for scalar outputs, but output ", i,
-            " has shape ", roots[i].shape());
-    }
+    if (roots[i].is_batched()) refuse_batched_tensor();
+    check_root(i, roots[i], gradients[i], roots[i].shape());
   }
   if (!options_.targets.empty()) find_paths_to_targets(roots);
 

@@ -11,12 +11,16 @@
 namespace mg {
 
 struct BackwardOptions {
-  bool retain_graph = false;  // keep saved tensors for another pass
-  bool create_graph = false;  // record the pass, so that its results can be differentiated
-  Tensors targets;            // find only these tensors' gradients; if empty, every leaf's
-  bool accumulate = true;     // add them to `.grad`, rather than keep them for `target_gradients`
-  bool leaves_last = false;   // reach no leaf before the end, so that a pass can be abandoned without a trace
+  bool retain_graph = false;    // keep saved tensors for another pass
+  bool create_graph = false;    // record the pass, so that its results can be differentiated
+  Tensors targets;              // find only these tensors' gradients; if empty, every leaf's
+  bool accumulate = true;       // add them to `.grad`, rather than keep them for `target_gradients`
+  bool leaves_last = false;     // reach no leaf before the end, so that a pass can be abandoned without a trace
+  bool finds_tangents = false;  // of gradients, under forward mode; a hook could not change those consistently
 };
+
+// Raises unless a pass can start from root `i` with this gradient, which must have `shape` if it is defined.
+void check_root(size_t i, const Tensor& root, const Tensor& gradient, const Shape& shape);
 
 // All of a pass's state lives here, so passes may nest, run on several threads, or be abandoned halfway.
 class BackwardPass {

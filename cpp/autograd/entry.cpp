@@ -5,6 +5,7 @@
 #include "autograd/gradient_ops.h"
 #include "autograd/history.h"
 #include "autograd/observer.h"
+#include "seam/interceptor.h"
 #include "tensor/overlap.h"
 
 namespace mg {
@@ -58,6 +59,13 @@ void check_not_overwritten(const Entry& entry, const SavedTensor& kept) {
        kept.value.dtype(), " tensor of shape ", kept.value.shape(), ", saved by ", entry.op, at_line(entry.source),
        ", was overwritten by ", storage.last_writer, at_line(storage.last_writer_source),
        ". Write to a clone, or use the op that is not in place.");
+}
+
+// A checkpoint runs again as it first did, whether or not the gradients are batched. `reload` is a copy, since the call
+// may release the original.
+Tensor reloaded(std::function<Tensor()> reload) {
+  const InterceptorScope unbatched(interceptor && interceptor->is_transform ? interceptor->below : interceptor);
+  return reload();
 }
 
 }  // namespace
@@ -117,7 +125,7 @@ Tensor Entry::unpack(int slot, bool with_history) {
                     : kept.own_output >= 0 ? Edge{shared_from_this(), kept.own_output}
                                            : kept.origin;
   if (!kept.reload) check_not_overwritten(*this, kept);
-  const Tensor value = kept.reload ? std::function(kept.reload)() : kept.value;  // a copy: it may release `kept`
+  const Tensor value = kept.reload ? reloaded(kept.reload) : kept.value;
   if (!with_history) return value;
 
   if (edge.entry && edge.entry->leaf.defined() && same_elements(edge.entry->leaf, value)) return edge.entry->leaf;

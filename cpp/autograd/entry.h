@@ -40,6 +40,7 @@ struct GradientHook {
   virtual ~GradientHook() = default;
   virtual Tensor call(const Tensor& gradient) = 0;
   bool is_removed = false;
+  bool follows_accumulation = false;  // it is called with the leaf instead, once its `.grad` is complete
 };
 
 // Sees the gradients that a rule found for its inputs, and returns them or others.

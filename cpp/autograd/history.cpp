@@ -22,7 +22,11 @@ void refresh_view(const Tensor& view) {
   set_edge(view, edge_of(view_again(base, view)));
 }
 
+const std::shared_ptr<Entry>& entry_of_batched(const Tensor& x) { return entry_of(x.unbatched()); }
+bool batched_requires_grad(const Tensor& x) { return requires_grad(x.unbatched()); }
+
 void set_requires_grad(const Tensor& x, bool value) {
+  if (x.is_batched()) return set_requires_grad(x.unbatched(), value);
   if (entry_of(x)) {
     return check(value,
                  "you can only change requires_grad flags of leaf variables. Use detach() to get a tensor that "
@@ -36,6 +40,7 @@ void set_requires_grad(const Tensor& x, bool value) {
 
 Edge edge_of(const Tensor& x) {
   if (!requires_grad(x)) return {};
+  if (x.is_batched()) return edge_of(x.unbatched());
   History& history = x.history();
   if (history.entry) return {history.entry, history.output};
   std::shared_ptr<Entry> accumulator = history.accumulator.lock();
@@ -85,6 +90,7 @@ void set_grad(const Tensor& x, const Tensor& grad) {
 }
 
 void retain_grad(const Tensor& x) {
+  if (x.is_batched()) return retain_grad(x.unbatched());
   check(requires_grad(x), "can't retain_grad on a tensor that has requires_grad=False");
   if (const auto& entry = entry_of(x)) entry->outputs[x.history().output].retains_grad = x.impl();
 }
@@ -127,6 +133,7 @@ void set_data(const Tensor& x, const Tensor& data) {
 }
 
 void forget_history(const Tensor& x) {
+  if (x.is_batched()) return forget_history(x.unbatched());
   stop_viewing(x);
   set_edge(x, {});
 }

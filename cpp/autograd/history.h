@@ -1,4 +1,4 @@
-// Reading and changing a tensor's place on the tape.
+// Reading and changing a tensor's place on the tape. A batched tensor answers for its physical one.
 #pragma once
 
 #include "autograd/entry.h"
@@ -9,13 +9,22 @@ namespace mg {
 void refresh_view(const Tensor& view);
 
 // The entry that made `x`; null for a leaf.
+const std::shared_ptr<Entry>& entry_of_batched(const Tensor& x);
 inline const std::shared_ptr<Entry>& entry_of(const Tensor& x) {
+  if (x.impl()->physical) [[unlikely]]
+    return entry_of_batched(x);
   if (x.history().base) refresh_view(x);
   return x.history().entry;
 }
 
 // False for an undefined tensor.
-inline bool requires_grad(const Tensor& x) { return x.defined() && (x.history().is_trainable_leaf || entry_of(x)); }
+bool batched_requires_grad(const Tensor& x);
+inline bool requires_grad(const Tensor& x) {
+  if (x.is_batched()) [[unlikely]]
+    return batched_requires_grad(x);
+  return x.defined() && (x.history().is_trainable_leaf || entry_of(x));
+}
+
 void set_requires_grad(const Tensor& x, bool value);
 
 // Where the gradient of `x` goes: to the entry that made it, or to the one that accumulates it into `x.grad`.

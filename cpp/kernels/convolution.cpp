@@ -30,14 +30,14 @@ bool run_as_product(const Convolve& kernel) {
   const int64_t read = is_transposed ? out : in, written = is_transposed ? in : out;
   if (is_pointwise(s)) {
     const Matrices weights = is_transposed ? Matrices{weight, 1, in} : Matrices{weight, in, 1};
-    run_on(target.device(),
-           MatrixProduct{
-               {s.batch}, written, pixels, read, weights, {source, pixels, 1, {read * pixels}}, {bias, 1, 0}, target});
+    const Matrices images{source, pixels, 1, {read * pixels}}, addend{bias, 1, 0};
+    run_on(target.device(), MatrixProduct{{s.batch}, written, pixels, read, weights, images, addend, target});
     return true;
   }
   if (!is_fully_connected(s) || (is_transposed && bias.defined())) return false;
   const Matrices weights = is_transposed ? Matrices{weight, in, 1} : Matrices{weight, 1, in};
-  run_on(target.device(), MatrixProduct{{}, s.batch, written, read, {source, read, 1}, weights, {bias, 0, 1}, target});
+  const Matrices rows{source, read, 1}, addend{bias, 0, 1};
+  run_on(target.device(), MatrixProduct{{}, s.batch, written, read, rows, weights, addend, target});
   return true;
 }
 

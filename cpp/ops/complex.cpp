@@ -9,13 +9,16 @@
 #include "ops/in_place.h"
 #include "ops/products.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
 
 Tensor alias_as(const Tensor& x, const Layout& layout, DType dtype) {
+  if (x.is_batched()) refuse_batched_tensor();
   const Tensor out(make_recycled<TensorImpl>(x.impl()->storage, layout, dtype));
   out.impl()->counts_writes = x.impl()->counts_writes;
+  out.impl()->epoch = x.impl()->epoch;
   return out;
 }
 
@@ -43,7 +46,7 @@ Tensor as_complex(const Tensor& pairs) {
 
 const Op view_as_real_op{view_as_real,
                          {"view_as_real(input)", "A view of complex numbers as pairs, along a new last dimension.",
-                          "dx = view_as_complex(g)", is_linear | is_view | function_only}};
+                          "dx = view_as_complex(g)", is_linear | is_view | function_only | batch::leading}};
 
 Tensor view_as_real(const Tensor& z) {
   if (interceptor) return view_as_real_op.intercept(z);
@@ -57,7 +60,7 @@ Tensor view_as_real(const Tensor& z) {
 const Op view_as_complex_op{
     view_as_complex,
     {"view_as_complex(input)", "A view of the pairs along the last dimension as complex numbers.",
-     "dx = view_as_real(g)", is_linear | is_view | function_only}};
+     "dx = view_as_real(g)", is_linear | is_view | function_only | batch::leading}};
 
 Tensor view_as_complex(const Tensor& pairs) {
   if (interceptor) return view_as_complex_op.intercept(pairs);

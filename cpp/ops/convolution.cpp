@@ -11,6 +11,7 @@
 #include "ops/reductions.h"
 #include "ops/views.h"
 #include "ops/windows.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -87,7 +88,7 @@ void add_rules(Recording& entry, const Convolution& c, Role role, const Tensor& 
 Tensor convolve(Role role, const Tensor& a, const Tensor& b, const Shape& size, const Shape& stride,
                 const Shape& padding, const Shape& dilation, int64_t groups);
 
-constexpr unsigned role_traits = is_bilinear | rules_only;
+constexpr unsigned role_traits = is_bilinear | rules_only | batch::convolution;
 const Op role_ops[] = {
     {with_first<convolve, input>(),
      {"convolution_input_gradient(output, weight, size, stride, padding, dilation, groups)",
@@ -170,7 +171,8 @@ const TwoRanks<convolution> convolution_ops{
     {"conv#d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1)",
      "Slides filters of shape (out_channels, in_channels / groups, *kernel_size) over the input.\n\n"
      "The padding is zeros. It may also be 'valid' for none, or 'same' to keep the input's size.",
-     "dx = conv_transpose(g, W), dW = correlate(x, g), db = sum(g)", is_bilinear | casts_down | package_only}};
+     "dx = conv_transpose(g, W), dW = correlate(x, g), db = sum(g)",
+     is_bilinear | casts_down | package_only | batch::convolution}};
 
 Tensor convolution(int dims, const Tensor& x, const Tensor& w, const Tensor& bias, const Shape& stride,
                    const Value& padding, const Shape& dilation, int64_t groups) {
@@ -206,7 +208,8 @@ const TwoRanks<transposed_convolution> transposed_ops{
     {"conv_transpose#d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1)",
      "The transpose of a convolution, with filters of shape (in_channels, out_channels / groups, *kernel_size).\n\n"
      "With a stride, several sizes convolve to the input's size; `output_padding` chooses among them.",
-     "dx = conv(g, W), dW = correlate(g, x), db = sum(g)", is_bilinear | casts_down | package_only}};
+     "dx = conv(g, W), dW = correlate(g, x), db = sum(g)",
+     is_bilinear | casts_down | package_only | batch::convolution}};
 
 Tensor transposed_convolution(int dims, const Tensor& x, const Tensor& w, const Tensor& bias, const Shape& stride,
                               const Shape& padding, const Shape& output_padding, int64_t groups,

@@ -7,6 +7,7 @@
 #include "ops/creation.h"
 #include "ops/in_place.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 #include "tensor/overlap.h"
 
 namespace mg {
@@ -56,15 +57,17 @@ void fill_elements(const Tensor& to, Scalar value) {
   kernels::launch(to.device(), kernels::Copy{to.shape(), kernels::strided(to, to.shape()), repeated});
 }
 
-const Op clone_op{clone, {"clone(input)", "A copy with memory of its own.", "dx = g", is_linear | rules_only}};
+const Op clone_op{
+    clone, {"clone(input)", "A copy with memory of its own.", "dx = g", is_linear | rules_only | batch::leading}};
 
 Tensor clone(const Tensor& x) {
   if (interceptor) return clone_op.intercept(x);
   return copy_into(clone_op, x, empty_like(x, x.dtype(), x.device()));
 }
 
-const Op contiguous_op{contiguous,
-                       {"contiguous(input)", "The tensor in row-major order.", "dx = g", is_linear | rules_only}};
+const Op contiguous_op{
+    contiguous,
+    {"contiguous(input)", "The tensor in row-major order.", "dx = g", is_linear | rules_only | batch::leading}};
 
 Tensor contiguous(const Tensor& x) {
   if (!x.defined() || x.is_contiguous()) return x;
@@ -72,7 +75,8 @@ Tensor contiguous(const Tensor& x) {
   return copy_into(contiguous_op, x, empty_as(x, x.shape()));
 }
 
-const Op to_op{to, {"to(input, dtype)", "The tensor in another dtype.", "dx = g", is_linear | rules_only}};
+const Op to_op{to,
+               {"to(input, dtype)", "The tensor in another dtype.", "dx = g", is_linear | rules_only | batch::leading}};
 
 Tensor to(const Tensor& x, DType dtype) {
   if (!x.defined() || x.dtype() == dtype) return x;
@@ -80,7 +84,8 @@ Tensor to(const Tensor& x, DType dtype) {
   return copy_into(to_op, x, empty_like(x, dtype, x.device()), dtype);
 }
 
-const Op move_op{move_to, {"to(input, device)", "The tensor on another device.", "dx = g", is_linear | rules_only}};
+const Op move_op{
+    move_to, {"to(input, device)", "The tensor on another device.", "dx = g", is_linear | rules_only | batch::leading}};
 
 Tensor move_to(const Tensor& x, Device device) {
   if (!x.defined() || x.device() == device) return x;
@@ -88,8 +93,9 @@ Tensor move_to(const Tensor& x, Device device) {
   return copy_into(move_op, x, empty_like(x, x.dtype(), device), device);
 }
 
-const Op flip_op{
-    flip, {"flip(input, *dims)", "A copy that is reversed along some dimensions.", "dx = g, flipped back", is_linear}};
+const Op flip_op{flip,
+                 {"flip(input, *dims)", "A copy that is reversed along some dimensions.", "dx = g, flipped back",
+                  is_linear | batch::dims}};
 
 Tensor flip(const Tensor& x, const Shape& dims) {
   if (interceptor) return flip_op.intercept(x, dims);
@@ -108,7 +114,7 @@ Tensor flip(const Tensor& x, const Shape& dims) {
 
 const Op constant_pad_op{constant_pad,
                          {"constant_pad(input, before, after, value)", "Adds margins to each dimension. See `F.pad`.",
-                          "dx = g, with the margins undone", package_only,
+                          "dx = g, with the margins undone", package_only | batch::pad,
                           "F.pad(input, [n for pair in [*zip(before, after)][::-1] for n in pair], value=value)"}};
 
 Tensor constant_pad(const Tensor& x, const Shape& before, const Shape& after, Scalar value) {
@@ -150,7 +156,7 @@ Tensor constant_pad(const Tensor& x, const Shape& before, const Shape& after, Sc
 
 const Op cat_op{cat,
                 {"cat(tensors, dim=0)", "Joins tensors along one of their dimensions.",
-                 "each part's gradient is its own slice of g", is_linear | function_only}};
+                 "each part's gradient is its own slice of g", is_linear | function_only | batch::existing_dims}};
 
 Tensor cat(const Tensors& parts, int64_t dim) {
   if (interceptor) return cat_op.intercept(parts, dim);
@@ -189,7 +195,7 @@ Tensor cat(const Tensors& parts, int64_t dim) {
 
 const Op stack_op{stack,
                   {"stack(tensors, dim=0)", "Joins tensors of one shape along a new dimension.",
-                   "each part's gradient is its own slice of g", is_linear | function_only}};
+                   "each part's gradient is its own slice of g", is_linear | function_only | batch::new_dim}};
 
 Tensor stack(const Tensors& parts, int64_t dim) {
   if (interceptor) return stack_op.intercept(parts, dim);
@@ -218,7 +224,7 @@ Tensor stack(const Tensors& parts, int64_t dim) {
 
 const Op copy_op{copy_,
                  {"copy_(self, src)", "Overwrites the elements with those of src.", "dself = 0, dsource = g",
-                  is_linear | rules_only}};
+                  is_linear | rules_only | batch::broadcast}};
 
 Tensor copy_(const Tensor& self, const Tensor& other) {
   if (interceptor) return copy_op.intercept(self, other);
@@ -238,7 +244,8 @@ Tensor copy_(const Tensor& self, const Tensor& other) {
   return self;
 }
 
-const Op fill_op{fill_, {"fill_(self, value)", "Sets every element to a number.", "dself = 0", rules_only}};
+const Op fill_op{fill_,
+                 {"fill_(self, value)", "Sets every element to a number.", "dself = 0", rules_only | batch::leading}};
 
 Tensor fill_(const Tensor& self, Scalar value) {
   if (interceptor) return fill_op.intercept(self, value);

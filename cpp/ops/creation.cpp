@@ -2,6 +2,9 @@
 
 #include "kernels/elementwise.h"
 #include "ops/copies.h"
+#include "ops/elementwise.h"
+#include "ops/reductions.h"
+#include "ops/views.h"
 #include "seam/interceptor.h"
 
 namespace mg {
@@ -24,7 +27,21 @@ Scalar item(const Tensor& x) {
   return with_any_type(x.dtype(), [&]<class T>(T) { return Scalar(*value.data<T>()); });
 }
 
+// Under `vmap`, Python can see a value only if all of the samples agree on it, as they do when a check passes.
+static Tensor common_sample(const Tensor& x, const char* reader) {
+  const InterceptorScope unseen(nullptr);
+  const Tensor all = x.unbatched().alias();
+  Tensor first = all;
+  while (first.ndim() > x.ndim()) first = select(first, 0, 0);
+  check<NotImplementedError>(
+      x.numel() == 0 || item(amin(eq(all, first) | (ne(all, all) & ne(first, first)))).as<bool>(), "vmap: ", reader,
+      "() reads a value that differs between samples, as does an `if` on it or a check that only some of them fail. "
+      "Use where(), or pass chunk_size=1 to loop over the samples.");
+  return first;
+}
+
 Tensor read_on_host(const Tensor& x, const char* reader) {
+  if (x.is_batched()) return read_on_host(common_sample(x, reader), reader);
   if (kernels::launch_observer) kernels::launch_observer->host_reads(x, reader);
   if (x.device() == Device::cpu) return x;
   const InterceptorScope unseen(nullptr);

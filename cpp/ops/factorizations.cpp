@@ -12,6 +12,7 @@
 #include "ops/products.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -61,7 +62,7 @@ Tensors lu_factor(const Tensor& a, bool checks);
 const Op lu_factor_op{
     lu_factor,
     {"lu_factor(A, checks)", "L and U in one matrix, the order of rows, the sign and the first zero pivot.", "",
-     casts_up | package_only}};
+     casts_up | package_only | batch::matrices}};
 
 Tensors lu_factor(const Tensor& a, bool checks) {
   if (interceptor) return lu_factor_op.intercept<Tensors>(a, checks);
@@ -76,10 +77,10 @@ Tensors lu_factor(const Tensor& a, bool checks) {
 }
 
 Tensor lu_solve(const Tensor& a, const Tensor& b, const Tensor& lu, const Tensor& order, bool is_transposed);
-const Op lu_solve_op{
-    lu_solve,
-    {"lu_solve(A, B, lu, order, transposed)", "The X with A X = B, given the factors of A.",
-     "dB = A^-T g, dA = -dB y^T", casts_up | package_only, "torch.linalg.inv(A.mT if transposed else A) @ B"}};
+const Op lu_solve_op{lu_solve,
+                     {"lu_solve(A, B, lu, order, transposed)", "The X with A X = B, given the factors of A.",
+                      "dB = A^-T g, dA = -dB y^T", casts_up | package_only | batch::matrices,
+                      "torch.linalg.inv(A.mT if transposed else A) @ B"}};
 
 Tensor lu_solve(const Tensor& a, const Tensor& b, const Tensor& lu, const Tensor& order, bool is_transposed) {
   if (interceptor) return lu_solve_op.intercept(a, b, lu, order, is_transposed);
@@ -105,7 +106,7 @@ Tensor lu_det(const Tensor& a, const Tensor& lu, const Tensor& order, const Tens
 const Op lu_det_op{
     lu_det,
     {"lu_det(A, lu, order, sign, log)", "The determinant, or the logarithm of its size, given the factors.",
-     "dA = g y A^-T; for the logarithm, dA = g A^-T", casts_up | package_only,
+     "dA = g y A^-T; for the logarithm, dA = g A^-T", casts_up | package_only | batch::matrices,
      "torch.linalg.slogdet(A).logabsdet if log else torch.linalg.det(A)"}};
 
 Tensor lu_det(const Tensor& a, const Tensor& lu, const Tensor& order, const Tensor& sign, bool takes_log) {
@@ -127,7 +128,7 @@ Tensor lu_det(const Tensor& a, const Tensor& lu, const Tensor& order, const Tens
 Tensor substitute(const Tensor& a, const Tensor& b, bool is_upper, bool is_unit);
 const Op substitute_op{substitute,
                        {"solve_triangular(A, B, upper, unitriangular)", "The X with A X = B, for one triangle of A.",
-                        "dB = A^-T g, dA = the triangle of -dB y^T", casts_up | package_only,
+                        "dB = A^-T g, dA = the triangle of -dB y^T", casts_up | package_only | batch::matrices,
                         "torch.linalg.solve_triangular(A, B, upper=upper, unitriangular=unitriangular)"}};
 
 Tensor substitute(const Tensor& a, const Tensor& b, bool is_upper, bool is_unit) {
@@ -153,8 +154,8 @@ Tensor substitute(const Tensor& a, const Tensor& b, bool is_upper, bool is_unit)
 Tensors cholesky(const Tensor& a, bool checks);
 const Op cholesky_op{cholesky,
                      {"cholesky_upper(A, checks)", "The upper triangular U with U^T U = A, and where that failed.",
-                      "dA = y^-1 S y^-T / 2, where S is the lower triangle of y g^T, mirrored", casts_up | package_only,
-                      "torch.linalg.cholesky_ex(A, upper=True)"}};
+                      "dA = y^-1 S y^-T / 2, where S is the lower triangle of y g^T, mirrored",
+                      casts_up | package_only | batch::matrices, "torch.linalg.cholesky_ex(A, upper=True)"}};
 
 Tensors cholesky(const Tensor& a, bool checks) {
   if (interceptor) return cholesky_op.intercept<Tensors>(a, checks);

@@ -6,6 +6,7 @@
 #include "ops/reductions.h"
 #include "ops/selection.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -42,10 +43,10 @@ kernels::Selection slices_along(const char* op, const Tensor& table, const Tenso
 }
 
 const IndexingStyle by_element = indexing_style<&by_element>(
-    elements_along, "gather", "scatter_", "scatter_add_", "input.gather(dim, *indices)",
+    elements_along, batch::elements, "gather", "scatter_", "scatter_add_", "input.gather(dim, *indices)",
     "(self.scatter_add if accumulate else self.scatter)(dim, *indices, values.expand(indices[0].shape))");
 const IndexingStyle by_slice = indexing_style<&by_slice>(
-    slices_along, "index_select", "index_copy_", "index_add_", "input.index_select(dim, *indices)",
+    slices_along, batch::slices, "index_select", "index_copy_", "index_add_", "input.index_select(dim, *indices)",
     "(self.index_add if accumulate else self.index_copy)(dim, *indices, values.expand_as(self.index_select(dim, "
     "*indices)))");
 
@@ -114,7 +115,7 @@ Tensor index_fill_(const Tensor& self, int64_t dim, const Tensor& index, const O
 const Op embedding_op{embedding,
                       {"embedding(input, weight, padding_idx=None)",
                        "One row of weight for each index. The row padding_idx gets no gradient.",
-                       "dweight = 0, then dweight[input] += g", package_only}};
+                       "dweight = 0, then dweight[input] += g", package_only | batch::embedding}};
 
 Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_t> padding) {
   if (interceptor) return embedding_op.intercept(index, weight, padding);

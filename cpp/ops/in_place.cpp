@@ -8,6 +8,7 @@
 #include "ops/indexing.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 #include "tensor/overlap.h"
 
 namespace mg {
@@ -38,14 +39,15 @@ const Op read_op{[](const Tensor& x, const Shape& size, const Shape& stride, int
                  },
                  {"as_strided(input, size, stride, storage_offset, base_stride)",
                   "What a view would show of input, if that had the base's strides.", "dx = 0, except dx[view] = g",
-                  is_linear | rules_only, "input.flatten()[places(input, size, stride, storage_offset, base_stride)]"}};
+                  is_linear | rules_only | batch::strided,
+                  "input.flatten()[places(input, size, stride, storage_offset, base_stride)]"}};
 
 const Op write_op{
     [](const Tensor& x, const Tensor& part, const Shape& size, const Shape& stride, int64_t offset,
        const Shape& base_stride) { return write_region(x, part, {{x.shape(), base_stride}, {size, stride, offset}}); },
     {"as_strided_scatter(input, part, size, stride, storage_offset, base_stride)",
      "A copy of input, with part in place of what such a view shows.", "dx = g, except dx[view] = 0; dpart = g[view]",
-     is_linear | rules_only,
+     is_linear | rules_only | batch::strided,
      "input.flatten().index_put((places(input, size, stride, storage_offset, base_stride),), part).view(input.shape)"}};
 
 // Zeros in the base's shape, plus `part` in a region that names some elements more than once.
@@ -111,9 +113,23 @@ Tensor view_again(const Tensor& base, const Tensor& view) {
   return record_read(base, Region(base, view), view.alias());
 }
 
+static Region checked_region(const Tensor& base, const Tensor& view) {
+  check<NotImplementedError>(base.dtype() == view.dtype() && !may_overlap_itself(base),
+                             "forward mode cannot follow this view of an expanded or reinterpreted tensor; clone() it");
+  return {base, view};
+}
+
+Tensor part_like(const Tensor& x, const Tensor& base, const Tensor& view) {
+  return read_region(x, checked_region(base, view));
+}
+
+Tensor with_part_like(const Tensor& x, const Tensor& part, const Tensor& base, const Tensor& view) {
+  return write_region(x, part, checked_region(base, view));
+}
+
 const Op as_strided_op{as_strided,
                        {"as_strided(input, size, stride, storage_offset=None)", "A view of the memory in any layout.",
-                        "dx = 0, then dx[view] += g", is_linear | is_view}};
+                        "dx = 0, then dx[view] += g", is_linear | is_view | batch::strided}};
 
 Tensor as_strided(const Tensor& x, const Shape& size, const Shape& stride, std::optional<int64_t> offset) {
   if (interceptor) return as_strided_op.intercept(x, size, stride, offset);
@@ -130,6 +146,7 @@ Tensor as_strided(const Tensor& x, const Shape& size, const Shape& stride, std::
 }
 
 void check_writable(const char* op, const Tensor& self, TensorList sources) {
+  if (self.is_batched()) refuse_batched_tensor();
   check(!self.storage().read_only, op, ": the tensor shares memory with a read-only array; write to a clone() of it");
   check(!grad_enabled || !self.history().is_unlinked_view, op,
         ": the tensor is a view that was made under no_grad, so the tape cannot follow a "
@@ -139,7 +156,9 @@ void check_writable(const char* op, const Tensor& self, TensorList sources) {
   check(!may_overlap_itself(self) && !(base.defined() && may_overlap_itself(base)), op,
         ": more than one element of the written-to tensor refers to a single memory location; clone() it first");
   if (!is_recorded) return;
-  check(!(base.defined() ? base : self).history().is_trainable_leaf, op, ": ", base.defined() ? "a view of " : "",
+  const History& owner = (base.defined() ? base : self).history();
+  check(!owner.is_trainable_leaf && owner.variable != History::Variable::open, op, ": ",
+        base.defined() ? "a view of " : "",
         "a leaf Variable that requires grad is being used in an in-place operation. Write to it under no_grad().");
 }
 

@@ -30,4 +30,8 @@ Tensor mark_written(const char* op, const Tensor& self);
 // Gives `self` the history of `result`. If `self` is a view, its base and the base's other views follow.
 void continue_history(const Tensor& self, const Tensor& result);
 
+// For an `x` in the shape of `base`: the elements that `view` shows of `base`, and a copy with `part` in their place.
+Tensor part_like(const Tensor& x, const Tensor& base, const Tensor& view);
+Tensor with_part_like(const Tensor& x, const Tensor& part, const Tensor& base, const Tensor& view);
+
 }  // namespace mg

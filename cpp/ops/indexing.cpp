@@ -9,6 +9,7 @@
 #include "ops/in_place.h"
 #include "ops/selection.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -83,8 +84,8 @@ kernels::Selection select_by_tensors(const char* op, const Tensor& table, const 
 }
 
 const IndexingStyle by_tensors =
-    indexing_style<&by_tensors>(select_by_tensors, "index", "index_put_", "index_put_", "aten.index(input, indices)",
-                                "aten.index_put(self, indices, values, accumulate)");
+    indexing_style<&by_tensors>(select_by_tensors, batch::subscripts, "index", "index_put_", "index_put_",
+                                "aten.index(input, indices)", "aten.index_put(self, indices, values, accumulate)");
 
 // Indices on the CPU, such as those made from lists, may index a tensor on any device.
 Tensors beside(const Tensor& table, Tensors indices) {
@@ -100,11 +101,11 @@ void check_mask(const char* op, const Tensor& mask) {
 const Op tril_op{
     tril,
     {"tril(input, diagonal=0)", "Zeroes what lies above a diagonal; those above the main one are positive.",
-     "dx = the same triangle of g", is_linear}};
+     "dx = the same triangle of g", is_linear | batch::matrices}};
 const Op triu_op{
     triu,
     {"triu(input, diagonal=0)", "Zeroes what lies below a diagonal; those above the main one are positive.",
-     "dx = the same triangle of g", is_linear}};
+     "dx = the same triangle of g", is_linear | batch::matrices}};
 
 Tensor triangle(const Tensor& x, int64_t diagonal, bool is_lower) {
   const Op& op = is_lower ? tril_op : triu_op;
@@ -142,9 +143,10 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
   return contiguous(where(mask, filler, x));
 }
 
-const Op masked_fill_op{masked_fill_,
-                        {"masked_fill_(self, mask, value)", "Overwrites the elements at which the mask is true.",
-                         "dself = where(mask, 0, g), dvalue = sum(where(mask, g, 0))", is_pointwise | method_only}};
+const Op masked_fill_op{
+    masked_fill_,
+    {"masked_fill_(self, mask, value)", "Overwrites the elements at which the mask is true.",
+     "dself = where(mask, 0, g), dvalue = sum(where(mask, g, 0))", is_pointwise | method_only | batch::masked_fill}};
 
 Tensor masked_fill_(const Tensor& self, const Tensor& mask, const Operand& value) {
   if (interceptor) return masked_fill_op.intercept(self, mask, value);

@@ -11,6 +11,7 @@
 #include "ops/in_place.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -145,15 +146,16 @@ struct Norm {
   Tensor out, mean, inverse_std;
 };
 
-const Op layer_norm_op{
-    layer_norm,
-    {"layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)",
-     "Standardises over the last dimensions, then scales by weight and shifts by bias.", formula, package_only}};
-const Op rms_norm_op{rms_norm,
-                     {"rms_norm(input, normalized_shape, weight=None, eps=None)",
-                      "Divides by the root mean square over the last dimensions, then scales by weight.\n\neps "
-                      "defaults to the precision of the input's dtype.",
-                      "u = x / rms, h = g * w: dx = (h - u * mean(h * u)) / rms, dw = sum(g * u)", package_only}};
+const Op layer_norm_op{layer_norm,
+                       {"layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)",
+                        "Standardises over the last dimensions, then scales by weight and shifts by bias.", formula,
+                        package_only | batch::row_norm}};
+const Op rms_norm_op{
+    rms_norm,
+    {"rms_norm(input, normalized_shape, weight=None, eps=None)",
+     "Divides by the root mean square over the last dimensions, then scales by weight.\n\neps "
+     "defaults to the precision of the input's dtype.",
+     "u = x / rms, h = g * w: dx = (h - u * mean(h * u)) / rms, dw = sum(g * u)", package_only | batch::row_norm}};
 
 Tensor row_norm(bool is_centred, const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
                 double eps) {
@@ -192,7 +194,7 @@ const Op batch_norm_op{
      "statistics are used.",
      "u = (x - mean) / std, h = g * w: dx = (h - mean(h) - u * mean(h * u)) / std in training, and h / std otherwise; "
      "dw = sum(g * u), db = sum(g)",
-     package_only}};
+     package_only | batch::channel_norm}};
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                   const Tensor& bias, bool training, double momentum, double eps) {
@@ -233,7 +235,7 @@ const Op group_norm_op{
     group_norm,
     {"group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)",
      "Standardises each group of channels in each sample of [N, C, ...], then scales and shifts each channel.", formula,
-     package_only}};
+     package_only | batch::channel_norm}};
 
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps) {
   if (interceptor) return group_norm_op.intercept(x, num_groups, weight, bias, eps);

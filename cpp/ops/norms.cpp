@@ -6,6 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -31,11 +32,11 @@ Tensor centred(const Tensor& x, const Shape& dims) { return x - mean(x, dims, tr
 
 const Op variance_op{
     variance,
-    {"var(input, dim, correction, keepdim)", "The variance.", "dx = 2 g * (x - mean(x)) / (n - correction)", rules_only,
-     "input.var(dim or None, correction=correction, keepdim=keepdim)"}};
+    {"var(input, dim, correction, keepdim)", "The variance.", "dx = 2 g * (x - mean(x)) / (n - correction)",
+     rules_only | batch::reduction, "input.var(dim or None, correction=correction, keepdim=keepdim)"}};
 const Op deviation_op{standard_deviation,
                       {"std(input, dim, correction, keepdim)", "The standard deviation.",
-                       "dx = g * (x - mean(x)) / ((n - correction) * y)", rules_only,
+                       "dx = g * (x - mean(x)) / ((n - correction) * y)", rules_only | batch::reduction,
                        "input.std(dim or None, correction=correction, keepdim=keepdim)"}};
 
 Tensor spread(const Tensor& x, const Shape& dims, double correction, bool keepdim, bool takes_root) {
@@ -62,7 +63,7 @@ Tensor spread(const Tensor& x, const Shape& dims, double correction, bool keepdi
 
 const Op norm_op{norm,
                  {"norm(input, dim=None, keepdim=False)", "The Euclidean length.", "dx = g * x / y, or 0 where y = 0",
-                  package_only, "torch.linalg.vector_norm(input, 2, dim or None, keepdim)"}};
+                  package_only | batch::reduction, "torch.linalg.vector_norm(input, 2, dim or None, keepdim)"}};
 
 Tensor norm(const Tensor& x, const Shape& dims, bool keepdim) {
   if (interceptor) return norm_op.intercept(x, dims, keepdim);

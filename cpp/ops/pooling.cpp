@@ -8,6 +8,7 @@
 #include "ops/creation.h"
 #include "ops/reductions.h"
 #include "ops/windows.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -79,15 +80,16 @@ Pooling unpacked(const Tensor& x, int64_t dims, const Shape& rows, const Shape& 
 Tensor route(bool is_transposed, const Tensor& x, const Tensor& positions, int64_t dims, const Shape& rows,
              const Shape& columns, bool is_adaptive);
 
-const Op route_ops[] = {{with_first<route, false>(),
-                         {"pick_maxima(input, positions, dims, rows, columns, is_adaptive)",
-                          "The element of each window that won before.", "dx[argmax] += g", is_linear | rules_only,
-                          "input.flatten(-dims).gather(-1, positions.long().flatten(-dims)).view(positions.shape)"}},
-                        {with_first<route, true>(),
-                         {"max_pool_gradient(input, positions, dims, rows, columns, is_adaptive)",
-                          "The rule of max pooling.", "dx = g[argmax]", is_linear | rules_only,
-                          "zeros.flatten(-dims).scatter_add(-1, positions.long().flatten(-dims), "
-                          "input.flatten(-dims)).view(zeros.shape)"}}};
+const Op route_ops[] = {
+    {with_first<route, false>(),
+     {"pick_maxima(input, positions, dims, rows, columns, is_adaptive)", "The element of each window that won before.",
+      "dx[argmax] += g", is_linear | rules_only | batch::leading,
+      "input.flatten(-dims).gather(-1, positions.long().flatten(-dims)).view(positions.shape)"}},
+    {with_first<route, true>(),
+     {"max_pool_gradient(input, positions, dims, rows, columns, is_adaptive)", "The rule of max pooling.",
+      "dx = g[argmax]", is_linear | rules_only | batch::leading,
+      "zeros.flatten(-dims).scatter_add(-1, positions.long().flatten(-dims), "
+      "input.flatten(-dims)).view(zeros.shape)"}}};
 
 void add_routing_rule(Recording& entry, const kernels::PoolShape& s, int dims, const Tensor& positions,
                       bool is_transposed) {
@@ -129,11 +131,11 @@ Tensor share(bool is_transposed, const Tensor& x, int64_t dims, const Shape& row
 const Op share_ops[] = {
     {with_first<share, false>(),
      {"avg_pool(input, dims, rows, columns, is_adaptive, counts_padding, divisor)", "The mean of each window.",
-      "dx[window] += g / size", is_linear | rules_only,
+      "dx[window] += g / size", is_linear | rules_only | batch::leading,
       "average(input, dims, rows, columns, is_adaptive, counts_padding, divisor)"}},
     {with_first<share, true>(),
      {"avg_pool_gradient(input, dims, rows, columns, is_adaptive, counts_padding, divisor)",
-      "The rule of average pooling.", "dx = sum(g[window]) / size", is_linear | rules_only,
+      "The rule of average pooling.", "dx = sum(g[window]) / size", is_linear | rules_only | batch::leading,
       "pull_back(lambda x: average(x, dims, rows, columns, is_adaptive, counts_padding, divisor), zeros, input)"}}};
 
 Tensor average(const Op& op, int dims, const Pooling& p, kernels::Divisor divisor, const Tensor& x, bool is_transposed,
@@ -166,7 +168,7 @@ const TwoRanks<max_pool> max_pool_ops{
     {"max_pool#d(input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False)",
      "The maximum of each window; with `return_indices`, also its flat position in its channel.\n\n"
      "The stride defaults to the kernel's size. The first of tied elements gets the gradient.",
-     max_formula, package_only}};
+     max_formula, package_only | batch::pooling}};
 
 Value max_pool(int dims, const Tensor& x, const Shape& kernel_size, const Shape& stride, const Shape& padding,
                const Shape& dilation, bool ceil_mode, bool return_indices) {
@@ -179,7 +181,8 @@ Value max_pool(int dims, const Tensor& x, const Shape& kernel_size, const Shape&
 const TwoRanks<avg_pool> avg_pool_ops{
     {"avg_pool#d(input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, "
      "divisor_override=None)",
-     "The mean of each window. The stride defaults to the kernel's size.", average_formula, is_linear | package_only,
+     "The mean of each window. The stride defaults to the kernel's size.", average_formula,
+     is_linear | package_only | batch::pooling,
      "namesake(input, kernel_size, stride, padding, ceil_mode, count_include_pad, *filter(None, [divisor_override]))"}};
 
 Tensor avg_pool(int dims, const Tensor& x, const Shape& kernel_size, const Shape& stride, const Shape& padding,
@@ -193,7 +196,8 @@ Tensor avg_pool(int dims, const Tensor& x, const Shape& kernel_size, const Shape
 }
 
 const TwoRanks<adaptive_max_pool> adaptive_max_ops{{"adaptive_max_pool#d(input, output_size, return_indices=False)",
-                                                    "Max pooling to a given size.", max_formula, package_only}};
+                                                    "Max pooling to a given size.", max_formula,
+                                                    package_only | batch::pooling}};
 
 Value adaptive_max_pool(int dims, const Tensor& x, const Shape& output_size, bool return_indices) {
   const Op& op = adaptive_max_ops[dims];
@@ -203,7 +207,7 @@ Value adaptive_max_pool(int dims, const Tensor& x, const Shape& output_size, boo
 
 const TwoRanks<adaptive_avg_pool> adaptive_avg_ops{{"adaptive_avg_pool#d(input, output_size)",
                                                     "Average pooling to a given size.", average_formula,
-                                                    is_linear | package_only}};
+                                                    is_linear | package_only | batch::pooling}};
 
 Tensor adaptive_avg_pool(int dims, const Tensor& x, const Shape& output_size) {
   const Op& op = adaptive_avg_ops[dims];

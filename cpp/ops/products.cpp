@@ -6,6 +6,8 @@
 #include "ops/copies.h"
 #include "ops/elementwise.h"
 #include "ops/views.h"
+#include "seam/batching.h"
+#include "tensor/overlap.h"
 
 namespace mg {
 namespace {
@@ -106,15 +108,19 @@ void add_product_rules(Recording& entry, int first, const Tensor& a, const Tenso
 constexpr const char* product_formula = "da = g b^T, db = a^T g";
 const Op matmul_op{matmul,
                    {"matmul(input, other)", "The matrix product. Operands may be vectors, or batches that broadcast.",
-                    product_formula, is_bilinear | casts_down}};
-const Op mm_op{mm, {"mm(input, mat2)", "The product of two matrices.", product_formula, is_bilinear | casts_down}};
+                    product_formula, is_bilinear | casts_down | batch::product}};
+const Op mm_op{
+    mm,
+    {"mm(input, mat2)", "The product of two matrices.", product_formula, is_bilinear | casts_down | batch::product}};
 const Op bmm_op{bmm,
                 {"bmm(input, mat2)", "The products of two equally long batches of matrices.", product_formula,
-                 is_bilinear | casts_down}};
+                 is_bilinear | casts_down | batch::product}};
 const Op mv_op{mv,
-               {"mv(input, vec)", "The product of a matrix and a vector.", product_formula, is_bilinear | casts_down}};
+               {"mv(input, vec)", "The product of a matrix and a vector.", product_formula,
+                is_bilinear | casts_down | batch::product}};
 const Op dot_op{dot,
-                {"dot(input, tensor)", "The dot product of two vectors.", product_formula, is_bilinear | casts_down}};
+                {"dot(input, tensor)", "The dot product of two vectors.", product_formula,
+                 is_bilinear | casts_down | batch::product}};
 
 Tensor product(const Op& declared, const Tensor& a, const Tensor& b) {
   if (interceptor) return declared.intercept(a, b);
@@ -128,8 +134,11 @@ Tensor product(const Op& declared, const Tensor& a, const Tensor& b) {
   if (b.ndim() > 1) shape.push_back(n);
 
   const Tensor out = empty_as(a, shape);
-  if (b.ndim() <= 2)
-    multiply_rows(a, matrices_of(b), n, {}, out);
+  // A matrix that `expand` has repeated, as `vmap` does to a variable, is still one matrix.
+  const bool repeats_b = b.ndim() > 2 && a.ndim() > 1 && batch == leading(a.shape()) &&
+                         leading(without_repeats(b.layout()).shape).product() == 1;
+  if (b.ndim() <= 2 || repeats_b)
+    multiply_rows(a, repeats_b ? Matrices{b, b.stride(-2), b.stride(-1)} : matrices_of(b), n, {}, out);
   else if (out.numel() > 0)
     launch(out.device(),
            kernels::MatrixProduct{batch, m, n, a.size(-1), matrices_of(a, batch), matrices_of(b, batch), {}, out});
@@ -172,7 +181,7 @@ Tensor dot(const Tensor& a, const Tensor& b) {
 
 const Op addmm_op{addmm,
                   {"addmm(input, mat1, mat2, *, beta=1, alpha=1)", "beta * input + alpha * mat1 @ mat2.",
-                   "dinput = beta g, da = alpha g b^T, db = alpha a^T g", casts_down}};
+                   "dinput = beta g, da = alpha g b^T, db = alpha a^T g", casts_down | batch::addmm}};
 
 Tensor addmm(const Tensor& addend, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
   if (interceptor) return addmm_op.intercept(addend, a, b, beta, alpha);
@@ -207,7 +216,7 @@ Tensor addmm(const Tensor& addend, const Tensor& a, const Tensor& b, Scalar beta
 
 const Op linear_op{linear,
                    {"linear(input, weight, bias=None)", "input @ weight.T + bias.", "dx = g W, dW = g^T x, db = sum(g)",
-                    is_bilinear | casts_down | package_only}};
+                    is_bilinear | casts_down | package_only | batch::linear}};
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (interceptor) return linear_op.intercept(x, weight, bias);

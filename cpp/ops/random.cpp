@@ -14,6 +14,7 @@
 #include "ops/reductions.h"
 #include "ops/sorting.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -56,9 +57,10 @@ Tensor uniform(const Shape& shape, Device device, Draw draw) {
 }
 
 Tensor scale_kept(const Tensor& x, const Tensor& keep, double p);
-const Op scale_kept_op{scale_kept,
-                       {"dropout(input, keep, p)", "Dropout with a given mask.", "dx = where(keep, g / (1 - p), 0)",
-                        is_linear | rules_only, "torch.where(keep.bool(), input / (1 - p) if p < 1 else input, 0)"}};
+const Op scale_kept_op{
+    scale_kept,
+    {"dropout(input, keep, p)", "Dropout with a given mask.", "dx = where(keep, g / (1 - p), 0)",
+     is_linear | rules_only | batch::leading, "torch.where(keep.bool(), input / (1 - p) if p < 1 else input, 0)"}};
 
 // Dropout with a given mask. It is linear and its own transpose, so the same op serves as its rule.
 Tensor scale_kept(const Tensor& x, const Tensor& keep, double p) {
@@ -73,9 +75,10 @@ Tensor scale_kept(const Tensor& x, const Tensor& keep, double p) {
 
 }  // namespace
 
-const Op uniform_op{uniform_,
-                    {"uniform_(self, from_=0.0, to=1.0, *, generator=None)",
-                     "Fills with uniform samples from [from_, to).", "dself = 0", is_random | method_only}};
+const Op uniform_op{
+    uniform_,
+    {"uniform_(self, from_=0.0, to=1.0, *, generator=None)", "Fills with uniform samples from [from_, to).",
+     "dself = 0", is_random | method_only | batch::leading}};
 
 Tensor uniform_(const Tensor& self, double low, double high, Draw draw) {
   if (interceptor) return uniform_op.intercept(self, low, high, draw);
@@ -92,7 +95,7 @@ Tensor uniform_(const Tensor& self, double low, double high, Draw draw) {
 
 const Op normal_op{normal_,
                    {"normal_(self, mean=0.0, std=1.0, *, generator=None)", "Fills with normal samples.", "dself = 0",
-                    is_random | method_only}};
+                    is_random | method_only | batch::leading}};
 
 Tensor normal_(const Tensor& self, double mean, double deviation, Draw draw) {
   if (interceptor) return normal_op.intercept(self, mean, deviation, draw);
@@ -106,7 +109,7 @@ Tensor normal_(const Tensor& self, double mean, double deviation, Draw draw) {
 
 const Op random_op{random_,
                    {"random_(self, low, high, generator)", "Fills with uniform integers from [low, high).", "dself = 0",
-                    is_random | rules_only}};
+                    is_random | rules_only | batch::leading}};
 
 Tensor random_(const Tensor& self, int64_t low, int64_t high, Draw draw) {
   if (interceptor) return random_op.intercept(self, low, high, draw);
@@ -117,9 +120,10 @@ Tensor random_(const Tensor& self, int64_t low, int64_t high, Draw draw) {
   });
 }
 
-const Op bernoulli_op{bernoulli_,
-                      {"bernoulli_(self, p=0.5, *, generator=None)",
-                       "Fills with 1 with probability p, and otherwise with 0.", "dself = 0", is_random | method_only}};
+const Op bernoulli_op{
+    bernoulli_,
+    {"bernoulli_(self, p=0.5, *, generator=None)", "Fills with 1 with probability p, and otherwise with 0.",
+     "dself = 0", is_random | method_only | batch::broadcast}};
 
 Tensor bernoulli_(const Tensor& self, const Operand& probability, Draw draw) {
   if (interceptor) return bernoulli_op.intercept(self, probability, draw);

@@ -143,15 +143,20 @@ Tensors composed(const Plan& plan, const RecurrenceInputs& in) {
 
 // The backward pass that is itself recorded: runs the composed form again, and differentiates that.
 Tensors composed_gradients(const Plan& plan, Tensors inputs, const Tensors& g, const std::vector<bool>& needed) {
+  const bool is_recorded = grad_enabled;
   const GradMode recording(true);
   // Fresh views are the targets, because one input may itself depend on another.
-  BackwardOptions options{.retain_graph = true, .create_graph = true, .accumulate = false};
-  for (size_t i = 0; i < inputs.size(); ++i)
-    if (needed[i]) options.targets.push_back(inputs[i] = view(inputs[i], inputs[i].shape()));
+  BackwardOptions options{.retain_graph = true, .create_graph = is_recorded, .accumulate = false};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!needed[i]) continue;
+    inputs[i] = is_recorded ? view(inputs[i], inputs[i].shape()) : inputs[i].alias();
+    set_requires_grad(inputs[i], true);
+    options.targets.push_back(inputs[i]);
+  }
   const Tensors results = composed(plan, {inputs[0], inputs[1], inputs[2], inputs[3], inputs[4]});
   Tensors roots, root_gradients;
   for (size_t i = 0; i < g.size(); ++i)
-    if (g[i].defined()) roots.push_back(results[i]), root_gradients.push_back(g[i]);
+    if (g[i].defined() && requires_grad(results[i])) roots.push_back(results[i]), root_gradients.push_back(g[i]);
 
   BackwardPass pass(roots, root_gradients, std::move(options));
   while (!pass.is_done()) pass.step();

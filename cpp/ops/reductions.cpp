@@ -7,6 +7,7 @@
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 #include "tensor/overlap.h"
 
 namespace mg {
@@ -132,7 +133,7 @@ Tensor position_of(const Op& declared, Reduction reduction, const Tensor& x, std
 
 const Op sum_op{sum,
                 {"sum(input, dim=None, keepdim=False, *, dtype=None)", "The sum over some dimensions, or all.",
-                 "dx = g, repeated for each summed element", is_linear}};
+                 "dx = g, repeated for each summed element", is_linear | batch::reduction}};
 
 Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType> dtype) {
   if (dtype) return to(sum(to(x, *dtype), dims, keepdim), *dtype);
@@ -146,7 +147,7 @@ Tensor sum(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType
 
 const Op mean_op{mean,
                  {"mean(input, dim=None, keepdim=False, *, dtype=None)", "The mean over some dimensions, or all.",
-                  "dx = g / n, repeated for each of the n elements", is_linear}};
+                  "dx = g / n, repeated for each of the n elements", is_linear | batch::reduction}};
 
 Tensor mean(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType> dtype) {
   if (dtype) return to(mean(to(x, *dtype), dims, keepdim), *dtype);
@@ -160,10 +161,10 @@ Tensor mean(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DTyp
   return out;
 }
 
-const Op prod_op{
-    prod,
-    {"prod(input, dim=None, keepdim=False, *, dtype=None)", "The product over one dimension, or all.",
-     "dx = g * the product of the other elements", casts_up, "input.prod(*dim, keepdim) if dim else input.prod()"}};
+const Op prod_op{prod,
+                 {"prod(input, dim=None, keepdim=False, *, dtype=None)", "The product over one dimension, or all.",
+                  "dx = g * the product of the other elements", casts_up | batch::reduction,
+                  "input.prod(*dim, keepdim) if dim else input.prod()"}};
 
 Tensor prod(const Tensor& x, const Shape& dims, bool keepdim, std::optional<DType> dtype) {
   if (dtype) return to(prod(to(x, *dtype), dims, keepdim), *dtype);
@@ -190,26 +191,28 @@ Tensor sum_of_squares(const Tensor& x, const Shape& dims, bool keepdim) {
 
 const Op amax_op{amax,
                  {"amax(input, dim=None, keepdim=False)", "The maximum over some dimensions, or all.",
-                  "dx = g, shared evenly among the elements that equal y"}};
+                  "dx = g, shared evenly among the elements that equal y", batch::reduction}};
 
 Tensor amax(const Tensor& x, const Shape& dims, bool keepdim) {
   return extreme(amax_op, Reduction::max, x, dims, keepdim);
 }
 const Op amin_op{amin,
                  {"amin(input, dim=None, keepdim=False)", "The minimum over some dimensions, or all.",
-                  "dx = g, shared evenly among the elements that equal y"}};
+                  "dx = g, shared evenly among the elements that equal y", batch::reduction}};
 
 Tensor amin(const Tensor& x, const Shape& dims, bool keepdim) {
   return extreme(amin_op, Reduction::min, x, dims, keepdim);
 }
 
-const Op argmax_op{argmax, {"argmax(input, dim=None, keepdim=False)", "The position of the first maximum."}};
+const Op argmax_op{
+    argmax, {"argmax(input, dim=None, keepdim=False)", "The position of the first maximum.", "", batch::reduction}};
 
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
   return position_of(argmax_op, Reduction::max, x, dim, keepdim);
 }
 
-const Op argmin_op{argmin, {"argmin(input, dim=None, keepdim=False)", "The position of the first minimum."}};
+const Op argmin_op{
+    argmin, {"argmin(input, dim=None, keepdim=False)", "The position of the first minimum.", "", batch::reduction}};
 
 Tensor argmin(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
   return position_of(argmin_op, Reduction::min, x, dim, keepdim);
@@ -217,7 +220,7 @@ Tensor argmin(const Tensor& x, std::optional<int64_t> dim, bool keepdim) {
 
 const Op cumsum_op{cumsum,
                    {"cumsum(input, dim, *, dtype=None)", "The running sums along a dimension.",
-                    "dx[i] = the sum of g[j] over j >= i", is_linear}};
+                    "dx[i] = the sum of g[j] over j >= i", is_linear | batch::dims}};
 
 Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype) {
   if (dtype) return to(cumsum(to(x, *dtype), dim), *dtype);

@@ -7,6 +7,7 @@
 #include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -22,7 +23,7 @@ Tensor linear_scan(const Tensor& factors, const Tensor& terms, int64_t dim, bool
 const Op linear_scan_op{
     linear_scan,
     {"linear_scan(factors, terms, dim, reverse)", "y[i] = factors[i] * y[i - 1] + terms[i].",
-     "dterms = the same scan of g, the other way; dfactors[i] = dterms[i] * y[i - 1]", package_only}};
+     "dterms = the same scan of g, the other way; dfactors[i] = dterms[i] * y[i - 1]", package_only | batch::dims}};
 
 Tensor linear_scan(const Tensor& factors, const Tensor& terms, int64_t dim, bool is_reversed) {
   if (interceptor) return linear_scan_op.intercept(factors, terms, dim, is_reversed);
@@ -52,7 +53,7 @@ Tensor share(const Tensor& part, const Tensor& whole) {
 Tensor logcumsumexp(const Tensor& x, int64_t dim);
 const Op logcumsumexp_op{logcumsumexp,
                          {"logcumsumexp(input, dim)", "log(cumsum(exp(input))), without overflow.",
-                          "dx[i] = the sum of g[j] * exp(x[i] - y[j]) over j >= i", casts_up}};
+                          "dx[i] = the sum of g[j] * exp(x[i] - y[j]) over j >= i", casts_up | batch::dims}};
 
 Tensor logcumsumexp(const Tensor& x, int64_t dim) {
   check(is_floating(x.dtype()), "logcumsumexp: expected a floating-point tensor, but got ", x.dtype());
@@ -71,9 +72,10 @@ Tensor logcumsumexp(const Tensor& x, int64_t dim) {
 }
 
 Tensor running_argmax(const Tensor& x, int64_t dim, bool is_max);
-const Op running_argmax_op{running_argmax,
-                           {"running_argmax(input, dim, largest)", "Where the largest or smallest element so far is.",
-                            "", package_only, "(torch.cummax if largest else torch.cummin)(input, dim).indices"}};
+const Op running_argmax_op{
+    running_argmax,
+    {"running_argmax(input, dim, largest)", "Where the largest or smallest element so far is.", "",
+     package_only | batch::dims, "(torch.cummax if largest else torch.cummin)(input, dim).indices"}};
 
 Tensor running_argmax(const Tensor& x, int64_t dim, bool is_max) {
   if (interceptor) return running_argmax_op.intercept(x, dim, is_max);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/indexing.h"
+#include "seam/batching.h"
 #include "seam/op.h"
 
 namespace mg {
@@ -28,10 +29,10 @@ Tensor put_(const IndexingStyle* style, const Tensor& self, const Tensors& indic
 // Declares the ops of the style that `self` will be. They take (input, indices, dim) and (self, indices, values, dim,
 // accumulate).
 template <const IndexingStyle* self>
-IndexingStyle indexing_style(Select select, std::string take_name, std::string assign_name, std::string add_name,
-                             const char* take_twin, const char* put_twin) {
+IndexingStyle indexing_style(Select select, batch::Policy policy, std::string take_name, std::string assign_name,
+                             std::string add_name, const char* take_twin, const char* put_twin) {
   const std::string put_parameters = "(self, indices, values, dim, accumulate)";
-  constexpr unsigned traits = is_linear | rules_only;
+  const unsigned traits = is_linear | rules_only | policy;
   return {select,
           {with_first<take, self>(),
            {take_name + "(input, indices, dim)", "The indexed elements.", "dx = 0, then dx[index] += g", traits,

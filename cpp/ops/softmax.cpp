@@ -6,6 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -21,10 +22,10 @@ Tensor softmax_gradient(bool is_log, const Tensor& g, const Tensor& y, int dim) 
 
 const Op softmax_op{softmax,
                     {"softmax(input, dim, dtype=None)", "exp(input), scaled to sum to one along dim.",
-                     "dx = y * (g - sum(g * y))", 0, "input.softmax(dim)"}};
+                     "dx = y * (g - sum(g * y))", batch::dims, "input.softmax(dim)"}};
 const Op log_softmax_op{log_softmax,
                         {"log_softmax(input, dim, dtype=None)", "The logarithm of softmax, without its underflow.",
-                         "dx = g - exp(y) * sum(g)", 0, "input.log_softmax(dim)"}};
+                         "dx = g - exp(y) * sum(g)", batch::dims, "input.log_softmax(dim)"}};
 
 Tensor softmax_or_log(bool is_log, const Tensor& x, int64_t dimension) {
   const Op& declared = is_log ? log_softmax_op : softmax_op;
@@ -45,13 +46,13 @@ const Op cross_entropy_op{
     cross_entropy,
     {"cross_entropy(input, target, weight?, ignore_index, reduction, label_smoothing)",
      "The cross-entropy of logits against class indices.", "dx = g * (softmax(x) - one_hot(target)) / N",
-     casts_up | package_only,
+     casts_up | package_only | batch::class_loss,
      "F.cross_entropy(input, target, weight, None, ignore_index, None, reduction, label_smoothing)"}};
-const Op nll_loss_op{
-    nll_loss,
-    {"nll_loss(input, target, weight?, ignore_index, reduction)",
-     "The cross-entropy of log-probabilities against class indices.", "dx = -g * one_hot(target) / N",
-     casts_up | package_only, "F.nll_loss(input, target, weight, None, ignore_index, None, reduction)"}};
+const Op nll_loss_op{nll_loss,
+                     {"nll_loss(input, target, weight?, ignore_index, reduction)",
+                      "The cross-entropy of log-probabilities against class indices.", "dx = -g * one_hot(target) / N",
+                      casts_up | package_only | batch::class_loss,
+                      "F.nll_loss(input, target, weight, None, ignore_index, None, reduction)"}};
 
 // What the loss weighs each log-probability by, negated. It depends on the labels alone.
 Tensor class_weights(const Tensor& like, const Tensor& classes, const Tensor& weight, int64_t ignore_index,

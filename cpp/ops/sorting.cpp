@@ -4,6 +4,7 @@
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 #include "seam/op.h"
 
 namespace mg {
@@ -13,8 +14,9 @@ Tensor argsort(const Tensor& x, int64_t dim, bool descending) {
   return argtopk(x, x.ndim() ? x.size(d) : 1, d, descending);
 }
 
-const Op argtopk_op{argtopk,
-                    {"argtopk(input, k, dim, largest)", "The first k positions of `argsort`.", "", package_only}};
+const Op argtopk_op{
+    argtopk,
+    {"argtopk(input, k, dim, largest)", "The first k positions of `argsort`.", "", package_only | batch::dims}};
 
 Tensor argtopk(const Tensor& x, int64_t k, int64_t dim, bool largest) {
   if (interceptor) return argtopk_op.intercept(x, k, dim, largest);
@@ -32,9 +34,9 @@ Tensor argtopk(const Tensor& x, int64_t k, int64_t dim, bool largest) {
   return positions;
 }
 
-const Op searchsorted_op{
-    searchsorted,
-    {"searchsorted(sorted_sequence, input, right)", "Where each value would go in the sorted rows.", "", package_only}};
+const Op searchsorted_op{searchsorted,
+                         {"searchsorted(sorted_sequence, input, right)",
+                          "Where each value would go in the sorted rows.", "", package_only | batch::search}};
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
   if (interceptor) return searchsorted_op.intercept(sorted, values, right);

@@ -6,6 +6,7 @@
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/indexing.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -99,7 +100,7 @@ Tensors with_zeros(Tensors g, const Entry& entry) {
 
 }  // namespace
 
-const Op detach_op{detach, {"detach(input)", "The same elements, off the tape.", "", is_view}};
+const Op detach_op{detach, {"detach(input)", "The same elements, off the tape.", "", is_view | batch::leading}};
 
 Tensor detach(const Tensor& x) {
   if (interceptor) return detach_op.intercept(x);
@@ -108,7 +109,7 @@ Tensor detach(const Tensor& x) {
 
 const Op view_op{view,
                  {"view(self, *size)", "A view of the same elements in another shape; one size may be -1.", reshaping,
-                  viewing | rules_only, "self.reshape(size)"}};
+                  viewing | rules_only | batch::reshape, "self.reshape(size)"}};
 
 Tensor view(const Tensor& x, const Shape& wanted) {
   if (interceptor) return view_op.intercept(x, wanted);
@@ -121,7 +122,7 @@ Tensor view(const Tensor& x, const Shape& wanted) {
 
 const Op reshape_op{reshape,
                     {"reshape(input, *shape)", "The same elements in another shape: a view if possible, else a copy.",
-                     reshaping, viewing}};
+                     reshaping, viewing | batch::reshape}};
 
 Tensor reshape(const Tensor& x, const Shape& wanted) {
   if (interceptor) return reshape_op.intercept(x, wanted);
@@ -143,8 +144,9 @@ Tensor flatten(const Tensor& x, int64_t first, int64_t last) {
   return reshape(x, shape);
 }
 
-const Op squeeze_op{
-    squeeze, {"squeeze(input, dim)", "A view without some dimensions of size 1.", reshaping, viewing | rules_only}};
+const Op squeeze_op{squeeze,
+                    {"squeeze(input, dim)", "A view without some dimensions of size 1.", reshaping,
+                     viewing | rules_only | batch::dims}};
 
 Tensor squeeze(const Tensor& x, const Shape& dims) {
   if (interceptor) return squeeze_op.intercept(x, dims);
@@ -155,8 +157,9 @@ Tensor squeeze(const Tensor& x, const Shape& dims) {
   return record_reshape(squeeze_op, x, view_with(x, layout), dims);
 }
 
-const Op unsqueeze_op{unsqueeze,
-                      {"unsqueeze(input, dim)", "A view with a new dimension of size 1.", reshaping, viewing}};
+const Op unsqueeze_op{
+    unsqueeze,
+    {"unsqueeze(input, dim)", "A view with a new dimension of size 1.", reshaping, viewing | batch::new_dim}};
 
 Tensor unsqueeze(const Tensor& x, int64_t dim) {
   if (interceptor) return unsqueeze_op.intercept(x, dim);
@@ -169,7 +172,7 @@ Tensor unsqueeze(const Tensor& x, int64_t dim) {
 
 const Op expand_op{expand,
                    {"expand(self, *size)", "A view that repeats dimensions of size 1; -1 keeps a size.",
-                    "dx = g, summed over the repeats", viewing | method_only}};
+                    "dx = g, summed over the repeats", viewing | method_only | batch::expand}};
 
 Tensor expand(const Tensor& x, const Shape& wanted) {
   if (interceptor) return expand_op.intercept(x, wanted);
@@ -184,9 +187,9 @@ Tensor expand(const Tensor& x, const Shape& wanted) {
   return out;
 }
 
-const Op permute_op{
-    permute,
-    {"permute(input, *dims)", "A view with the dimensions in another order.", "dx = g, permuted back", viewing}};
+const Op permute_op{permute,
+                    {"permute(input, *dims)", "A view with the dimensions in another order.", "dx = g, permuted back",
+                     viewing | batch::permute}};
 
 Tensor permute(const Tensor& x, const Shape& dims) {
   if (interceptor) return permute_op.intercept(x, dims);
@@ -204,9 +207,9 @@ Tensor permute(const Tensor& x, const Shape& dims) {
   return out;
 }
 
-const Op transpose_op{
-    transpose,
-    {"transpose(input, dim0, dim1)", "A view with two dimensions swapped.", "dx = g, transposed back", viewing}};
+const Op transpose_op{transpose,
+                      {"transpose(input, dim0, dim1)", "A view with two dimensions swapped.", "dx = g, transposed back",
+                       viewing | batch::dims}};
 
 Tensor transpose(const Tensor& x, int64_t first, int64_t second) {
   if (interceptor) return transpose_op.intercept(x, first, second);
@@ -222,7 +225,7 @@ Tensor transpose(const Tensor& x, int64_t first, int64_t second) {
 
 const Op select_op{select,
                    {"select(input, dim, index)", "A view of one position along a dimension.",
-                    "dx = 0, except dx[index] = g", viewing}};
+                    "dx = 0, except dx[index] = g", viewing | batch::existing_dims}};
 
 Tensor select(const Tensor& x, int64_t dim, int64_t index) {
   if (interceptor) return select_op.intercept(x, dim, index);
@@ -235,10 +238,10 @@ Tensor select(const Tensor& x, int64_t dim, int64_t index) {
   return out;
 }
 
-const Op slice_op{
-    slice,
-    {"slice(input, dim, start, end, step)", "A view of evenly spaced positions along a dimension.",
-     "dx = 0, except dx[start:end:step] = g", viewing | rules_only, "aten.slice(input, dim, start, end, step)"}};
+const Op slice_op{slice,
+                  {"slice(input, dim, start, end, step)", "A view of evenly spaced positions along a dimension.",
+                   "dx = 0, except dx[start:end:step] = g", viewing | rules_only | batch::existing_dims,
+                   "aten.slice(input, dim, start, end, step)"}};
 
 Tensor slice(const Tensor& x, int64_t dim, int64_t start, int64_t end, int64_t step) {
   if (interceptor) return slice_op.intercept(x, dim, start, end, step);
@@ -263,7 +266,7 @@ Tensor narrow(const Tensor& x, int64_t dim, int64_t start, int64_t length) {
 
 const Op diagonal_op{diagonal,
                      {"diagonal(input, offset=0, dim1=0, dim2=1)", "A view of a diagonal, as the last dimension.",
-                      "dx = 0, except g on the diagonal", viewing}};
+                      "dx = 0, except g on the diagonal", viewing | batch::existing_dims}};
 
 Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second) {
   if (interceptor) return diagonal_op.intercept(x, offset, first, second);
@@ -285,7 +288,7 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second) 
 const Op unfold_op{
     unfold,
     {"unfold(self, dimension, size, step)", "A view of the windows along a dimension, as a new last one.",
-     "dx = 0, then dx[window] += g", viewing | method_only}};
+     "dx = 0, then dx[window] += g", viewing | method_only | batch::existing_dims}};
 
 Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step) {
   if (interceptor) return unfold_op.intercept(x, dim, size, step);
@@ -310,7 +313,7 @@ Tensor unfold(const Tensor& x, int64_t dim, int64_t size, int64_t step) {
 
 const Op split_op{split,
                   {"split(input, sizes, dim)", "Views of consecutive parts.", "dx = the parts' gradients, joined",
-                   viewing | rules_only}};
+                   viewing | rules_only | batch::existing_dims}};
 
 Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim) {
   if (interceptor) return split_op.intercept<Tensors>(x, sizes, dim);
@@ -334,7 +337,7 @@ Tensors split(const Tensor& x, const std::vector<int64_t>& sizes, int64_t dim) {
 
 const Op unbind_op{unbind,
                    {"unbind(input, dim=0)", "A view of each position along a dimension.",
-                    "dx = the parts' gradients, stacked", viewing}};
+                    "dx = the parts' gradients, stacked", viewing | batch::existing_dims}};
 
 Tensors unbind(const Tensor& x, int64_t dim) {
   if (interceptor) return unbind_op.intercept<Tensors>(x, dim);

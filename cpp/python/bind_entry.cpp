@@ -4,6 +4,7 @@
 #include "python/entry_object.h"
 #include "python/pybind.h"
 #include "python/tensor_object.h"
+#include "transforms/vmap.h"
 
 namespace mg::python {
 namespace {
@@ -37,6 +38,34 @@ HookHandle add_rule_hook(Entry& entry, const py::function& function) {
     return result.is_none() ? grad_inputs : gradients_in(result.ptr(), op);
   });
   return {hook};
+}
+
+// The hook of a batched tensor is written for one sample, so it runs under the same number of `vmap`s.
+struct BatchedHook : PythonHook {
+  Tensor call(const Tensor& gradient) override { return call_on_samples(gradient, hidden_dims); }
+
+  Tensor call_on_samples(const Tensor& gradient, int dims) {
+    if (dims == 0) return PythonHook::call(gradient);
+    Vmap samples(new_level(), gradient.size(0), Randomness::error);
+    samples.below = interceptor;
+    Tensor changed;
+    {
+      const InterceptorScope open(&samples);
+      changed = call_on_samples(samples.wrap(gradient), dims - 1);
+    }
+    return changed.defined() ? samples.physical(changed) : changed;
+  }
+
+  int hidden_dims = 0;
+};
+
+Object add_tensor_hook(const Tensor& x, const Object& function, bool follows_accumulation) {
+  const auto hook = std::make_shared<BatchedHook>();
+  hook->function = function;
+  hook->follows_accumulation = follows_accumulation;
+  hook->hidden_dims = x.unbatched().ndim() - x.ndim();
+  add_hook(x.unbatched(), hook);
+  return steal(py::cast(HookHandle{hook}));
 }
 
 const Family classes([](Binder& bind) {
@@ -87,11 +116,11 @@ const Family classes([](Binder& bind) {
       .def("__exit__", [](const HookHandle& handle, const py::args&) { handle.remove(); });
 
   bind.method("register_hook(self, hook)", "Calls hook(gradient) in each backward pass; it may return a new gradient.",
+              [](const Tensor& x, const Object& function) { return add_tensor_hook(x, function, false); });
+  bind.method("register_post_accumulate_grad_hook(self, hook)", "Calls hook(self) whenever a pass has added to .grad.",
               [](const Tensor& x, const Object& function) {
-                const auto hook = std::make_shared<PythonHook>();
-                hook->function = function;
-                add_hook(x, hook);
-                return steal(py::cast(HookHandle{hook}));
+                check(!entry_of(x), "post accumulate grad hooks cannot be registered on non-leaf tensors");
+                return add_tensor_hook(x, function, true);
               });
 });
 

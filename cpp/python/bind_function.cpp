@@ -20,6 +20,8 @@ const char* interned(const std::string& text) {
 Object record_custom(const std::string& name, const std::string& formula, const OptionalTensors& inputs,
                      const OptionalTensors& outputs, const Tensors& saved, const Object& rule) {
   for (const OptionalTensor& output : outputs)
+    if (output && output->is_batched()) refuse_batched_tensor();
+  for (const OptionalTensor& output : outputs)
     check(!output || (!requires_grad(*output) && !base_of(*output).defined()), name,
           ": results must be detached before they are recorded");
   Recording entry{interned(name), interned(formula), with_undefined(inputs), with_undefined(outputs)};
@@ -36,7 +38,7 @@ std::function<Tensor()> save_through_python(const Tensor& x) {
   const Object reload = steal(wrap(Object::borrow(python_saving_hook))(wrap(Convert<Tensor>::to(x))));
   return [reload, was = signature_of(x), was_contiguous = x.is_contiguous()] {
     const Tensor again = Convert<Tensor>::from(wrap(reload)().ptr());
-    check(was.fits(again) && again.is_contiguous() == was_contiguous, "checkpoint: the function saved a ", was.dtype,
+    check(was.fits(again) && (again.is_contiguous() || !was_contiguous), "checkpoint: the function saved a ", was.dtype,
           " tensor of shape ", was.shape, " the first time, but a ", again.dtype(), " one of shape ", again.shape(),
           " or in another layout the second; it must repeat itself");
     return again.alias();

@@ -97,7 +97,7 @@ class NestedReader {
  public:
   Tensor read(const py::handle data, std::optional<DType> dtype) {
     for (py::object first = py::reinterpret_borrow<py::object>(data); is_sequence(first); first = first[py::int_(0)]) {
-      check<ValueError>(shape_.size() < max_dims,
+      check<ValueError>(shape_.size() < max_visible_dims,
                         "the data is nested too deeply: minigrad supports at most 8 dimensions");
       shape_.push_back(py::len(first));
       if (shape_.back() == 0) break;

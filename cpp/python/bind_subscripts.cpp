@@ -42,7 +42,8 @@ Subscript parse(PyObject* key) {
     return {Subscript::integer, position};
   }
   const Tensor index = is_tensor(key) ? Convert<Tensor>::from(key) : as_tensor(key);
-  if (index.ndim() > 0 || is_floating(index.dtype())) return {.kind = Subscript::tensor, .index = index};
+  const bool differs = index.is_batched() && !is_mask_type(index.dtype());
+  if (index.ndim() > 0 || is_floating(index.dtype()) || differs) return {.kind = Subscript::tensor, .index = index};
   return {is_mask_type(index.dtype()) ? Subscript::flag : Subscript::integer, item(index).as<int64_t>()};
 }
 

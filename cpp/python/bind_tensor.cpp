@@ -6,6 +6,7 @@
 #include "python/binder.h"
 #include "python/gil.h"
 #include "tensor/overlap.h"
+#include "transforms/transform.h"
 
 namespace mg::python {
 namespace {
@@ -31,6 +32,19 @@ Object tolist(const Tensor& x) {
   return with_any_type(x.dtype(), [&]<class T>(T) { return nested_list(values.data<T>(), values.layout(), 0); });
 }
 
+void assign_data(const Tensor& x, const Tensor& data) {
+  if (x.is_batched() && requires_grad(x)) {
+    check<NotImplementedError>(x.shape() == data.shape() && x.unbatched().shape() == data.unbatched().shape(),
+                               "vmap: the .data of a batched tensor can only become a batch of the same shape");
+    set_data(x.unbatched(), data.unbatched());
+    return x.impl()->take_data_of(*data.impl());
+  }
+  check<NotImplementedError>(x.is_batched() || !data.is_batched() || !requires_grad(x),
+                             "vmap: a batch cannot become the .data of a tensor that the samples share");
+  set_data(x, data);
+  take_carried(x, data);
+}
+
 const Family attributes([](Binder& bind) {
   bind.property("shape", "The size of each dimension.", [](const Tensor& x) { return size_object(x.shape()); });
   bind.property("ndim", "The number of dimensions.", [](const Tensor& x) { return int64_t{x.ndim()}; });
@@ -44,10 +58,10 @@ const Family attributes([](Binder& bind) {
       "data", "The same elements, off the tape. Autograd does not notice writes through it.",
       [](const Tensor& x) {
         const Tensor data = detach(x);
-        data.impl()->counts_writes = false;
+        data.unbatched().impl()->counts_writes = false;
         return data;
       },
-      [](const Tensor& x, const Tensor& data) { wait_for_other_kernels(), set_data(x, data); });
+      [](const Tensor& x, const Tensor& data) { wait_for_other_kernels(), assign_data(x, data); });
 
   bind.method("size(self, dim=None)", "The shape, or the size of one dimension.",
               [](const Tensor& x, std::optional<int64_t> dim) {
@@ -90,7 +104,8 @@ Tensor reshape_in_place(const char* op, const Tensor& self, auto make_view) {
   self.impl()->take_data_of(*view.impl());
   self.history().accumulator.reset();
   self.history().grad = self.history().stand_in = nullptr;
-  if (entry_of(view)) set_edge(self, edge_of(view));
+  take_carried(self, view);
+  if (entry_of(view) && !view.is_batched()) set_edge(self, edge_of(view));
   return self;
 }
 

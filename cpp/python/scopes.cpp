@@ -88,12 +88,12 @@ bool any_argument(const PythonCall& call, bool (*test)(PyObject*)) {
 }
 
 // An interceptor may ask for only some scopes: ops by their names, and the others by their kind.
-bool wants_scope(PyObject* listener, std::string_view kind, PyObject* function) {
+bool wants_scope(PyObject* listener, std::string_view kind, PyObject* function, bool is_below_transform) {
   static PyObject *const hears_only = PyUnicode_InternFromString("hears_only"), *const name =
                                                                                     PyUnicode_InternFromString(
                                                                                         "__name__");
   const py::object wanted = py::handle(listener).attr(hears_only);
-  if (wanted.is_none()) return true;
+  if (wanted.is_none()) return !is_below_transform;  // it could not look at the tensors, and hears of their ops instead
   const py::object key =
       kind == "bound" || kind == "composed" ? py::object(py::handle(function).attr(name)) : py::str(kind);
   return PySet_Contains(wanted.ptr(), key.ptr()) == 1;
@@ -122,8 +122,12 @@ Object divert(const char* kind, PyObject* function, bool is_overridable, const P
     return Object::steal(hand_to_overrides(function, call));
   if (!hears_scopes) return {};
   py::object listeners;
+  bool is_below_transform = false;
   for (const Interceptor* next = interceptor; next; next = next->below) {
-    if (!next->python_object || !wants_scope(static_cast<PyObject*>(next->python_object), kind, function)) continue;
+    is_below_transform |= next->is_transform;
+    if (!next->python_object ||
+        !wants_scope(static_cast<PyObject*>(next->python_object), kind, function, is_below_transform))
+      continue;
     if (!listeners) listeners = py::list();
     PyList_Append(listeners.ptr(), static_cast<PyObject*>(next->python_object));
   }

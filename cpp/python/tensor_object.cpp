@@ -123,6 +123,7 @@ Tensor Convert<Tensor>::from(PyObject* object) {
 
 Object Convert<Tensor>::to(const Tensor& tensor) {
   if (!tensor.defined()) return Object::borrow(Py_None);
+  check(tensor.ndim() <= max_visible_dims, "minigrad supports at most 8 dimensions");
   // An object that is being destroyed can still run code, such as a weak reference's callback, that asks for it.
   PyObject* existing = static_cast<PyObject*>(tensor.impl()->python_object);
   return existing && Py_REFCNT(existing) > 0 ? Object::borrow(existing) : new_object(tensor_class, tensor);

@@ -7,7 +7,8 @@
 
 namespace mg {
 
-inline constexpr int max_dims = 8;
+// What users may have, and the room for that and for the dimensions that `vmap` hides.
+inline constexpr int max_visible_dims = 8, max_dims = 12;
 
 // Up to `max_dims` integers, held inline.
 class Shape {
@@ -34,7 +35,7 @@ class Shape {
   const int64_t* end() const { return values_ + size_; }
 
   void push_back(int64_t value) {
-    check(size_ < max_dims, "minigrad supports at most 8 dimensions");
+    check(size_ < max_dims, "minigrad supports at most 8 dimensions, and 4 more that vmap hides");
     values_[size_++] = value;
   }
   void insert(int position, int64_t value);

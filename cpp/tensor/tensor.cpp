@@ -35,18 +35,31 @@ TensorImpl::~TensorImpl() {
 
 void TensorImpl::take_data_of(const TensorImpl& other) {
   layout = other.layout, numel = other.numel, dtype = other.dtype, is_contiguous = other.is_contiguous;
+  epoch = other.epoch;
   storage = other.storage;  // last, because letting go of borrowed memory can run Python code
 }
 
+void refuse_batched_tensor() {
+  fail<NotImplementedError>(
+      "vmap: a tensor that holds a batch of samples was used as a single one. Either it has escaped from the function "
+      "that vmap maps, which must return it instead, or this call cannot be batched: pass chunk_size=1 to loop.");
+}
+
+Tensor Tensor::unbatched() const { return is_batched() ? Tensor(impl_->physical).unbatched() : *this; }
+
 Tensor Tensor::alias() const {
+  if (impl_->physical) refuse_batched_tensor();
   auto result = make_recycled<TensorImpl>(impl_->storage, layout(), dtype());
   result->counts_writes = impl_->counts_writes;
+  result->epoch = impl_->epoch;
   return Tensor(std::move(result));
 }
 
 Tensor Tensor::alias(const Layout& layout) const {
+  if (impl_->physical) refuse_batched_tensor();
   auto result = make_recycled<TensorImpl>(impl_->storage, layout, dtype());
   result->counts_writes = impl_->counts_writes;
+  result->epoch = impl_->epoch;
   if (result->numel == 0) {
     result->layout.offset = 0;
   } else {

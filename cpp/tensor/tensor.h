@@ -13,6 +13,7 @@
 
 namespace mg {
 
+struct Carried;
 struct Entry;
 struct GradientHook;
 struct TensorImpl;
@@ -23,7 +24,8 @@ struct History {
   int output = 0;                // which of that op's results it is
 
   bool is_trainable_leaf = false;
-  bool is_unlinked_view = false;  // made under no_grad, of a tensor that requires grad
+  bool is_unlinked_view = false;                                // made under no_grad, of a tensor that requires grad
+  enum class Variable : char { no, open, retired } variable{};  // of `func.grad` and its kin, or once of them
   std::shared_ptr<TensorImpl> grad;
   std::weak_ptr<Entry> accumulator;
   std::vector<std::shared_ptr<GradientHook>> leaf_hooks;
@@ -42,6 +44,9 @@ struct Layout {
   int64_t offset = 0;
 };
 
+// Counts the calls of `vmap`, so that each can tell the memory that is older than itself.
+inline uint64_t batching_epoch = 0;
+
 struct TensorImpl {
   TensorImpl(std::shared_ptr<Storage> storage, const Layout& layout, DType dtype);
   ~TensorImpl();
@@ -55,9 +60,18 @@ struct TensorImpl {
   DType dtype;
   bool is_contiguous;
   bool counts_writes = true;  // false for `.data` and its views, whose writes autograd does not see
+
+  // Inside `vmap`, a batched tensor has the layout of its first sample, and no history. `physical` holds all of the
+  // samples, along its first dimension. See transforms/transform.h.
+  std::shared_ptr<TensorImpl> physical;
+  std::shared_ptr<Carried> carried;
+  uint64_t epoch = batching_epoch;  // in which the memory was allocated
+
   History history;
   void* python_object = nullptr;  // borrowed; see python/tensor_object.h
 };
+
+[[noreturn, gnu::cold]] void refuse_batched_tensor();
 
 // A handle: copies refer to the same tensor. A default one is undefined and stands for None.
 class Tensor {
@@ -70,6 +84,9 @@ class Tensor {
   const std::shared_ptr<TensorImpl>& impl() const { return impl_; }
   Storage& storage() const { return *impl_->storage; }
   History& history() const { return impl_->history; }
+
+  bool is_batched() const { return impl_ && impl_->physical; }
+  Tensor unbatched() const;  // what the tape and the kernels see, with a leading dimension for each `vmap`
 
   const Layout& layout() const { return impl_->layout; }
   const Shape& shape() const { return layout().shape; }
@@ -87,6 +104,7 @@ class Tensor {
   template <class T = void>
   T* data() const {
     if (!impl_) return nullptr;
+    if (impl_->physical) refuse_batched_tensor();
     return static_cast<T*>(
         static_cast<void*>(static_cast<char*>(storage().data) + layout().offset * item_size(dtype())));
   }

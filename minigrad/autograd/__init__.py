@@ -1,7 +1,7 @@
-"""Reverse-mode differentiation: running backward, defining your own ops, and checking their gradients."""
+"""Differentiation: running backward, forward mode, defining your own ops, and checking their gradients."""
 
 from minigrad._missing import missing_name
-from minigrad.autograd import function, functional
+from minigrad.autograd import forward_ad, function, functional, graph
 from minigrad.autograd.anomaly_mode import detect_anomaly, is_anomaly_enabled, set_detect_anomaly
 from minigrad.autograd.engine import Variable, backward, grad
 from minigrad.autograd.function import Function
@@ -15,11 +15,13 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "function",
     "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "graph",
     "inference_mode",
     "is_anomaly_enabled",
     "no_grad",

@@ -92,30 +92,17 @@ def grad(
     roots, gradients = _roots_and_gradients("grad", outputs, grad_outputs)
     targets = _targets("grad", inputs)
     retain = create_graph if retain_graph is None else retain_graph
-    if is_grads_batched:
-        found = _batched_gradients(roots, gradients, retain, create_graph, targets)
-    else:
-        found = list(_C.run_backward(roots, gradients, retain, create_graph, targets, False))
+    found = list(_C.run_backward(roots, gradients, retain, create_graph, targets, False, is_grads_batched))
     for index, gradient in enumerate(found):
         if gradient is None and materialize_grads:
-            found[index] = _C.zeros_like(targets[index]).requires_grad_(create_graph)
+            shape = (gradients[0].shape[:1] if is_grads_batched else ()) + targets[index].shape
+            found[index] = targets[index].new_zeros(shape).requires_grad_(create_graph)
         elif gradient is None and not allow_unused:
             raise RuntimeError(
                 f"grad: input {index}, of shape {list(targets[index].shape)}, appears to not have been used in the "
                 "graph. Pass allow_unused=True to get None for it."
             )
     return dict(zip(inputs, found, strict=True)) if isinstance(inputs, Mapping) else tuple(found)
-
-
-def _batched_gradients(roots: Any, gradients: Any, retain: bool, create_graph: bool, targets: Any) -> list[Any]:
-    sizes = {None if gradient is None or gradient.ndim == 0 else len(gradient) for gradient in gradients}
-    if len(sizes) != 1 or not (size := sizes.pop()):
-        raise RuntimeError("grad: with is_grads_batched, all grad_outputs must share one non-empty first dimension")
-    rows = [
-        _C.run_backward(roots, [g[i] for g in gradients], retain or i < size - 1, create_graph, targets, False)
-        for i in range(size)
-    ]
-    return [None if column[0] is None else _C.stack(column) for column in zip(*rows, strict=True)]
 
 
 def _as_tuple(tensors: Any) -> tuple[Any, ...]:

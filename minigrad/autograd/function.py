@@ -5,59 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minigrad import _C, _seam
 from minigrad._seam import scoped
 from minigrad._tensor import Tensor
+from minigrad.autograd.context import FunctionCtx as FunctionCtx
+from minigrad.autograd.function_transforms import apply_transformed, for_each_sample
 from minigrad.autograd.grad_mode import no_grad
-
-
-class FunctionCtx:
-    """What a Function's forward leaves for its backward. Set any attribute on it, but save tensors by method."""
-
-    needs_input_grad: tuple[bool, ...] = ()
-    _to_save: tuple[Tensor | None, ...] = ()
-    _is_saved: tuple[bool, ...] = ()  # False where None was saved
-    _dirty: tuple[Tensor, ...] = ()
-    _non_differentiable: tuple[Tensor, ...] = ()
-    _materializes = True
-    _entry: _C.Entry | None = None  # only during backward, since the entry owns this object
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-        def __setattr__(self, name: str, value: Any) -> None: ...
-
-    def save_for_backward(self, *tensors: Tensor | None) -> None:
-        """Keeps tensors for `saved_tensors`. The engine notices if they are overwritten, and frees them after use."""
-        for index, tensor in enumerate(tensors):
-            if tensor is not None and not isinstance(tensor, _C.TensorBase):
-                raise TypeError(
-                    f"save_for_backward can only save tensors, but argument {index} is of type "
-                    f"{type(tensor).__name__}. Keep it as an attribute of ctx."
-                )
-        self._to_save = tensors
-
-    @property
-    def saved_tensors(self) -> tuple[Any, ...]:
-        """What forward gave to `save_for_backward`."""
-        if self._entry is None:
-            return self._to_save
-        tensors = iter(self._entry.saved_tensors)
-        return tuple(next(tensors) if is_saved else None for is_saved in self._is_saved)
-
-    def mark_dirty(self, *args: Tensor) -> None:
-        """Names the inputs that forward overwrote. It must also return them."""
-        self._dirty = args
-
-    def mark_non_differentiable(self, *args: Tensor) -> None:
-        """Names the results that need no gradient. Backward still takes an argument for each."""
-        self._non_differentiable = args
-
-    def set_materialize_grads(self, value: bool) -> None:
-        """Whether backward gets zeros, as by default, or None for a result that was not used."""
-        self._materializes = value
 
 
 class Function:
@@ -65,9 +20,12 @@ class Function:
 
     Forward is either `forward(ctx, *args)`, or `forward(*args)` beside `setup_context(ctx, inputs, output)`. Backward
     takes a gradient for each result, and returns one for each argument, or None. The study tools show `formula`.
+
+    If both are written in tensor ops, it works under every transform. If not, it also needs `jvp` and `vmap`.
     """
 
     formula = ""
+    generate_vmap_rule = False  # changes nothing: a Function without `vmap` is batched op by op
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -84,6 +42,21 @@ class Function:
         """`backward(ctx, *grad_outputs)` gives the arguments' gradients. Tensor ops in it can be differentiated."""
         raise NotImplementedError("a Function must define backward to be differentiated")
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Gives the results' tangents from those of the arguments. By default they follow from `backward`."""
+        raise NotImplementedError("this Function does not define jvp")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int | None, ...], *args: Any) -> Any:
+        """Gives (results, out_dims) for `info.batch_size` samples, which each argument has along its `in_dims`."""
+        raise NotImplementedError("this Function does not define vmap")
+
+    @staticmethod
+    def _last_derivative(culprit: str, values: Sequence[Any], sources: Sequence[Any]) -> Any:
+        """The values, which raise if they are differentiated with respect to the sources."""
+        return _NotDifferentiableAgain.apply(culprit, len(values), *values, *sources)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"call {type(self).__name__}.apply(...), not an instance of the class")
 
@@ -93,6 +66,8 @@ class Function:
         """Runs forward, and puts the op on the tape."""
         takes_ctx = cls.setup_context is Function.setup_context
         arguments = _positional(cls, takes_ctx, args, kwargs) if kwargs or not takes_ctx else args
+        if _C.is_transformed():
+            return apply_transformed(Function, cls, arguments)
         inputs = [x if isinstance(x, _C.TensorBase) else None for x in arguments]
         ctx = FunctionCtx()
         ctx.needs_input_grad = tuple([x is not None and x.requires_grad for x in inputs])
@@ -140,7 +115,7 @@ def _is_among(tensor: object, tensors: Sequence[object]) -> bool:
 def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: tuple[Any, ...]) -> list[Any]:
     """Gives the results their history. Afterwards `ctx` holds none of them, which would make a cycle."""
     name, to_save, dirty, constants = cls.__name__, ctx._to_save, ctx._dirty, ctx._non_differentiable
-    ctx._to_save = ctx._dirty = ctx._non_differentiable = ()
+    ctx._to_save = ctx._for_forward = ctx._dirty = ctx._non_differentiable = ()
     if not all(_is_among(x, inputs) and _is_among(x, returned) for x in dirty):
         raise RuntimeError(f"{name}: a tensor given to mark_dirty must be both an input and a result of forward")
 
@@ -182,6 +157,16 @@ class _Rule:
         self.is_tensor = [x is not None for x in inputs]
         self.signatures = [(y.shape, y.dtype, y.device) if isinstance(y, _C.TensorBase) else None for y in results]
 
+    def backward(self, gradients: Sequence[Tensor | None]) -> Sequence[Any]:
+        """A backward that cannot take a batch of gradients, as one in NumPy cannot, takes them one by one."""
+        try:
+            result = _run_backward(self.cls, self.ctx, gradients)
+        except NotImplementedError:
+            if not (vmap := _C.innermost_vmap()):
+                raise
+            return for_each_sample(self.backward, gradients, vmap[1])
+        return result if isinstance(result, tuple | list) else (result,)
+
     def __call__(self, entry: _C.Entry, gradients: Sequence[Tensor | None], needed: Sequence[bool]) -> Sequence[Any]:
         ctx, count = self.ctx, len(self.is_tensor)
         if ctx._materializes:
@@ -191,10 +176,9 @@ class _Rule:
             ]
         outer, ctx._entry = ctx._entry, entry
         try:
-            result = _run_backward(self.cls, ctx, gradients)
+            found = self.backward(gradients)
         finally:
             ctx._entry = outer
-        found = result if isinstance(result, tuple | list) else (result,)
         for i, (gradient, is_tensor) in enumerate(zip(found, self.is_tensor, strict=False)):
             if gradient is not None and not is_tensor:
                 raise RuntimeError(f"{entry.op}.backward returned a gradient for argument {i}, which is not a tensor")
@@ -211,7 +195,7 @@ class _NotDifferentiableAgain(Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
-        raise RuntimeError(f"trying to differentiate twice {ctx.name}, which was marked with @once_differentiable")
+        raise RuntimeError(f"trying to differentiate twice {ctx.name}")
 
 
 def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
@@ -221,9 +205,10 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
     def backward(ctx: FunctionCtx, *gradients: Any) -> Any:
         with no_grad():
             result = fn(ctx, *gradients)
-        if not _C.is_grad_enabled() or ctx._entry is None:
+        if not _C.is_grad_enabled():
             return result
         found = result if isinstance(result, tuple) else (result,)
-        return _NotDifferentiableAgain.apply(fn.__qualname__, len(found), *found, *gradients, *ctx.saved_tensors)
+        culprit = f"{fn.__qualname__}, which was marked with @once_differentiable"
+        return Function._last_derivative(culprit, found, [*gradients, *ctx.saved_tensors])
 
     return backward

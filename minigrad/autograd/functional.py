@@ -12,23 +12,30 @@ from typing import Any
 from minigrad import _C, ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.engine import grad
-from minigrad.autograd.grad_mode import enable_grad
+from minigrad.autograd.forward import jacfwd
+from minigrad.autograd.grad_mode import enable_grad, set_grad_enabled
+from minigrad.autograd.levels import ForwardMode
+from minigrad.autograd.reverse import jacobian_rows
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 
 _Function = Callable[..., Any]
 
+_ROWS_AT_ONCE = 32  # of a Jacobian, unless `vectorize` lifts the bound on memory
+
 
 class _Evaluation:
-    """One recorded call of a function, on inputs of its own."""
+    """One recorded call of a function, on inputs of its own. In forward mode, they have the tangents `along`."""
 
-    def __init__(self, op: str, func: _Function, inputs: Any, create_graph: bool, strict: bool) -> None:
+    def __init__(self, op: str, func: _Function, inputs: Any, create_graph: bool, strict: bool, *along: Any) -> None:
         self.op, self.create_graph, self.strict = op, create_graph, strict
-        self.inputs = tuple(
-            x.view(x.shape) if create_graph and x.requires_grad else x.detach().requires_grad_()
-            for x in self.tensors(inputs, "inputs")
-        )
+        values = [x if create_graph else _C.untaped(x) for x in self.tensors(inputs, "inputs")]
+        if along:
+            vector = [v if create_graph else _C.untaped(v) for v in self.vector(along[0], values)]
+            values = [_C.make_dual(x, v) for x, v in zip(values, vector, strict=True)]
+        self.inputs = tuple(_C.variables(values, (), True))
         result = func(*self.inputs)
+        _C.retire(self.inputs)
         self.outputs = self.tensors(result, "function's outputs")
         self.has_one_input, self.has_one_output = not isinstance(inputs, tuple), not isinstance(result, tuple)
 
@@ -50,23 +57,39 @@ class _Evaluation:
         return vector
 
     def pull_back(
-        self, outputs: Sequence[Tensor], inputs: Sequence[Tensor], vector: Sequence[Tensor], again: bool = False
+        self,
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        vector: Sequence[Tensor],
+        again: bool = False,
+        rows: int | None = None,
     ) -> tuple[Tensor, ...]:
-        """vector^T J. `again` keeps the result differentiable."""
+        """vector^T J. `again` keeps the result differentiable. With `rows`, the vector is a matrix."""
         used = [i for i, output in enumerate(outputs) if output.requires_grad]
         found: Sequence[Tensor | None] = [None] * len(inputs)
         if used:
             roots, gradients = [outputs[i] for i in used], [vector[i] for i in used]
-            found = grad(roots, inputs, gradients, True, again or self.create_graph, allow_unused=True)
+            found = grad(
+                roots,
+                inputs,
+                gradients,
+                True,
+                again or self.create_graph,
+                allow_unused=True,
+                is_grads_batched=bool(rows),
+            )
         if self.strict and (len(used) < len(outputs) or any(gradient is None for gradient in found)):
             raise RuntimeError(f"{self.op}: an output is independent of an input, which strict=True does not allow")
-        return tuple(ops.zeros_like(x) if g is None else g for x, g in zip(inputs, found, strict=True))
+        leading = (rows,) if rows else ()
+        return tuple(x.new_zeros(leading + x.shape) if g is None else g for x, g in zip(inputs, found, strict=True))
 
-    def push_forward(self, outputs: Sequence[Tensor], v: Any) -> tuple[Tensor, ...]:
-        """J v. The product u^T J is linear in u, so pulling v back through it gives J v."""
-        vector = self.vector(v, self.inputs)
-        u = [ops.zeros_like(output).requires_grad_() for output in outputs]
-        return self.pull_back(self.pull_back(outputs, self.inputs, u, again=True), u, vector)
+    def with_tangents(self, outputs: Sequence[Tensor], is_single: bool) -> tuple[Any, Any]:
+        """The function's outputs, and J v for the Jacobian of `outputs`."""
+        if self.strict:
+            self.pull_back(outputs, self.inputs, [ops.ones_like(y) for y in outputs])
+        tangents = [ops.zeros_like(y) if (t := _C.tangent_of(y)) is None else t.clone() for y in outputs]
+        self.outputs = tuple(map(_C.primal_of, self.outputs))
+        return self.with_outputs(tangents, is_single)
 
     def gradient(self) -> tuple[Tensor, ...]:
         """The differentiable gradient of a scalar function."""
@@ -75,30 +98,34 @@ class _Evaluation:
             raise RuntimeError(f"{self.op}: the function must return one tensor with one element, but gave {shapes}")
         return self.pull_back(self.outputs, self.inputs, [ops.ones_like(self.outputs[0])], again=True)
 
-    def blocks(self, output: Tensor) -> Any:
-        """The Jacobian of one output with respect to each input, found a row at a time."""
-        rows = []
-        for position in range(output.numel()):
-            unit = output.new_zeros(output.numel())
-            unit[position] = 1
-            rows.append(self.pull_back([output], self.inputs, [unit.view(output.shape)]))
-        blocks = [
-            (ops.stack([row[i] for row in rows]) if rows else x.new_zeros(0)).reshape(output.shape + x.shape)
-            for i, x in enumerate(self.inputs)
-        ]
+    def blocks(self, y: Tensor, vectorize: bool) -> Any:
+        """The Jacobian of one output with respect to each input."""
+        found = [x.new_zeros(0) for x in self.inputs]
+        if y.numel():
+            chunk_size = None if vectorize else _ROWS_AT_ONCE
+            found = jacobian_rows(y, chunk_size, lambda g, rows: self.pull_back([y], self.inputs, [g], rows=rows))
+        blocks = [block.reshape(y.shape + x.shape) for block, x in zip(found, self.inputs, strict=True)]
         return self.result(blocks, self.has_one_input)
 
     def result(self, tensors: Sequence[Tensor], is_single: bool) -> Any:
-        tensors = tuple(tensors if self.create_graph else (x.detach() for x in tensors))
+        tensors = tuple(tensors if self.create_graph else map(_C.untaped, tensors))
         return tensors[0] if is_single else tensors
 
     def with_outputs(self, product: Sequence[Tensor], is_single: bool) -> tuple[Any, Any]:
         return self.result(self.outputs, self.has_one_output), self.result(product, is_single)
 
 
-def _check_strategy(op: str, strategy: str) -> None:
-    if strategy != "reverse-mode":
-        raise NotImplementedError(f"{op}: only the strategy 'reverse-mode' is supported, not {strategy!r}")
+def _is_forward(op: str, strategy: str, strict: bool) -> bool:
+    if strategy not in ("reverse-mode", "forward-mode"):
+        raise ValueError(f"{op}: the strategy must be 'reverse-mode' or 'forward-mode', not {strategy!r}")
+    if strict and strategy == "forward-mode":
+        raise RuntimeError(f"{op}: strict=True needs the strategy 'reverse-mode'")
+    return strategy == "forward-mode"
+
+
+def _forward_jacobian(func: _Function, inputs: Any, create_graph: bool) -> Any:
+    with set_grad_enabled(create_graph):
+        return jacfwd(func, tuple(range(len(inputs))))(*inputs) if isinstance(inputs, tuple) else jacfwd(func)(inputs)
 
 
 @enable_grad()
@@ -113,8 +140,9 @@ def vjp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False,
 @enable_grad()
 def jvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """Returns `func(inputs)`, and its Jacobian times the vector `v`."""
-    call = _Evaluation("jvp", func, inputs, create_graph, strict)
-    return call.with_outputs(call.push_forward(call.outputs, v), call.has_one_output)
+    with ForwardMode():
+        call = _Evaluation("jvp", func, inputs, create_graph, strict, v)
+        return call.with_tangents(call.outputs, call.has_one_output)
 
 
 @enable_grad()
@@ -128,8 +156,9 @@ def vhp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False,
 @enable_grad()
 def hvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """Returns the scalar `func(inputs)`, and its Hessian times the vector `v`."""
-    call = _Evaluation("hvp", func, inputs, create_graph, strict)
-    return call.with_outputs(call.push_forward(call.gradient(), v), call.has_one_input)
+    with ForwardMode():
+        call = _Evaluation("hvp", func, inputs, create_graph, strict, v)
+        return call.with_tangents(call.gradient(), call.has_one_input)
 
 
 @enable_grad()
@@ -141,10 +170,11 @@ def jacobian(
     vectorize: bool = False,
     strategy: str = "reverse-mode",
 ) -> Any:
-    """Block [i][j] has the shape of output i followed by that of input j. `vectorize` gives the same result."""
-    _check_strategy("jacobian", strategy)
+    """Block [i][j] has the shape of output i followed by that of input j. `vectorize` finds all rows at once."""
+    if _is_forward("jacobian", strategy, strict):
+        return _forward_jacobian(func, inputs, create_graph)
     call = _Evaluation("jacobian", func, inputs, create_graph, strict)
-    blocks = tuple(call.blocks(output) for output in call.outputs)
+    blocks = tuple(call.blocks(output, vectorize) for output in call.outputs)
     return blocks[0] if call.has_one_output else blocks
 
 
@@ -157,8 +187,8 @@ def hessian(
     vectorize: bool = False,
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
-    """Block [i][j] has the shape of input i followed by that of input j. `vectorize` gives the same result."""
-    _check_strategy("hessian", outer_jacobian_strategy)
+    """Block [i][j] has the shape of input i followed by that of input j. Both strategies run in reverse mode."""
+    _is_forward("hessian", outer_jacobian_strategy, strict)
     call = _Evaluation("hessian", func, inputs, create_graph, strict)
-    blocks = tuple(call.blocks(gradient) for gradient in call.gradient())
+    blocks = tuple(call.blocks(gradient, vectorize) for gradient in call.gradient())
     return blocks[0] if call.has_one_input else blocks

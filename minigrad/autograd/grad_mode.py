@@ -2,12 +2,13 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar, cast, overload
 
 from minigrad import _C
 
-__all__ = ["enable_grad", "inference_mode", "no_grad", "set_grad_enabled"]
+__all__ = ["enable_grad", "inference_mode", "is_inference_mode_enabled", "no_grad", "set_grad_enabled"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -39,6 +40,10 @@ def _decorate(function: _Function, enabled: bool) -> _Function:
         finally:
             _C.set_grad_enabled(outer)
 
+    return _wrap(function, call)
+
+
+def _wrap(function: _Function, call: Callable[..., Any]) -> _Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return call(function, *args, **kwargs)
 
@@ -87,14 +92,41 @@ class enable_grad(_BareDecorator):
     _enabled = True
 
 
+class _Thread(threading.local):
+    inference_modes: tuple[bool, ...] = (False,)
+
+
+_thread = _Thread()
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`."""
+    return _thread.inference_modes[-1]
+
+
 class inference_mode(_GradMode):
     """The same as `no_grad`, or as `enable_grad` if `mode` is false. Its results are ordinary tensors."""
 
     def __new__(cls, mode: Any = True) -> Any:
-        return no_grad(mode) if callable(mode) else object.__new__(cls)
+        return cls()(mode) if callable(mode) else object.__new__(cls)
 
     def __init__(self, mode: Any = True) -> None:
         self._enabled = not mode
+
+    def __enter__(self) -> None:
+        _thread.inference_modes += (not self._enabled,)
+        super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        _thread.inference_modes = _thread.inference_modes[:-1]
+        super().__exit__()
+
+    def __call__(self, function: _Function) -> _Function:
+        def call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+            with inference_mode(not self._enabled):
+                return target(*args, **kwargs)
+
+        return _wrap(function, call)
 
 
 class set_grad_enabled(_GradMode):

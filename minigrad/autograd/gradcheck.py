@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from minigrad import _C, ops
 from minigrad._tensor import Tensor
+from minigrad.autograd.batching import vmap
 from minigrad.autograd.engine import grad
 from minigrad.autograd.grad_mode import enable_grad
+from minigrad.autograd.levels import ForwardMode
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -46,18 +50,14 @@ def gradcheck(
 
     Use float64. A mismatch raises GradcheckError, which names the input, the element and both values; or returns False
     if `raise_exception` is off. Two backward passes must also agree to within `nondet_tol`. The engine itself sees to
-    undefined gradients and dtypes, and `fast_mode` runs the full check. Forward mode and batching are not supported.
+    undefined gradients and dtypes, and `fast_mode` runs the full check. The other
+    `check_` options also find the Jacobian in forward mode, or with all of its rows or columns in one batch.
     """
-    _refuse(
-        "gradcheck",
-        check_batched_grad=check_batched_grad,
-        check_batched_forward_grad=check_batched_forward_grad,
-        check_forward_ad=check_forward_ad or not check_backward_ad,
-        masked=masked,
-    )
+    checks = _Checks(check_backward_ad, check_batched_grad, check_forward_ad, check_batched_forward_grad)
+    checks.validate("gradcheck", masked)
     arguments = _as_tuple(inputs)
     names = [f"input {i}" for i in range(len(arguments))]
-    problems = _problems(func, arguments, names, "output {}".format, eps, atol, rtol, nondet_tol)
+    problems = _problems(func, arguments, names, "output {}".format, eps, atol, rtol, nondet_tol, checks)
     return _verdict("gradcheck", problems, raise_exception)
 
 
@@ -82,12 +82,8 @@ def gradgradcheck(
     masked: bool = False,
 ) -> bool:
     """`gradcheck` of the backward pass of `func`, in its inputs and in `grad_outputs`, which are random by default."""
-    _refuse(
-        "gradgradcheck",
-        check_batched_grad=check_batched_grad,
-        check_fwd_over_rev=check_fwd_over_rev or not check_rev_over_rev,
-        masked=masked,
-    )
+    checks = _Checks(check_rev_over_rev, check_batched_grad, check_fwd_over_rev, False)
+    checks.validate("gradgradcheck", masked)
     arguments = _as_tuple(inputs)
     varied = _varied(arguments)
     if grad_outputs is None:
@@ -100,22 +96,40 @@ def gradgradcheck(
         ]
     cotangents = _as_tuple(grad_outputs)
 
-    def gradients(*_: Any) -> Any:  # The check nudges `arguments` and `cotangents` in place.
-        outputs = [y for y in _outputs(func, arguments) if y.requires_grad]
-        return grad(outputs, [arguments[i] for i in varied], cotangents, create_graph=True, materialize_grads=True)
+    def gradients(*values: Any) -> Any:
+        outputs = [y for y in _outputs(func, values[: len(arguments)]) if y.requires_grad]
+        return grad(
+            outputs, [values[i] for i in varied], values[len(arguments) :], create_graph=True, materialize_grads=True
+        )
 
     names = [f"input {i}" for i in range(len(arguments))] + [f"grad_outputs[{i}]" for i in range(len(cotangents))]
     problems = _problems(
-        gradients, arguments + cotangents, names, lambda i: f"input {varied[i]}'s gradient", eps, atol, rtol, nondet_tol
+        gradients,
+        arguments + cotangents,
+        names,
+        lambda i: f"input {varied[i]}'s gradient",
+        eps,
+        atol,
+        rtol,
+        nondet_tol,
+        checks,
     )
     return _verdict("gradgradcheck", problems, raise_exception)
 
 
-def _refuse(op: str, **options: bool | None) -> None:
-    if asked := [name for name, value in options.items() if value]:
-        raise NotImplementedError(
-            f"{op}: {asked[0]} is not supported; minigrad has dense tensors and reverse mode only"
-        )
+class _Checks(NamedTuple):
+    """The ways to find a Jacobian that are compared with finite differences."""
+
+    backward: bool
+    batched_backward: bool
+    forward_mode: bool
+    batched_forward_mode: bool
+
+    def validate(self, op: str, masked: bool | None) -> None:
+        if masked:
+            raise NotImplementedError(f"{op}: masked is not supported")
+        if not (self.backward or self.forward_mode):
+            raise ValueError(f"{op}: at least one of reverse mode and forward mode must be checked")
 
 
 def _verdict(op: str, problems: Iterator[str], raise_exception: bool) -> bool:
@@ -154,6 +168,7 @@ def _problems(
     atol: float,
     rtol: float,
     nondet_tol: float,
+    checks: _Checks,
 ) -> Iterator[str]:
     varied = _varied(arguments)
     inputs = [arguments[i] for i in varied]
@@ -167,36 +182,76 @@ def _problems(
     numerical = [_numerical_jacobians(func, arguments, x, outputs, eps) for x in inputs]
     # An output that is off the tape is a constant by choice, unless all are: then the function has lost its history.
     checked = [o for o, y in enumerate(outputs) if y.requires_grad]
-    for o in checked or [o for o, y in enumerate(outputs) if y.is_floating_point()]:
-        y, first, second = outputs[o], *(_analytical_jacobians(outputs[o], inputs) for _ in range(2))
-        for k, x in enumerate(inputs):
-            analytical, expected = first[k], numerical[k][o]
+    checked = checked or [o for o, y in enumerate(outputs) if y.is_floating_point()]
+    ways: dict[str, Callable[[], list[list[NDArray[np.float64]]]]] = {  # each gives [input][output]
+        "backward": lambda: _by_input([_analytical_jacobians(y, inputs) for y in outputs]),
+        "batched_backward": lambda: _by_input([_analytical_jacobians(y, inputs, is_batched=True) for y in outputs]),
+        "forward_mode": lambda: [_forward_jacobians(func, arguments, i, outputs) for i in varied],
+        "batched_forward_mode": lambda: [
+            _forward_jacobians(func, arguments, i, outputs, is_batched=True) for i in varied
+        ],
+    }
+    for way in filter(partial(getattr, checks), ways):
+        found = ways[way]()
+        again = ways[way]() if way == "backward" else found
+        for o, (k, x) in itertools.product(checked, enumerate(inputs)):
+            analytical, expected = found[k][o], numerical[k][o]
             wrong = ~np.isclose(analytical, expected, rtol, atol)
             if wrong.any():
                 row, column = np.argwhere(wrong)[0]
                 yield (
                     f"Jacobian mismatch for {output_name(o)} with respect to {names[varied[k]]}: at output element "
-                    f"{_position(row, y)} and input element {_position(column, x)}, backward gives "
+                    f"{_position(row, outputs[o])} and input element {_position(column, x)}, "
+                    f"{way.replace('_', ' ')} gives "
                     f"{analytical[row, column]:.8g} (analytical), but finite differences give "
                     f"{expected[row, column]:.8g} (numerical). {wrong.sum()} of {wrong.size} derivatives differ."
                 )
-            if not np.allclose(analytical, second[k], 0, nondet_tol):
+            if not np.allclose(analytical, again[k][o], 0, nondet_tol):
                 yield f"two backward passes give {names[varied[k]]} gradients more than nondet_tol={nondet_tol} apart"
+
+
+def _by_input(by_output: list[list[Any]]) -> list[list[Any]]:
+    return [list(column) for column in zip(*by_output, strict=True)]
+
+
+def _units(x: Tensor) -> Tensor:
+    """A tensor like `x` for each of its elements, with 1 there and 0 elsewhere."""
+    return ops.eye(x.numel(), dtype=x.dtype, device=x.device).view(x.numel(), *x.shape)
 
 
 def _position(flat_index: int, tensor: Tensor) -> list[int]:
     return [int(i) for i in np.unravel_index(flat_index, tensor.shape)]
 
 
-def _analytical_jacobians(output: Tensor, inputs: list[Tensor]) -> list[NDArray[np.float64]]:
+def _analytical_jacobians(output: Tensor, inputs: list[Tensor], is_batched: bool = False) -> list[NDArray[np.float64]]:
     """For each input, a matrix with a row for each element of the output."""
     jacobians = [np.zeros((output.numel(), x.numel())) for x in inputs]
-    for row in range(output.numel() if output.requires_grad else 0):
-        unit = output.new_tensor(np.arange(output.numel()) == row).view(output.shape)
-        gradients = grad(output, inputs, unit, retain_graph=True, materialize_grads=True)
-        for jacobian, gradient in zip(jacobians, gradients, strict=True):
-            jacobian[row] = _flat(gradient)
+    if output.requires_grad and output.numel():
+        for rows, unit in [(slice(None), _units(output))] if is_batched else enumerate(_units(output)):
+            gradients = grad(output, inputs, unit, True, is_grads_batched=is_batched, materialize_grads=True)
+            for jacobian, gradient in zip(jacobians, gradients, strict=True):
+                jacobian[rows] = _flat(gradient).reshape(jacobian[rows].shape)
     return jacobians
+
+
+def _forward_jacobians(
+    func: Callable[..., Any], arguments: tuple[Any, ...], i: int, outputs: list[Tensor], is_batched: bool = False
+) -> list[NDArray[np.float64]]:
+    """For each output, a matrix with a column for each element of argument `i`."""
+
+    def column(unit: Tensor) -> tuple[Tensor, ...]:
+        with ForwardMode():
+            dual = _C.make_dual(arguments[i], unit)
+            results = _outputs(func, tuple(dual if x is arguments[i] else x for x in arguments))
+            return tuple(ops.zeros_like(y) if (t := _C.tangent_of(y)) is None else t for y in results)
+
+    if not (count := arguments[i].numel()):
+        return [np.zeros((y.numel(), 0)) for y in outputs]
+    units = _units(arguments[i])
+    found = (
+        vmap(column, randomness="same")(units) if is_batched else map(ops.stack, zip(*map(column, units), strict=True))
+    )
+    return [_flat(columns).reshape(count, y.numel()).T for columns, y in zip(found, outputs, strict=True)]
 
 
 def _numerical_jacobians(

@@ -45,6 +45,8 @@ def checkpoint(
     if debug or determinism_check not in ("default", "none"):
         option = "debug=True" if debug else f"determinism_check={determinism_check!r}"
         raise ValueError(f"checkpoint: {option} is not supported")
+    if _C.is_transformed():  # the second run would come after the transform has closed
+        return function(*args, **kwargs)
     first_context, second_context = context_fn()
     region = Region(function, args, kwargs, preserve_rng_state, second_context, early_stop and not use_reentrant)
     with first_context, _saving_with(region.placeholder):

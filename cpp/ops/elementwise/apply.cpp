@@ -8,6 +8,7 @@
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/elementwise/definitions.h"
+#include "ops/elementwise/tangent.h"
 #include "ops/in_place.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
@@ -37,6 +38,7 @@ struct SavedSlots {
 struct Derivative {
   Rule (*bind)(SavedSlots saved) = nullptr;
   unsigned reads = 0;
+  Tensor (*apply)(const Tensor& g, const Tensor* slots) = nullptr;
 };
 
 template <auto rule, class... Parameters>
@@ -44,7 +46,10 @@ constexpr Derivative derivative_from(Tensor (*)(const Tensor&, Parameters...)) {
   return {[]([[maybe_unused]] SavedSlots saved) -> Rule {
             return [=](const Tensor& g) { return rule(g, Parameters{saved[Parameters::slot]}...); };
           },
-          (0u | ... | (1u << Parameters::slot))};
+          (0u | ... | (1u << Parameters::slot)),
+          [](const Tensor& g, [[maybe_unused]] const Tensor* slots) {
+            return rule(g, Parameters{slots[Parameters::slot]}...);
+          }};
 }
 
 struct Description {
@@ -178,6 +183,15 @@ class Call {
     return self;
   }
 
+  Tensor apply_rule(size_t input, const Tensor& g, const Tensor& out) const {
+    const Derivative& rule = op_.derivatives[input];
+    check<NotImplementedError>(rule.apply, op_.name, " has no derivative with respect to its argument ", input);
+    Tensor slots[output_slot + 1];
+    for (int slot = 0; slot <= output_slot; ++slot)
+      if (rule.reads >> slot & 1) slots[slot] = slot == output_slot ? out : as_tensor(slot);
+    return rule.apply(g, slots);
+  }
+
  private:
   TensorList inputs() const { return {tensors_.data(), operands_.size()}; }
   DType result_dtype() const { return op_.gives_bool ? DType::boolean : dtype_; }
@@ -294,6 +308,10 @@ DType result_type(Operands operands) {
     if (category(dtype) > category(result))
       result = is_complex(dtype) && is_floating(result) ? complex_type(result) : dtype;
   return result;
+}
+
+Tensor apply_elementwise_rule(int index, size_t input, const Tensor& g, Operands operands, const Tensor& result) {
+  return Call(index, operands).apply_rule(input, g, result);
 }
 
 const Op& ElementwiseOp::declaration(bool is_in_place) const {

@@ -1,0 +1,260 @@
+"""A custom Function under `vmap` and in forward mode. Each step handles the innermost transform, and applies a
+Function again outside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from minigrad import _C, _seam, ops
+from minigrad._tensor import Tensor
+from minigrad.autograd.batching import map_with_dims
+from minigrad.autograd.context import FunctionCtx
+from minigrad.autograd.grad_mode import enable_grad, no_grad
+from minigrad.autograd.levels import Vmap
+
+_TENSOR_LISTS = ("_to_save", "_for_forward", "_dirty", "_non_differentiable")  # of a FunctionCtx
+
+
+class VmapInfo(NamedTuple):
+    """What a Function's own `vmap` is told."""
+
+    batch_size: int
+    randomness: str
+
+
+def _items(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _defines(base: Any, cls: Any, method: str) -> bool:
+    return getattr(cls, method) is not getattr(base, method)
+
+
+def _apply_outside(base: Any, cls: Any, arguments: Sequence[Any]) -> Any:
+    return _C.call_outside_transform(lambda: base.apply.__func__(cls, *arguments))
+
+
+def apply_transformed(base: Any, cls: Any, arguments: tuple[Any, ...]) -> Any:
+    """`cls.apply(*arguments)` while a transform is open. `base` is the class Function."""
+    if vmap := _C.innermost_vmap():
+        return _apply_batched(base, cls, arguments, *vmap)
+    tangents = [_C.tangent_of(x) if isinstance(x, Tensor) else None for x in arguments]
+    if all(t is None for t in tangents):
+        return _apply_outside(base, cls, arguments)
+    method = _with_own_jvp if _defines(base, cls, "jvp") else _with_transposed_backward
+    result, found = _C.call_outside_transform(lambda: method(base, cls, arguments, tangents))
+    for y, tangent in zip(_items(result), found, strict=True):
+        if isinstance(y, Tensor):
+            _C.set_tangent(y, tangent)
+    return result
+
+
+# vmap
+
+
+def _hide(x: Any) -> Any:
+    return _C.batch(x, 0) if isinstance(x, Tensor) else x
+
+
+def _show(x: Any) -> Any:
+    return _C.unbatch(x, 0) if isinstance(x, Tensor) else x
+
+
+def _apply_batched(base: Any, cls: Any, arguments: Sequence[Any], level: int, size: int, randomness: str) -> Any:
+    flags = [isinstance(x, Tensor) and _C.is_batched(x) for x in arguments]
+    if not any(flags) and randomness != "different":
+        return _apply_outside(base, cls, arguments)
+    physical = [_show(x) if flag else x for x, flag in zip(arguments, flags, strict=True)]
+    if _defines(base, cls, "vmap"):
+        in_dims = tuple(0 if flag else None for flag in flags)
+        result, out_dims = _C.call_outside_transform(lambda: cls.vmap(VmapInfo(size, randomness), in_dims, *physical))
+        return map_with_dims(lambda y, dim: y if dim is None else _C.batch(y, dim), result, out_dims, "out_dims")
+    result = _apply_outside(base, _batched_class(base, cls, flags, lambda: Vmap(size, randomness, level)), physical)
+    return tuple(map(_hide, result)) if isinstance(result, tuple) else _hide(result)
+
+
+def _batched_class(base: Any, cls: Any, flags: list[bool], reopened: Callable[[], Vmap]) -> Any:
+    """A Function of all the samples, each of whose methods runs that of `cls` under the same `vmap` again."""
+
+    def hidden(values: Sequence[Any], are_batched: Sequence[bool]) -> tuple[Any, ...]:
+        return tuple(_hide(x) if flag else x for x, flag in zip(values, are_batched, strict=True))
+
+    def forward(ctx: Any, *physical: Any) -> Any:
+        ctx.inner = inner = FunctionCtx()
+        inner.needs_input_grad = ctx.needs_input_grad
+        with reopened():
+            arguments = hidden(physical, flags)
+            if _defines(base, cls, "setup_context"):
+                result = cls.forward(*arguments)
+                cls.setup_context(inner, arguments, result)
+            else:
+                result = cls.forward(inner, *arguments)
+            shown = {id(y): _show(y) for y in _items(result)}
+            kept = [x for name in _TENSOR_LISTS for x in getattr(inner, name)]
+            shown |= {id(x): _show(x) for x in kept if x is not None and id(x) not in shown and _C.is_batched(x)}
+        ctx.shapes = [x.shape if isinstance(x, Tensor) else None for x in arguments]
+        ctx.are_batched = {
+            name: [id(x) in shown and x is not None for x in getattr(inner, name)] for name in _TENSOR_LISTS
+        }
+        for name in _TENSOR_LISTS:
+            setattr(ctx, name, tuple(shown.get(id(x), x) for x in getattr(inner, name)))
+            setattr(inner, name, ())
+        ctx.set_materialize_grads(inner._materializes)
+        return tuple(shown[id(y)] for y in result) if isinstance(result, tuple) else shown[id(result)]
+
+    def call(method: Callable[..., Any], ctx: Any, saved: Sequence[Any], name: str, values: Sequence[Any]) -> Any:
+        ctx.inner._to_save = hidden(saved, ctx.are_batched[name])
+        try:
+            return method(ctx.inner, *values)
+        finally:
+            ctx.inner._to_save = ()
+
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        saved = ctx.saved_tensors
+        with reopened():
+            result = call(cls.backward, ctx, saved, "_to_save", [_hide(g) for g in gradients])
+            found = list(result) if isinstance(result, tuple | list) else [result]
+            for i, (g, shape) in enumerate(zip(found, ctx.shapes, strict=False)):
+                if isinstance(g, Tensor) and shape is not None:  # the engine sums the samples for a shared input
+                    found[i] = _show(g if g.shape == shape else _C.sum_to(g, shape))
+        return tuple(found)
+
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        name = "_for_forward" if ctx.are_batched["_for_forward"] else "_to_save"
+        with reopened():
+            return tuple(map(_show, _items(call(cls.jvp, ctx, ctx.saved_tensors, name, hidden(tangents, flags)))))
+
+    methods = [forward, backward, *([jvp] if _defines(base, cls, "jvp") else [])]
+    return type(cls.__name__, (base,), {"formula": cls.formula} | {f.__name__: staticmethod(f) for f in methods})
+
+
+def for_each_sample(function: Callable[[Sequence[Any]], Sequence[Any]], values: Sequence[Any], size: int) -> list[Any]:
+    """`function(values)` in a loop over the samples of the innermost `vmap`."""
+    physical = [_show(x) for x in values]
+
+    def loop() -> list[Any]:
+        rows = [function([x if x is None else x[i] for x in physical]) for i in range(size)]
+        return [None if column[0] is None else _C.stack(column) for column in zip(*rows, strict=True)]
+
+    return [_hide(x) for x in _C.call_outside_transform(loop)]
+
+
+# Forward mode
+
+
+class _NumpyWatch(_seam.Interceptor):
+    """Notices if values leave for NumPy or for lists."""
+
+    saw_values_leave = False
+
+    def scope(self, scope: _seam.Scope, proceed: Callable[[_seam.Scope], Any]) -> Any:
+        self.saw_values_leave |= scope.function in (_C.to_numpy, _C.TensorBase.tolist)
+        return proceed(scope)
+
+
+def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]) -> tuple[Any, Sequence[Any]]:
+    # What `jvp` reads must have the history and the outer tangents of the real arguments and results.
+    if _defines(base, cls, "setup_context"):
+        ctx = FunctionCtx()
+        result = base.apply.__func__(cls, *arguments)
+        ctx.needs_input_grad = tuple(isinstance(x, Tensor) and x.requires_grad for x in arguments)
+        cls.setup_context(ctx, arguments, result)
+        saved, constants = ctx._for_forward or ctx._to_save, ctx._non_differentiable
+    else:
+        seen: list[Any] = []
+
+        def forward(ctx: Any, *inputs: Any) -> Any:
+            output = cls.forward(ctx, *inputs)
+            seen[:] = ctx, (*inputs, *_items(output)), ctx._for_forward or ctx._to_save, ctx._non_differentiable
+            return output
+
+        result = base.apply.__func__(type(cls.__name__, (cls,), {"forward": staticmethod(forward)}), *arguments)
+        ctx, inside, *lists = seen
+        seen.clear()
+        real = {id(x): y for x, y in zip(inside, (*arguments, *_items(result)), strict=True)}
+        saved, constants = (tuple(real.get(id(x), x) for x in tensors) for tensors in lists)
+
+    if ctx._materializes:
+        tangents = [
+            ops.zeros_like(x) if t is None and isinstance(x, Tensor) else t
+            for x, t in zip(arguments, tangents, strict=True)
+        ]
+    # The tangent of a tensor that forward overwrote is the rule's to overwrite, but may be another tensor's too.
+    tangents = [
+        t.clone() if t is not None and any(x is y for y in _items(result)) else t
+        for x, t in zip(arguments, tangents, strict=True)
+    ]
+    ctx._to_save = saved
+    try:
+        with _NumpyWatch() as watch:
+            found = _items(cls.jvp(ctx, *tangents))
+    finally:
+        ctx._to_save = ()
+    if len(found) != len(_items(result)):
+        raise RuntimeError(f"{cls.__name__}.jvp returned {len(found)} tangents for {len(_items(result))} results")
+    if watch.saw_values_leave:
+        found = base._last_derivative(f"{cls.__name__}.jvp, which leaves the tape", found, [*arguments, *tangents])
+    return result, [None if any(y is c for c in constants) else t for y, t in zip(_items(result), found, strict=True)]
+
+
+def _with_transposed_backward(
+    base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]
+) -> tuple[Any, Sequence[Any]]:
+    tensors = [x for x in arguments if isinstance(x, Tensor)]
+    directions = [t for t in tangents if t is not None]
+    records_result = _C.is_grad_enabled() and _C.is_on_tape(tensors)
+    records_tangent = records_result or (_C.is_grad_enabled() and _C.is_on_tape(directions))
+    variables = _C.variables([x for x, t in zip(arguments, tangents, strict=True) if t is not None], tensors, False)
+    remaining = iter(variables)
+    with enable_grad():
+        result = base.apply.__func__(
+            cls, *(x if t is None else next(remaining) for x, t in zip(arguments, tangents, strict=True))
+        )
+    outputs = [y for y in _items(result) if isinstance(y, Tensor)]
+    try:
+        found = _C.push_forward(outputs, variables, directions, records_tangent)
+    except RuntimeError as error:
+        raise NotImplementedError(
+            f"{cls.__name__} has no jvp, and its backward cannot stand in for one: {error}"
+        ) from error
+    check_transposed(cls.__name__, outputs, variables, directions, found)
+    _C.retire(variables)
+    items = [_C.untaped(y) if isinstance(y, Tensor) and not records_result else y for y in _items(result)]
+    remaining_found = iter(found)
+    return tuple(items) if isinstance(result, tuple) else items[0], [
+        next(remaining_found) if isinstance(y, Tensor) else None for y in items
+    ]
+
+
+def probe_like(x: Tensor) -> Tensor:
+    """Irregular values that draw on no generator, and are too small for a backward to clip."""
+    return (ops.arange(x.numel(), device=x.device) * 2.4 + 1).sin().div(1024).to(x.dtype).view(x.shape)
+
+
+@no_grad()
+def check_transposed(
+    name: str,
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor],
+    directions: Sequence[Tensor],
+    tangents: Sequence[Any],
+) -> None:
+    """Raises unless u . (J v) = (J^T u) . v, which fails where a backward took its gradient off the tape."""
+    pairs = [(y, probe_like(y), t) for y, t in zip(outputs, tangents, strict=True) if y.requires_grad]
+    if not pairs:
+        return
+    roots, probes, found = zip(*pairs, strict=True)
+    gradients = _C.run_backward(roots, probes, True, False, inputs, False)
+    terms = [u.conj() * t if u.is_complex() else u * t for u, t in zip(probes, found, strict=True) if t is not None]
+    terms += [
+        -(g.conj() if g.is_complex() else g) * v for g, v in zip(gradients, directions, strict=True) if g is not None
+    ]
+    terms = [term.real if term.is_complex() else term for term in terms]
+    tolerance = max((ops.finfo(term.dtype).eps for term in terms), default=0) ** 0.5
+    gap, scale = sum(term.sum() for term in terms), sum(term.abs().sum() for term in terms)
+    if terms and _C.all_samples(abs(gap) > tolerance * scale).any():
+        raise NotImplementedError(
+            f"{name}: forward mode needs a Function to define jvp, unless its backward is linear in its gradients and "
+            "written in tensor ops. This backward leaves the tape, as through NumPy, .data or detach()."
+        )
