@@ -26,6 +26,7 @@ from minigrad.autograd.grad_mode import inference_mode as inference_mode
 from minigrad.autograd.grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
 from minigrad.autograd.grad_mode import no_grad as no_grad
 from minigrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
+from minigrad.compat import members as _members
 from minigrad.compat.jit import compile as compile
 from minigrad.distances import cdist as cdist
 from minigrad.linalg.classic import *
@@ -44,7 +45,7 @@ conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, 
 
 _LAZY_MODULES = (
     *compat.NAMES, "distributions", "fft", "func", "models", "multiprocessing", "overrides", "serialization", "study",
-    "special", "testing", "training", "utils", "vision",
+    "special", "hub", "testing", "training", "utils", "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")

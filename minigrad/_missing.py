@@ -1,6 +1,7 @@
-"""What a package does with a name that it does not hold: import it, or say that minigrad lacks it."""
+"""What a module does with a name that it does not hold: import it, find it in compat/, or say that it is lacking."""
 
 import importlib
+import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -11,6 +12,10 @@ def missing_name(owner: str, lazy: Collection[str] = ()) -> Callable[[str], Any]
     def find(name: str) -> Any:
         if name in lazy:
             return importlib.import_module(f"{owner}.{name}")
-        raise AttributeError(f"minigrad lacks {owner.replace('.compat', '')}.{name}")
+        try:
+            value = importlib.import_module("minigrad.compat.stand_ins").find(owner, name)
+        except KeyError:
+            raise AttributeError(f"minigrad lacks {owner.replace('.compat', '')}.{name}") from None
+        return vars(sys.modules[owner]).setdefault(name, value)
 
     return find

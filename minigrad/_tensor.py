@@ -243,6 +243,8 @@ class Tensor(_C.TensorBase):
     def set_(self, source: Any = None, storage_offset: Any = None, size: Any = None, stride: Any = None) -> Self:
         """Makes the tensor a view of the memory of `source`, in its layout or in the one given. Alone, empties it."""
         source = self.new_empty(0) if source is None else source
+        if hasattr(source, "untyped"):  # a storage
+            source = source.elements.view(getattr(source, "dtype", self.dtype))
         if not isinstance(source, Tensor) or source.dtype != self.dtype:
             raise TypeError(
                 f"set_: expected a tensor of {self.dtype}, but got {getattr(source, 'dtype', type(source))}"

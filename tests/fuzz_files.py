@@ -8,12 +8,14 @@ import functools
 import gzip
 import io
 import itertools
+import pickletools
 import random
 import re
 import sys
 import tempfile
 import time
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +25,8 @@ from fuzz import limit_memory
 from PIL import Image
 
 import minigrad
-from minigrad.serialization import _checksum, read_arrays, write_arrays
+from minigrad.serialization.arrays import read_arrays, write_arrays
+from minigrad.serialization.safetensors_file import checksum
 from minigrad.vision.datasets import CIFAR100, MNIST, DatasetError, default_loader, load_as_shown
 
 NUMBERS = [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\x7f\xff\xff\xff", b"\0\0\0\x10", b"\0\0\x10\0"]
@@ -62,12 +65,23 @@ def subjects(root):
             yield path, functools.partial(loader, path), DatasetError, damaged
     tensors = [minigrad.nn.Parameter(minigrad.ones(2, 3)), minigrad.arange(2), np.arange(3)]
     others = (1, 2.5, None, float("inf"), minigrad.Size([2]), minigrad.int32, minigrad.device("cpu"), Path("p"))
-    minigrad.save({"a": tensors, 3: {b"x", 2**70}, "others": others}, root / "ours")
+    minigrad.save({"a": tensors, 3: {b"x", 2**70}, "others": others}, root / "ours.safetensors")
     safetensors.numpy.save_file({"half": np.ones((2, 2), np.float16), "flag": np.ones(3, bool)}, root / "theirs")
-    for path in root / "ours", root / "theirs":
+    more = [minigrad.nn.Linear(1, 1).state_dict(), minigrad.ones(2) > 0, np.float32(1), frozenset({(1, 2)}), 1j]
+    for protocol in 2, 5:
+        minigrad.save({"a": tensors, 3: {b"x"}, (): (others, more)}, path := root / f"{protocol}.pt", None, protocol)
+        for damage in damaged, with_other_instructions:
+            yield path, lambda path=path: repr(minigrad.load(path)), RuntimeError, inside_the_pickle(damage)
+    (root / "legacy.pt").write_bytes((Path(__file__).parent / "fixtures" / "legacy.pt").read_bytes())
+    for path in root / "ours.safetensors", root / "theirs", root / "2.pt", root / "legacy.pt":
         yield path, lambda path=path: repr(minigrad.load(path)), RuntimeError, damaged
         yield path, lambda path=path: repr(minigrad.load(io.BytesIO(path.read_bytes()))), RuntimeError, damaged
-    yield root / "ours", lambda: repr(minigrad.load(root / "ours")), RuntimeError, damaged_behind_checksum
+    yield (
+        root / "ours.safetensors",
+        lambda: repr(minigrad.load(root / "ours.safetensors")),
+        RuntimeError,
+        damaged_behind_checksum,
+    )
 
 
 def damaged(original, rng):
@@ -95,10 +109,35 @@ def damaged_behind_checksum(original, rng):
     structure, file = "".join(words), io.BytesIO()
     metadata |= {
         "minigrad.structure": structure,
-        "minigrad.checksum": _checksum(structure, arrays, int(metadata["minigrad.version"])),
+        "minigrad.checksum": checksum(structure, arrays, int(metadata["minigrad.version"])),
     }
     write_arrays(file, arrays, metadata)
     return file.getvalue()
+
+
+def with_other_instructions(original, rng):
+    """Swaps, repeats or drops whole instructions of a pickle, which then mostly runs on with the wrong objects."""
+    starts = [position for _, _, position in pickletools.genops(original)]
+    pieces = [original[start:end] for start, end in itertools.pairwise([*starts, None])]
+    for _ in range(rng.choice([1, 1, 2])):
+        at = rng.randrange(len(pieces))
+        alike = [piece for piece in pieces if piece[:1] == pieces[at][:1]]
+        pieces[at] = rng.choice(
+            [rng.choice(pieces), rng.choice(alike), b"h%c" % rng.randrange(100), b"", b"J" + NUMBERS[2]]
+        )
+    return b"".join(pieces)
+
+
+def inside_the_pickle(damage):
+    """Packs the archive again, so that its CRC is right and the damage reaches the unpickler."""
+
+    def repack(original, rng):
+        with zipfile.ZipFile(io.BytesIO(original)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+            for name in old.namelist():
+                new.writestr(name, damage(old.read(name), rng) if name.endswith(".pkl") else old.read(name))
+        return file.getvalue()
+
+    return repack
 
 
 def rewrite(path, content):
@@ -106,11 +145,11 @@ def rewrite(path, content):
     path.write_bytes(content)
 
 
-def fuzz(seed, count=sys.maxsize, seconds=float("inf")):
+def fuzz(seed, count=sys.maxsize, seconds=float("inf"), only=""):
     """Returns the numbers of files read and refused, and a line for each wrong error or slow answer."""
     deadline, refused, findings = time.monotonic() + seconds, 0, []
     with tempfile.TemporaryDirectory() as root:
-        cases = list(subjects(Path(root)))
+        cases = [case for case in subjects(Path(root)) if re.search(only, case[0].name)]
         for number in itertools.count():
             if number == count or time.monotonic() > deadline:
                 return number, refused, findings
@@ -134,10 +173,11 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="also reports slow answers")
     parser.add_argument("--count", type=int, default=sys.maxsize)
+    parser.add_argument("--only", default="", help="a pattern for the names of the files, such as pt$")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     limit_memory()
-    files, refused, findings = fuzz(options.seed, options.count, options.seconds)
+    files, refused, findings = fuzz(options.seed, options.count, options.seconds, options.only)
     print(*findings, f"{files} files, {refused} refused, {len(findings)} findings", sep="\n")
     return int(bool(findings))
 

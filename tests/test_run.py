@@ -53,13 +53,15 @@ def test_every_way_to_import_gives_minigrad(script, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("line", "name"),
     [
-        ("import torch.onnx", "torch.onnx"),
-        ("torch.nn.LazyLinear", "torch.nn.LazyLinear"),
-        ("from torch.nn import CTCLoss", "torch.nn.CTCLoss"),
-        ("import torchvision.io.video", "torchvision.io"),
-        ("torch.ones(2).to_sparse()", "torch.Tensor.to_sparse"),
-        ("torch.nn.ReLU().half()", "torch.nn.Module.half"),
-        ("from torch.nn.parallel.distributed import DistributedDataParallel", "torch.nn.parallel.distributed"),
+        ("torch.unheard_of", "unheard_of"),
+        ("import torch.monitor", "torch.monitor"),
+        ("import torch.nn.init.deeper", "torch.nn.init.deeper"),
+        ("from torch.nn import Unheard", "torch.nn.Unheard"),
+        ("torch.ones(2).to_mkldnn()", "torch.Tensor.to_mkldnn"),
+        ("torch.onnx.export(None, (), 'a.onnx')", "torch.onnx.export: .*state_dict"),
+        ("torch.jit.trace(abs, ())", "torch.jit.trace"),
+        ("torch.distributed.all_reduce(torch.ones(1))", "torch.distributed.all_reduce: .*one process"),
+        ("from torch.nn.parallel.distributed import DistributedDataParallel as D; D(None)", "DistributedDataParallel"),
     ],
 )
 def test_a_missing_name_says_that_minigrad_lacks_it(script, capsys, line, name):

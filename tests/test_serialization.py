@@ -1,10 +1,10 @@
-"""`save` and `load`: round trips, exchange with PyTorch, and failures."""
+"""`save` and `load` with safetensors files, and what both formats share."""
 
 import io
 import json
 import os
-import pickle
 import signal
+import tempfile
 from collections import Counter, OrderedDict, namedtuple
 from pathlib import Path
 
@@ -15,12 +15,13 @@ import torch
 
 import minigrad
 from minigrad import nn
+from minigrad._types import DTYPES
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def everything():
-    """One of each kind of item. Each fixtures/version*.safetensors holds this, so it must not change."""
+    """One of each kind of item. Each fixtures/version* holds this, so it must not change."""
     grid = minigrad.arange(6.0).view(2, 3)
     return {
         "model": OrderedDict(z=grid.t(), a=minigrad.tensor(2.5, dtype=minigrad.float64), empty=grid[:0]),
@@ -45,9 +46,9 @@ def described(obj):
 
 
 def saved(obj):
-    file = io.BytesIO()
-    minigrad.save(obj, file)
-    return file.getvalue()
+    with tempfile.TemporaryDirectory() as folder:
+        minigrad.save(obj, path := Path(folder, "saved.safetensors"))
+        return path.read_bytes()
 
 
 @pytest.fixture(params=["path", "file"])
@@ -65,8 +66,14 @@ def test_round_trip(load_bytes):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_each_version_still_opens(version):
-    assert described(minigrad.load(FIXTURES / f"version{version}.safetensors")) == described(everything())
+def test_each_version_still_opens_under_any_name(load_bytes, version):
+    assert described(load_bytes((FIXTURES / f"version{version}.safetensors").read_bytes())) == described(everything())
+
+
+def test_pytorchs_format(load_bytes):
+    minigrad.save(everything(), file := io.BytesIO())
+    for data in file.getvalue(), (FIXTURES / "version1.pt").read_bytes():
+        assert described(load_bytes(data)) == described(everything())
 
 
 def test_subclasses_and_numpy_scalars_become_plain(load_bytes):
@@ -75,7 +82,7 @@ def test_subclasses_and_numpy_scalars_become_plain(load_bytes):
 
 
 def test_loaded_tensors_are_writable_and_outlive_the_file(tmp_path):
-    path, x = str(tmp_path / "saved"), minigrad.ones(3)
+    path, x = str(tmp_path / "saved.safetensors"), minigrad.ones(3)
     minigrad.save([x, x], path)
     first, second = minigrad.load(path, "cpu", weights_only=True)
     Path(path).write_bytes(b"")
@@ -86,37 +93,29 @@ def test_loaded_tensors_are_writable_and_outlive_the_file(tmp_path):
 def test_map_location_brings_a_gpu_file_to_the_cpu(load_bytes, monkeypatch, location):
     x = minigrad.ones(2)
     on_gpu = {"tensor": "x", "on": "cuda:0"}, {"x": x.numpy()}
-    monkeypatch.setattr(minigrad.serialization, "encode", lambda obj: on_gpu)
+    monkeypatch.setattr(minigrad.serialization.safetensors_file, "encode", lambda obj: on_gpu)
     assert described(load_bytes(saved(x), map_location=location)) == described(x)
 
 
 def test_pytorch_opens_a_state_dict_with_tied_weights(tmp_path):
     model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
     model[1].weight = model[0].weight
-    minigrad.save(model.state_dict(), tmp_path / "model")
+    minigrad.save(model.state_dict(), tmp_path / "model.safetensors")
     twin = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
-    twin.load_state_dict(safetensors.torch.load_file(tmp_path / "model"))
+    twin.load_state_dict(safetensors.torch.load_file(tmp_path / "model.safetensors"))
     assert twin[1].weight.tolist() == model[0].weight.tolist()
 
 
-@pytest.mark.parametrize(
-    ("stored", "loaded"),
-    [("bfloat16", "float32"), ("float16", "float16"), ("float64", "float64"), ("int8", "int8"), ("bool", "bool")],
-)
-def test_opens_pytorchs_files(load_bytes, stored, loaded):
-    values = torch.tensor([[-3.14, 0, 100]]).to(getattr(torch, stored))
+@pytest.mark.parametrize("name", [name for name in DTYPES if name != "complex128"])
+def test_each_dtype_goes_both_ways(load_bytes, name):
+    values = torch.tensor([[3.14, 0, 100]]).to(getattr(torch, name))
     tensors = {"x": values, "scalar": values[0, 0].clone(), "empty": values[:0].clone()}
     result = load_bytes(safetensors.torch.save(tensors))
-    for name, tensor in tensors.items():
-        assert (result[name].dtype, result[name].tolist()) == (getattr(minigrad, loaded), tensor.tolist())
-
-
-def test_pickles_are_refused_with_advice(load_bytes):
-    archive = io.BytesIO()
-    torch.save({"x": torch.ones(1)}, archive)
-    for data in [archive.getvalue(), pickle.dumps({"x": 1})]:
-        with pytest.raises(RuntimeError, match=r"safetensors\.torch\.save_file\(torch\.load"):
-            load_bytes(data)
+    again, back = load_bytes(saved(result)), safetensors.torch.load(saved(result))
+    for key, tensor in tensors.items():
+        assert (result[key].dtype, result[key].tolist()) == (DTYPES[name], tensor.tolist())
+        assert described(again[key]) == described(result[key]) and back[key].dtype == tensor.dtype
+        assert torch.equal(back[key], tensor)
 
 
 def test_every_truncation_and_changed_byte_is_noticed(load_bytes):
@@ -146,7 +145,7 @@ def file_with(header):
         (file_with({"x": {"dtype": "F32", "shape": [0] * 9, "data_offsets": [0, 0]}}), "cannot hold"),
         (file_with({"x": {"dtype": "F8_E4M3", "shape": [0], "data_offsets": [0, 0]}}), "F8_E4M3"),
         ((2**62).to_bytes(8, "little") + b"{}", "damaged"),
-        (b"version https://git-lfs", "damaged"),
+        (b"version https://git-lfs", "git lfs pull"),
     ],
 )
 def test_impossible_files(load_bytes, data, message):
@@ -166,7 +165,7 @@ def test_limits(load_bytes):
 
 
 def test_refused_object_is_named_and_leaves_the_old_file(tmp_path):
-    path = tmp_path / "saved"
+    path = tmp_path / "saved.safetensors"
     minigrad.save(1, path)
     for obj, message in [(nn.Linear(1, 1), r"state_dict\(\)"), ({"a": [0, len]}, r"obj\['a'\]\[1\]")]:
         with pytest.raises(TypeError, match=message):
@@ -174,9 +173,10 @@ def test_refused_object_is_named_and_leaves_the_old_file(tmp_path):
     assert minigrad.load(path) == 1
 
 
-def test_full_disk_leaves_the_old_file(tmp_path):
+@pytest.mark.parametrize("name", ["saved.safetensors", "saved.pt"])
+def test_full_disk_leaves_the_old_file(tmp_path, name):
     resource = pytest.importorskip("resource")
-    path = tmp_path / "saved"
+    path = tmp_path / name
     minigrad.save(1, path)
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
@@ -186,7 +186,7 @@ def test_full_disk_leaves_the_old_file(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
-    assert (minigrad.load(path), os.listdir(tmp_path)) == (1, ["saved"])
+    assert (minigrad.load(path), os.listdir(tmp_path)) == (1, [name])
 
 
 def test_links_and_permissions_survive(tmp_path):

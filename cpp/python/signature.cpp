@@ -64,7 +64,7 @@ int CallSignature::position_of(PyObject* keyword) const {
   const std::string name(usual_spelling(Convert<std::string>::from(keyword)));
   for (int i = 0; i < count; ++i)
     if (parameter_name(i) == name) return i;
-  return -1;
+  return name_ == "view" && name == "dtype" ? positional_count_ : -1;  // which it takes in place of its sizes
 }
 
 Object CallSignature::match(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords,

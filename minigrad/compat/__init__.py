@@ -1,9 +1,32 @@
-"""Names that exist only so that PyTorch's scripts run. Each module here is also `minigrad.NAME`."""
+"""Names that exist only so that PyTorch's scripts run. Most are in `tables`; each of `NAMES` is `minigrad.NAME`."""
 
+import importlib
 import sys
+from importlib.machinery import ModuleSpec
+from typing import Any
 
 from minigrad._aliases import Aliases
+from minigrad._missing import missing_name
 
-NAMES = ("accelerator", "backends", "distributed", "fx", "jit", "version")
+NAMES = ("accelerator", "backends", "jit", "version")
+
+
+class _ModulesFromTables:
+    """The last import hook to be asked, so a real module always wins."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if not name.startswith("minigrad."):
+            return None
+        stand_ins = importlib.import_module("minigrad.compat.stand_ins")
+        is_listed = stand_ins.has_module(stand_ins.as_pytorch(name))
+        return ModuleSpec(name, self, is_package=True) if is_listed else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        pass
+
+    def exec_module(self, module: Any) -> None:
+        module.__getattr__ = missing_name(module.__name__)
+
 
 sys.meta_path.insert(0, Aliases({f"minigrad.{name}": f"minigrad.compat.{name}" for name in NAMES}))
+sys.meta_path.append(_ModulesFromTables())

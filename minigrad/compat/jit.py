@@ -13,17 +13,22 @@ __getattr__ = missing_name(__name__)
 Code = TypeVar("Code")
 
 
-def script(obj: Code) -> Code:
+def script(obj: Code, optimize: None = None, example_inputs: object = None) -> Code:
     """Returns the function or module itself."""
     return obj
 
 
-export = ignore = unused = _overload_method = script
+export = unused = _overload_method = script
 
 
 def compile(model: Any = None, **options: Any) -> Any:
     """Returns the function or module itself, or without one a decorator that does."""
     return script if model is None else model
+
+
+def ignore(drop: Any = False, **options: Any) -> Any:
+    """A decorator, with or without options, that returns what it is given."""
+    return drop if callable(drop) else script
 
 
 def annotate(the_type: object, the_value: Code) -> Code:

@@ -44,6 +44,7 @@ from minigrad.ops.shapes import *
 from minigrad.ops.solving import *
 from minigrad.ops.spellings import *
 from minigrad.ops.statistics import *
+from minigrad.ops.storage import *
 from minigrad.ops.tables import *
 from minigrad.ops.typed_tensors import *
 from minigrad.random import *

@@ -19,20 +19,25 @@ Arrays = dict[str, NDArray[Any]]
 
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 
-# The format's name for each dtype. It also has BF16, which NumPy lacks.
-CODES = {np.dtype(bool): "BOOL"} | {
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])  # NumPy lacks it, so its bits are the only field of a record
+
+# The format's name for each dtype.
+CODES: dict[np.dtype[Any], str] = {np.dtype(bool): "BOOL", np.dtype("<c8"): "C64", BFLOAT16: "BF16"} | {
     np.dtype(f"<{kind}{size}"): f"{kind.upper()}{8 * size}"
     for kind, sizes in [("u", [1, 2, 4, 8]), ("i", [1, 2, 4, 8]), ("f", [2, 4, 8])]
     for size in sizes
 }
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
 
-_PICKLE_ADVICE = (
-    "it looks like a pickle or an archive from torch.save, and opening one can run code. Convert it with PyTorch:\n"
-    "    safetensors.torch.save_file(torch.load(OLD, weights_only=True), NEW)\n"
-    "or, with PyTorch installed, use it as it is:\n"
-    "    model.load_state_dict(torch.load(OLD, weights_only=True))"
-)
+
+def name_of(array: NDArray[Any]) -> str:
+    """The name of its dtype."""
+    return "bfloat16" if array.dtype == BFLOAT16 else array.dtype.name
+
+
+def is_safetensors(start: bytes) -> bool:
+    """Whether a file's first nine bytes are a header's length and its opening brace."""
+    return start[8:] == b"{" and int.from_bytes(start[:8], "little") <= MAX_HEADER_BYTES
 
 
 def write_arrays(file: IO[bytes], arrays: Arrays, metadata: dict[str, str]) -> None:
@@ -58,27 +63,15 @@ def read_arrays(source: str | os.PathLike[str] | IO[bytes]) -> tuple[Arrays, dic
 
     try:
         if not isinstance(source, str | os.PathLike):
-            return _parse(_read_start(source) + source.read())
+            return _parse(source.read())
+        with safetensors.safe_open(source, "np", backend="pread") as opened:
+            names = opened.offset_keys()
+            if all(opened.get_slice(name).get_dtype() in _DTYPES.keys() - {"BF16"} for name in names):
+                return {name: opened.get_tensor(name) for name in names}, opened.metadata() or {}
         with open(source, "rb") as file:
-            start = _read_start(file)
-            if file.seekable():
-                with safetensors.safe_open(source, "np", backend="pread") as opened:
-                    names = opened.offset_keys()
-                    if all(opened.get_slice(name).get_dtype() in _DTYPES for name in names):
-                        return {name: opened.get_tensor(name) for name in names}, opened.metadata() or {}
-            return _parse(start + file.read())
+            return _parse(file.read())
     except safetensors.SafetensorError as error:
         raise ValueError(str(error)) from None
-
-
-def _read_start(file: IO[bytes]) -> bytes:
-    """The header's length and its opening brace, which tell a wrong file without reading all of it."""
-    start = file.read(9)
-    if start[8:] == b"{" and int.from_bytes(start[:8], "little") <= MAX_HEADER_BYTES:
-        return start
-    if start.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
-        raise NotImplementedError(_PICKLE_ADVICE)
-    raise ValueError(f"it starts with {start!r}" if start else "it is empty")
 
 
 def _parse(data: bytes) -> tuple[Arrays, dict[str, str]]:
@@ -87,13 +80,9 @@ def _parse(data: bytes) -> tuple[Arrays, dict[str, str]]:
 
     arrays: Arrays = {}
     for name, entry in safetensors.deserialize(data):  # type: ignore[no-untyped-call]
-        if entry["dtype"] == "BF16":  # the upper half of a float32
-            array = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-        elif entry["dtype"] in _DTYPES:
-            array = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]])
-        else:
+        if entry["dtype"] not in _DTYPES:
             raise NotImplementedError(f"its tensor {name!r} has dtype {entry['dtype']}, which minigrad lacks")
-        arrays[name] = array.reshape(entry["shape"])
+        arrays[name] = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])
     header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
     metadata = header.pop("__metadata__", None) or {}
     return {name: arrays[name] for name in sorted(header, key=lambda name: header[name]["data_offsets"])}, metadata

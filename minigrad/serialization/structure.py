@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from minigrad import nn, ops
 from minigrad._tensor import Tensor
 from minigrad._types import DTYPES, Size, device, dtype
-from minigrad.serialization.arrays import CODES, MAX_HEADER_BYTES, Arrays
+from minigrad.serialization.arrays import BFLOAT16, CODES, MAX_HEADER_BYTES, Arrays, name_of
+from minigrad.serialization.tensors import MAX_DEPTH, Place
 
-MAX_DEPTH = 100
 MAX_ITEMS = 10_000_000
 
 # In both tables a subclass comes before its base.
@@ -76,7 +76,7 @@ def _encode(obj: Any, keys: Keys, arrays: Arrays) -> Any:
     if obj is None or isinstance(obj, bool | str):
         return obj
     if isinstance(obj, Tensor):
-        node: dict[str, Any] = {"tensor": _add_array(obj.detach().cpu().numpy(), keys, arrays)}
+        node: dict[str, Any] = {"tensor": _add_array(_to_array(obj), keys, arrays)}
         traits = {"requires_grad": obj.requires_grad, "parameter": isinstance(obj, nn.Parameter)}
         node |= {trait: True for trait, holds in traits.items() if holds}
         return node if str(obj.device) == "cpu" else node | {"on": str(obj.device)}
@@ -119,28 +119,36 @@ def _add_array(array: NDArray[Any], keys: Keys, arrays: Arrays) -> str:
 def _refusal(obj: object, keys: Keys) -> str:
     where = "obj" + "".join(f"[{key!r}]" for key in keys)
     what = f"NumPy array of {obj.dtype}" if isinstance(obj, np.ndarray) else type(obj).__name__
-    if hasattr(obj, "state_dict"):
-        return (
-            f"save: {where} is a whole {what}, and a file holds no code. Use save(model.state_dict(), path), "
-            "and later model.load_state_dict(load(path))"
-        )
+    remedy = "save its state_dict()" if hasattr(obj, "state_dict") else "save vars(it)"
     return (
-        f"save: cannot save {where}, of type {what}. A file holds tensors, numbers and strings in dicts, lists and "
-        "tuples; for an object's attributes, save vars(it)"
+        f"save: cannot save {where}, of type {what}. A .safetensors file holds tensors, numbers and strings in dicts, "
+        f"lists and tuples; {remedy}, or give the file another ending, such as .pt"
     )
+
+
+def _to_array(x: Tensor) -> NDArray[Any]:
+    if x.is_sparse or x.dtype.name == "complex128":
+        raise TypeError(
+            "save: a .safetensors file holds no sparse or complex128 tensor; use another ending, such as .pt"
+        )
+    if x.dtype.name == "bfloat16":
+        return x.detach().view(ops.int16).numpy(force=True).view(BFLOAT16)
+    return x.numpy(force=True)
 
 
 def to_tensor(array: NDArray[Any]) -> Tensor:
     """A tensor on the array's memory, or on a wider copy if minigrad lacks its dtype."""
-    name = _WIDER.get(array.dtype.name, array.dtype.name)
+    name = _WIDER.get(name_of(array), name_of(array))
     if name not in DTYPES or array.ndim > 8:
-        raise NotImplementedError(f"minigrad cannot hold its {array.dtype} tensor of shape {list(array.shape)}")
+        raise NotImplementedError(f"minigrad cannot hold its {name} tensor of shape {list(array.shape)}")
+    if name == "bfloat16":
+        return to_tensor(array.view("<i2")).view(ops.bfloat16)
     if name == "bool":
         array = np.asarray(array.view(np.uint8) != 0)  # kernels rely on each byte being 0 or 1
     return ops.from_numpy(np.require(array, name, ["ALIGNED", "WRITEABLE"]))
 
 
-def decode(tree: Any, arrays: Arrays, place: Callable[[Tensor, str], Tensor]) -> Any:
+def decode(tree: Any, arrays: Arrays, place: Place) -> Any:
     """Undoes `encode`. `place` moves a tensor, given the device that it was saved on."""
 
     def build(node: Any, depth: int) -> Any:

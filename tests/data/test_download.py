@@ -6,6 +6,8 @@ import threading
 
 import pytest
 
+import minigrad
+from minigrad import hub
 from minigrad.vision.datasets import DatasetError, download
 
 CONTENTS = bytes(range(256)) * 1000
@@ -28,7 +30,7 @@ def server(monkeypatch):
         def log_message(self, *_):
             pass
 
-    monkeypatch.setattr(download, "BACKOFF_SECONDS", 0)
+    monkeypatch.setattr("minigrad._downloads.BACKOFF_SECONDS", 0)
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as served:
         served.starts, served.url = [], f"http://127.0.0.1:{served.server_port}/data.bin"
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
@@ -51,3 +53,16 @@ def test_a_later_call_keeps_what_has_arrived(server, tmp_path):
     with pytest.raises(DatasetError, match="503"):
         download.fetch(server.url, MD5, tmp_path)
     assert download.fetch(server.url, MD5, tmp_path).read_bytes() == CONTENTS and server.starts[-1] == 65536
+
+
+def test_the_hub_checks_and_keeps_weights(server, tmp_path, monkeypatch):
+    minigrad.save({"w": minigrad.ones(2)}, tmp_path / "weights")
+    monkeypatch.setitem(globals(), "CONTENTS", (tmp_path / "weights").read_bytes())
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    server.faults, name = [503], f"net-{hashlib.sha256(CONTENTS).hexdigest()[:8]}.pth"
+    for _ in range(2):
+        assert hub.load_state_dict_from_url(f"{server.url}/{name}", check_hash=True)["w"].tolist() == [1, 1]
+    assert len(server.starts) == 2
+    with pytest.raises(RuntimeError, match="invalid hash"):
+        hub.load_state_dict_from_url(f"{server.url}/net-00000000.pth", check_hash=True)
+    assert [path.name for path in (tmp_path / "hub" / "checkpoints").iterdir()] == [name]

@@ -3,8 +3,10 @@
 import gzip
 import json
 import multiprocessing
+import pickle
 import struct
 import tarfile
+import zipfile
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -14,7 +16,7 @@ from dataset_files import write_cifar100, write_mnist
 from fuzz import limit_memory
 
 import minigrad
-from minigrad.serialization import _checksum
+from minigrad.serialization.safetensors_file import checksum
 from minigrad.vision.datasets import CIFAR100, MNIST, DatasetError, default_loader
 
 
@@ -99,7 +101,7 @@ def test_save(capped, tmp_path):
         ([bytes(1_000_000)] * 1000, "100,000,000 bytes"),
     ]:
         with pytest.raises(ValueError, match=message):
-            capped(minigrad.save, obj, tmp_path / "saved")
+            capped(minigrad.save, obj, tmp_path / "saved.safetensors")
     assert not list(tmp_path.iterdir())
 
 
@@ -110,7 +112,7 @@ def header(entries):
 
 def nested(depth):
     structure = "[" * depth + "]" * depth
-    entries = {"version": "1", "structure": structure, "checksum": _checksum(structure, {}, 1)}
+    entries = {"version": "1", "structure": structure, "checksum": checksum(structure, {}, 1)}
     return header({"__metadata__": {f"minigrad.{key}": value for key, value in entries.items()}})
 
 
@@ -125,3 +127,30 @@ def test_load(capped, tmp_path):
     ]:
         with pytest.raises(RuntimeError, match=message):
             load(write(tmp_path / "saved", start, size))
+
+
+def test_load_in_pytorchs_format(capped, tmp_path):
+    storage = b"(Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nL%dL\ntQ" % 2**38
+    text = b"c_codecs\nencode\nq\0X" + struct.pack("<I", 2**20) + bytes(2**20) + b"\x85q\1"
+    for pickled, message in [
+        (b"]" * 102 + b"a" * 101, "100 deep"),
+        (b"]" * 10**6 + b"a" * (10**6 - 1), "nested"),
+        (b"(" * 10**6, "100 deep"),
+        (b"})" + b"\x85" * 10**6 + b"Ns", "nested"),
+        (b"})" + b"2\x86" * 90 + b"Ns", "more memory"),  # a key whose hash takes 2**90 steps
+        (b"N" * 2 * 10**6, "too many items"),
+        (text + b"h\0h\1R" * 1000, "more memory"),
+        (b"c__builtin__\nbytearray\nL%dL\n\x85R" % 2**38, "damaged"),
+        (b"\x96" + struct.pack("<Q", 2**38), "damaged"),
+        (storage, "wrong size"),
+        (bytes(40 << 20), "20 times its size"),
+    ]:
+        compression = zipfile.ZIP_DEFLATED if len(pickled) > 10**7 else zipfile.ZIP_STORED
+        with zipfile.ZipFile(tmp_path / "saved", "w", compression) as archive:
+            archive.writestr("archive/data.pkl", pickled + b".")
+            archive.writestr("archive/data/0", b"four")
+        with pytest.raises(RuntimeError, match=message):
+            capped(minigrad.load, tmp_path / "saved")
+    legacy = pickle.dumps(0x1950A86A20F9469CFC6C, 2) + b"N.N."
+    with pytest.raises(RuntimeError, match="truncated"):
+        capped(minigrad.load, write(tmp_path / "saved", legacy + storage + b"."))

@@ -22,6 +22,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 Pair = collections.namedtuple("Pair", "left right")
 
 
+@pytest.fixture(autouse=True)
+def forking():
+    """Most datasets here are lambdas, which only `fork` hands to a worker. It is not the default from Python 3.14."""
+    default = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(default, force=True)
+
+
 def plain(value):
     """Batches of either library in a form that `==` compares, with their containers and dtypes."""
     if isinstance(value, minigrad.Tensor | torch.Tensor):
@@ -313,10 +322,30 @@ def test_workers_are_set_up_in_their_own_processes_and_end():
     assert set(multiprocessing.active_children()) <= before and data.get_worker_info() is None
 
 
-def test_spawned_workers():
-    assert epochs(range(5), batch_size=2, num_workers=1, multiprocessing_context="spawn") == epochs(
-        range(5), batch_size=2
-    )
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_workers_that_are_not_forked(method):
+    samples = [minigrad.tensor(i) for i in range(300)]  # more than the open files that a fork server can pass on
+    multiprocessing.set_start_method(method, force=True)
+    assert epochs(samples, batch_size=200, num_workers=1) == epochs(samples, batch_size=200)
+    assert not samples[0].is_shared()
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize("size", [1, 6, 10])
+def test_distributed_sampler(size, drop_last):
+    def shares(kind, shuffle):
+        return [list(kind(range(size), 3, rank, shuffle, drop_last=drop_last)) for rank in range(3)]
+
+    assert shares(data.DistributedSampler, False) == shares(torch.utils.data.DistributedSampler, False)
+    seen = {index for share in shares(data.DistributedSampler, True) for index in share}
+    assert len(seen) == (size - size % 3 if drop_last else size)
+
+
+def test_stack_dataset():
+    assert data.StackDataset(range(3), "abc")[1] == (1, "b")
+    assert epochs(data.StackDataset(x=range(2)), batch_size=2) == [(dict, {"x": ("int64", [0, 1])})]
+    with pytest.raises(ValueError, match=r"\[3, 2\]"):
+        data.StackDataset(range(3), "ab")
 
 
 @pytest.mark.parametrize(

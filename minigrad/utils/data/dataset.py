@@ -91,6 +91,25 @@ class TensorDataset(Dataset[tuple["Tensor", ...]]):
         return BatchReader(read)
 
 
+class StackDataset(Dataset[Any]):
+    """Sample i is the tuple of each dataset's i-th sample, or the dict of them if the datasets are given by name."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset takes one or more datasets, either all by position or all by name")
+        if len(set(sizes := [len(dataset) for dataset in args or kwargs.values()])) > 1:
+            raise ValueError(f"Size mismatch between datasets: their lengths are {sizes}")
+        self.datasets, self._length = args or kwargs, sizes[0]
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(self.datasets, dict):
+            return {name: dataset[index] for name, dataset in self.datasets.items()}
+        return tuple(dataset[index] for dataset in self.datasets)
+
+
 class Subset(Dataset[T_co]):
     """The samples of `dataset` at `indices`."""
 

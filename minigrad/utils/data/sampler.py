@@ -120,6 +120,44 @@ class WeightedRandomSampler(Sampler[int]):
             yield from ops.multinomial(self.weights, count, self.replacement, generator=self.generator).tolist()
 
 
+class DistributedSampler(Sampler[int]):
+    """The share of process `rank`, of `num_replicas`. The order follows from `seed` and `set_epoch`, so all agree.
+
+    The shares are equal: the first indices are repeated to fill them, or with `drop_last` the rest are left out.
+    """
+
+    def __init__(
+        self,
+        dataset: Sized,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        drop_last: bool = False,
+    ) -> None:
+        if num_replicas is None or rank is None:
+            raise RuntimeError("DistributedSampler needs num_replicas and rank, since minigrad has no process groups")
+        if not 0 <= rank < num_replicas:
+            raise ValueError(f"the rank should be in [0, {num_replicas - 1}], but got {rank}")
+        self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank
+        self.shuffle, self.seed, self.drop_last, self.epoch = shuffle, seed, drop_last, 0
+        self.num_samples = (len(dataset) + (0 if drop_last else num_replicas - 1)) // num_replicas
+        self.total_size = self.num_samples * num_replicas
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the next order. Without it every epoch has the same."""
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return self.num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        order: Iterable[int] = range(size := len(self.dataset))
+        if self.shuffle:
+            order = ops.randperm(size, generator=Generator().manual_seed(self.seed + self.epoch), device="cpu").tolist()
+        return itertools.islice(itertools.cycle(order), self.rank, self.total_size, self.num_replicas)
+
+
 class BatchSampler(Sampler[list[int]]):
     """Groups another sampler's indices into lists of `batch_size`. `drop_last` drops a shorter one at the end."""
 

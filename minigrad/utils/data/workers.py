@@ -18,6 +18,7 @@ import numpy as np
 
 from minigrad import _C
 from minigrad._tensor import Tensor
+from minigrad.ops.storage import sending_copies
 from minigrad.random import manual_seed
 from minigrad.utils.data.fetching import Recipe
 
@@ -78,7 +79,8 @@ class Worker:
         info = WorkerInfo(number, options.count, options.seed + number, recipe.dataset)
         arguments = info, recipe, options.initialise, self._keys, sender
         self._process = context.Process(target=_serve, args=arguments, daemon=True)
-        self._process.start()
+        with sending_copies():  # of the dataset, as a forked worker has
+            self._process.start()
         sender.close()  # The worker now has the only copy, so its death ends the pipe.
 
     def send(self, epoch: int, key: Any) -> None:

@@ -7,16 +7,11 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from http import HTTPStatus
 from pathlib import Path
 from typing import IO
 
+from minigrad._downloads import complete
 from minigrad.vision.datasets.files import DatasetError, Root, parse_archive
-
-TIMEOUT_SECONDS = 20
-RETRIES = 4  # in a row that bring nothing new
-BACKOFF_SECONDS = 0.5  # doubles with each
 
 
 def places(root: Root | None) -> list[Path]:
@@ -48,10 +43,10 @@ def fetch(url: str, md5: str, folder: Path) -> Path:
 
     def download(url: str, destination: str, _: object) -> None:
         had_part = part.exists()
-        _complete(url, part)
+        complete(url, part)
         if had_part and pooch.file_hash(part, "md5") != md5:  # The part was of some other file.
             part.unlink()
-            _complete(url, part)
+            complete(url, part)
         part.replace(destination)
 
     try:
@@ -63,39 +58,6 @@ def fetch(url: str, md5: str, folder: Path) -> Path:
         while deeper := cause.__cause__ or cause.__context__:  # the HTTP libraries wrap the cause several times
             cause = deeper
         raise DatasetError(f"cannot download {url} into {folder}: {cause}") from error
-
-
-def _complete(url: str, part: Path) -> None:
-    """Appends the rest of the file. urllib3 repeats a request that fails; a broken transfer starts another."""
-    import requests
-    from rich import console, progress
-    from urllib3 import Retry
-
-    retry = Retry(RETRIES, backoff_factor=BACKOFF_SECONDS, status_forcelist=(408, 429, 500, 502, 503, 504))
-    columns = progress.TextColumn(part.stem), progress.BarColumn(), progress.DownloadColumn()
-    display = progress.Progress(*columns, progress.TransferSpeedColumn(), console=console.Console(stderr=True))
-    task, furthest, stalls = display.add_task(part.stem), 0, 0
-    with requests.Session() as session, ExitStack() as shown:
-        session.mount(url, requests.adapters.HTTPAdapter(max_retries=retry))
-        while True:
-            size = part.stat().st_size if part.exists() else 0
-            stalls, furthest = 0 if size > furthest else stalls + 1, max(size, furthest)
-            headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={size}-"} if size else {})
-            with session.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
-                if size and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                    return
-                response.raise_for_status()
-                size *= response.status_code == HTTPStatus.PARTIAL_CONTENT  # a server may ignore the range
-                length = response.headers.get("Content-Length")
-                shown.enter_context(display).reset(task, completed=size, total=size + int(length) if length else None)
-                try:
-                    with part.open("ab" if size else "wb") as file:
-                        for chunk in response.iter_content(1 << 14):
-                            display.advance(task, file.write(chunk))
-                    return
-                except requests.RequestException:
-                    if stalls > RETRIES:
-                        raise
 
 
 def unpack(archive: Path, names: Iterable[str], folder: Path) -> None:

@@ -1,0 +1,113 @@
+"""Old and low-level spellings of ops, for `tables`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from minigrad import autograd, linalg, ops
+from minigrad._tensor import Tensor
+from minigrad.autograd.grad_mode import enable_grad
+from minigrad.nn import functional as F
+
+
+def scalar_tensor(s: float, *, dtype: Any = None, **options: Any) -> Tensor:
+    """A 0-d tensor, of the default dtype even for an integer."""
+    return ops.full((), s, dtype=dtype or ops.get_default_dtype(), **options)
+
+
+def inclusive_range(start: float, end: float, step: float = 1, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`torch.range`: `arange` with its end, in the default dtype."""
+    stop = start + (math.floor((end - start) / step) + 0.5) * step
+    return ops.arange(start, stop, step, dtype=dtype or ops.get_default_dtype(), **options)
+
+
+def rsub(input: Tensor, other: Tensor | float, alpha: float = 1) -> Tensor:
+    """`other - alpha * input`."""
+    return other - (input if alpha == 1 else alpha * input)
+
+
+def typename(obj: Any, /) -> str:
+    """A tensor's `type()`, and the full name of anything else."""
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    return f"{named.__module__}.{named.__qualname__}".removeprefix("builtins.")
+
+
+def chain_matmul(*matrices: Tensor) -> Tensor:
+    """Their product."""
+    return functools.reduce(ops.mm, matrices)
+
+
+def triangular_solve(
+    b: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The solution of A x = b, and a copy of A."""
+    x = linalg.solve_triangular(A.mT if transpose else A, b, upper=upper != transpose, unitriangular=unitriangular)
+    return x, A.expand(*x.shape[:-2], -1, -1).clone()
+
+
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    """`nn.functional.pad` with a constant."""
+    return F.pad(input, pad, value=value)
+
+
+def dropout(input: Tensor, p: float, train: bool) -> Tensor:
+    """`nn.functional.dropout`."""
+    return F.dropout(input, p, train)
+
+
+def embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1, *options: bool) -> Tensor:
+    """`nn.functional.embedding`, with the weight first."""
+    return F.embedding(indices, weight, None if padding_idx == -1 else padding_idx, None, 2.0, *options)
+
+
+def batch_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool,
+) -> Tensor:
+    """`nn.functional.batch_norm`, with the weights first."""
+    return F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+
+
+def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
+    """The norm of each slice along `dim`, or for -1 of the whole."""
+    if dim == -1:
+        return v.norm(pow)
+    return v.norm(pow, [d for d in range(v.ndim) if d != dim % v.ndim], True) if v.ndim > 1 else v.abs()
+
+
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    return v * (g / norm_except_dim(v, 2, dim))
+
+
+def _convolution_gradients(rank: int) -> list[Callable[..., Tensor]]:
+    """`nn.grad`'s pair of functions, by differentiating the convolution, which is linear in each operand."""
+
+    def gradient(operands: list[Any], wanted: int, grad_output: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        is_recorded = ops.is_grad_enabled() and (grad_output.requires_grad or operands[1 - wanted].requires_grad)
+        with enable_grad():
+            operands[wanted] = grad_output.new_zeros(operands[wanted]).requires_grad_()
+            output = getattr(F, f"conv{rank}d")(*operands, None, *args, **kwargs)
+            result: Tensor = autograd.grad(output, operands[wanted], grad_output, create_graph=is_recorded)[0]
+        return result
+
+    return [
+        lambda input_size, weight, grad_output, *a, **k: gradient([input_size, weight], 0, grad_output, *a, **k),
+        lambda input, weight_size, grad_output, *a, **k: gradient([input, weight_size], 1, grad_output, *a, **k),
+    ]
+
+
+conv1d_input, conv1d_weight = _convolution_gradients(1)
+conv2d_input, conv2d_weight = _convolution_gradients(2)
+conv3d_input, conv3d_weight = _convolution_gradients(3)

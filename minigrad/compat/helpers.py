@@ -1,0 +1,167 @@
+"""The few entries of `tables` that need code."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import types
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from minigrad import cuda, nn, ops
+from minigrad._nests import map_leaves
+from minigrad._tensor import Tensor
+from minigrad._types import DeviceLike
+from minigrad.autograd.function import Function
+from minigrad.autograd.grad_mode import set_grad_enabled
+
+
+class ScriptModule(nn.Module):
+    """A base for modules that ask to be compiled. They run as they are, and `jit.script` never returns one."""
+
+
+def data_parallel(
+    module: nn.Module,
+    inputs: Any,
+    device_ids: Sequence[Any] | None = None,
+    output_device: Any = None,
+    dim: int = 0,
+    module_kwargs: dict[str, Any] | None = None,
+) -> Any:
+    """`DataParallel` as a function."""
+    return nn.DataParallel(module, device_ids)(
+        *inputs if isinstance(inputs, tuple) else [inputs], **module_kwargs or {}
+    )
+
+
+def _flatten_dense_tensors(tensors: Sequence[Tensor]) -> Tensor:
+    return ops.cat([x.reshape(-1) for x in tensors])
+
+
+def _unflatten_dense_tensors(flat: Tensor, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    return tuple(part.view_as(x) for part, x in zip(flat.split([x.numel() for x in tensors]), tensors, strict=True))
+
+
+def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def wrapped(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with set_grad_enabled(self.defaults["differentiable"]):
+            return step(self, *args, **kwargs)
+
+    return wrapped
+
+
+@contextlib.contextmanager
+def on_gpu(device: DeviceLike) -> Iterator[None]:
+    """Checks that the device is the one GPU, or is none."""
+    if device is not None and device != -1:
+        cuda.set_device(device)
+    yield
+
+
+def profile(enabled: bool = True, **options: object) -> contextlib.nullcontext[None]:
+    """PyTorch's profiler, while it is switched off."""
+    if enabled:
+        raise NotImplementedError("minigrad lacks torch.autograd.profiler.profile: use minigrad.study.profile")
+    return contextlib.nullcontext()
+
+
+def reset_peak_memory_stats(device: DeviceLike = None) -> None:
+    """Raises on a GPU, where later figures would be wrong."""
+    if cuda.is_available():
+        raise NotImplementedError("minigrad lacks torch.cuda.reset_peak_memory_stats")
+
+
+# The GPU draws from the CPU's generator.
+
+
+def get_rng_state(device: DeviceLike = "cuda") -> Tensor:
+    """The default generator's state. Raises without a GPU."""
+    cuda.set_device(device)
+    return ops.get_rng_state()
+
+
+def set_rng_state(new_state: Tensor, device: DeviceLike = "cuda") -> None:
+    """Does nothing without a GPU."""
+    if cuda.is_available():
+        ops.set_rng_state(new_state)
+
+
+def get_rng_state_all() -> list[Tensor]:
+    """A state for each GPU."""
+    return [ops.get_rng_state()] * cuda.device_count()
+
+
+def set_rng_state_all(new_states: Sequence[Tensor]) -> None:
+    """Undoes `get_rng_state_all`."""
+    for state in new_states:
+        set_rng_state(state)
+
+
+@contextlib.contextmanager
+def fork_rng(devices: object = None, enabled: bool = True, device_type: str = "cuda") -> Iterator[None]:
+    """Puts the default generator back as it was when the block ends."""
+    state = ops.get_rng_state()
+    try:
+        yield
+    finally:
+        if enabled:
+            ops.set_rng_state(state)
+
+
+class InplaceFunction(Function):
+    """A `Function`. The name once told PyTorch that it may write to an input, which `mark_dirty` says now."""
+
+
+class _OneOf(type):
+    """A class of which certain strings count as the instances."""
+
+    values: tuple[str, ...]
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, str) and instance in cls.values
+
+
+layout = _OneOf("layout", (), {"values": ("strided", "sparse_coo")})
+memory_format = _OneOf("memory_format", (), {"values": ("preserve_format", "contiguous_format", "channels_last")})
+
+
+def is_instance(obj: object, target_type: Any) -> bool:
+    """`jit.isinstance`, which also takes types such as `list[Tensor]` and `Optional[int]`."""
+    kind, parts = typing.get_origin(target_type), typing.get_args(target_type)
+    if kind is None:
+        return (
+            any(is_instance(obj, t) for t in target_type)
+            if type(target_type) is tuple
+            else isinstance(obj, target_type)
+        )
+    if kind in (typing.Union, types.UnionType):
+        return is_instance(obj, parts)
+    if isinstance(obj, dict) and kind is dict:
+        return all(is_instance(key, parts[0]) and is_instance(value, parts[1]) for key, value in obj.items())
+    if isinstance(obj, tuple) and kind is tuple:
+        return len(obj) == len(parts) and all(map(is_instance, obj, parts))
+    return isinstance(obj, list) and kind is list and all(is_instance(item, parts[0]) for item in obj)
+
+
+# PyTorch's `utils._pytree`, for lists, tuples and dicts.
+
+
+def tree_flatten(tree: Any) -> tuple[list[Any], Any]:
+    """The leaves, and the same containers with None in their places."""
+    leaves: list[Any] = []
+    return leaves, map_leaves(leaves.append, tree)
+
+
+def tree_leaves(tree: Any) -> list[Any]:
+    """The leaves."""
+    return tree_flatten(tree)[0]
+
+
+def tree_unflatten(leaves: Sequence[Any], treespec: Any) -> Any:
+    """Undoes `tree_flatten`."""
+    if len(leaves := list(leaves)) != (count := len(tree_leaves(treespec))):
+        raise ValueError(f"tree_unflatten: the tree has {count} leaves, but got {len(leaves)}")
+    rest = iter(leaves)
+    return map_leaves(lambda _: next(rest), treespec)

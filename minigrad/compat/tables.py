@@ -1,0 +1,289 @@
+"""PyTorch's modules and names that scripts reach in passing, and what each is in minigrad.
+
+Nothing here may change a result silently: a name does what PyTorch's does, or only concerns speed, or raises when used.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import typing
+from types import SimpleNamespace
+from typing import Any
+
+
+class At(str):
+    """Where the thing is, as "module:attribute". It is imported when it is first asked for."""
+
+
+class Lacks(str):
+    """Why there is only a stand-in."""
+
+
+def _all(names: str, value: Any) -> dict[str, Any]:
+    return dict.fromkeys(names.split(), value)
+
+
+def _from(module: str, names: str) -> dict[str, At]:
+    return {name: At(f"{module}:{name}") for name in names.split()}
+
+
+def _answering(value: object) -> Any:
+    return lambda *args, **kwargs: value
+
+
+class _unchanged_block(contextlib.ContextDecorator):
+    """A block, or a decorated function, that only tells PyTorch how to time or speed up what is in it."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+_NO, _ZERO, _IGNORED = _answering(False), _answering(0), _answering(None)
+_UNCOMPILED = At("minigrad.compat.jit:compile")  # a decorator, with or without options, that returns what it is given
+
+_ONE_PROCESS = Lacks("it has no distributed training; run the script as one process")
+_EAGER = Lacks(
+    "it runs code as it is, and never traces or exports it; save a state_dict() and export that with PyTorch"
+)
+_NO_QUANTIZATION = Lacks("it has no quantization")
+_NO_PROFILER = Lacks("its own profiler is minigrad.study.profile")
+_INTERNAL = Lacks("that is one of PyTorch's internals")
+_NO_DEVICE = Lacks("it computes on the CPU and on one CUDA device")
+_NO_MODEL = Lacks("its vision models are those for classification")
+_NO_READER = Lacks("it does not read this dataset; load it with PyTorch's reader, or as an image folder")
+
+# Every module and name below these resolves, to a stand-in unless NAMES has it.
+OUT_OF_SCOPE: dict[str, str] = {
+    **_all("torch.distributed torch.nn.parallel.distributed torch.cuda.comm torch.cuda.nccl", _ONE_PROCESS),
+    **_all("torch.onnx torch.fx torch.export torch._export torch.package torch.utils.mobile_optimizer", _EAGER),
+    **_all("torch._dynamo torch._inductor torch.compiler torchvision.models.feature_extraction", _EAGER),
+    **_all("torch.quantization torch.ao torch.nn.quantized torch.nn.intrinsic torch.nn.qat", _NO_QUANTIZATION),
+    **_all("torch.nn.quantizable torchvision.models.quantization", _NO_QUANTIZATION),
+    **_all("torch.profiler torch.autograd.profiler torch.cuda.profiler torch.utils.flop_counter", _NO_PROFILER),
+    "torch.utils.benchmark": _NO_PROFILER,
+    **_all("torch.library torch.utils.cpp_extension torch.utils._python_dispatch torch._subclasses", _INTERNAL),
+    **_all("torch.nested torch.masked torch.futures torch.nn.attention.flex_attention", _INTERNAL),
+    **_all("torch.mps torch.xpu torch.mtia", _NO_DEVICE),
+    **_all("torchvision.models.detection torchvision.models.segmentation torchvision.models.video", _NO_MODEL),
+    "torchvision.models.optical_flow": _NO_MODEL,
+}
+
+# Modules that PyTorch has and minigrad does not, and where minigrad keeps their names.
+KEPT_IN: dict[str, str] = {
+    **{
+        f"torch.optim.{name}": "minigrad.optim"
+        for name in "adadelta adagrad adam adamax adamw asgd lbfgs nadam radam rmsprop rprop sgd sparse_adam".split()  # noqa: SIM905
+    },
+    **_all("torch.utils.data.distributed torch.utils.data._utils", "minigrad.utils.data"),
+    **_all("torch.utils.data._utils.collate torch.utils.data._utils.worker", "minigrad.utils.data"),
+    **_all("torch.utils.data.dataloader torch.utils.data.dataset torch.utils.data.sampler", "minigrad.utils.data"),
+    **_all("torch.autograd.variable torch.autograd.function torch.autograd.grad_mode", "minigrad.autograd"),
+    **_all("torch.amp.autocast_mode torch.amp.grad_scaler", "minigrad.amp"),
+    **_all("torch.cuda.amp.autocast_mode torch.cuda.amp.grad_scaler", "minigrad.cuda.amp"),
+    **_all("torch.cuda.memory torch.cuda.random", "minigrad.cuda"),
+    **_all("torch.functional torch._tensor torch.storage", "minigrad"),
+    "torch.nn.parallel.data_parallel": "minigrad.nn.parallel",
+    "torch.utils.model_zoo": "minigrad.hub",
+    "torch._functorch": "minigrad.func",
+    "torch._VF": "minigrad",
+    "torch._C._nn": "minigrad.nn.functional",
+}
+
+_HELPERS, _FUNCTIONS, _F = "minigrad.compat.helpers", "minigrad.compat.functions", "minigrad.nn.functional"
+_COMPILER = {
+    **_all("is_compiling is_dynamo_compiling is_exporting", _NO),
+    **_all("disable allow_in_graph assume_constant_result", _UNCOMPILED),
+    **_all("reset graph_break mark_dynamic mark_static cudagraph_mark_step_begin set_stance", _IGNORED),
+}
+_UNUSED_DEVICE = {**_all("is_available", _NO), "device_count": _ZERO, **_all("manual_seed manual_seed_all", _IGNORED)}
+_PROFILER = _all("record_function emit_nvtx", _unchanged_block)
+
+NAMES: dict[str, dict[str, Any]] = {
+    "torch": {
+        "_assert_async": At("minigrad:_assert"),
+        "Storage": At("minigrad:TypedStorage"),
+        **_all("ScriptModule", At("minigrad.compat.helpers:ScriptModule")),
+        **_all("Graph Node Value ScriptFunction ScriptObject", _EAGER),
+        **_all("qint8 quint8 qint32 quantize_per_tensor quantize_per_channel", _NO_QUANTIZATION),
+        **_all("per_tensor_affine per_tensor_symmetric per_channel_affine per_channel_symmetric", _NO_QUANTIZATION),
+        **_all("Stream Event", _NO_DEVICE),
+        "ops": _INTERNAL,
+        **_all("SymInt SymFloat SymBool cond while_loop", _EAGER),
+        **_all("sparse_csr sparse_csc sparse_csr_tensor sparse_csc_tensor", Lacks("its sparse tensors are COO")),
+        **_all("set_num_interop_threads set_warn_always set_deterministic_debug_mode init_num_threads", _IGNORED),
+        **_all("set_flush_denormal is_deterministic_algorithms_warn_only_enabled is_vulkan_available", _NO),
+        **_all("has_mkl has_openmp has_cudnn has_mps", False),
+        **{
+            "get_num_interop_threads": _answering(1),
+            "sym_int": int,
+            "sym_float": float,
+            "sym_max": max,
+            "sym_min": min,
+        },
+        "get_float32_matmul_precision": _answering("highest"),
+        "set_anomaly_enabled": At("minigrad.autograd:set_detect_anomaly"),
+        "get_device": At("minigrad:Tensor.get_device"),
+        "to_dlpack": At("minigrad.utils.dlpack:to_dlpack"),
+        "range": At(f"{_FUNCTIONS}:inclusive_range"),
+        **_from(_HELPERS, "layout memory_format"),
+        **_from(_FUNCTIONS, "scalar_tensor rsub typename chain_matmul triangular_solve constant_pad_nd dropout"),
+        **_from(_FUNCTIONS, "embedding batch_norm norm_except_dim _weight_norm"),
+        # These take their arguments as `nn.functional`'s do.
+        **_from(_F, "adaptive_avg_pool1d avg_pool1d max_pool1d max_pool2d max_pool3d bilinear pairwise_distance pdist"),
+        **_from(_F, "conv3d conv_transpose1d conv_transpose2d conv_transpose3d group_norm layer_norm rms_norm"),
+        **_from(_F, "celu selu prelu rrelu threshold hardshrink pixel_shuffle pixel_unshuffle channel_shuffle"),
+    },
+    "torch.types": {
+        **_all("Number", int | float | bool),
+        **_all("Device _size Storage", Any),
+        **{"_int": int, "_float": float, "_bool": bool},
+        **{"_dtype": At("minigrad:dtype"), "_device": At("minigrad:device"), "Tensor": At("minigrad:Tensor")},
+    },
+    "torch.torch_version": _from("minigrad.compat.version", "TorchVersion"),
+    "torch.random": _from(_HELPERS, "fork_rng"),
+    "torch.quasirandom": {"SobolEngine": Lacks("it has no quasirandom numbers; use scipy.stats.qmc")},
+    "torch.autograd": _all("ProfilerActivity DeviceType", _NO_PROFILER),
+    "torch.autograd.function": _from(_HELPERS, "InplaceFunction"),
+    "torch.nn.grad": _from(_FUNCTIONS, " ".join(f"conv{rank}d_input conv{rank}d_weight" for rank in (1, 2, 3))),
+    "torch.nn.common_types": {
+        f"_{kind}_{rank}{optional}_t": Any
+        for kind in ("size", "ratio")
+        for rank in (*range(1, 7), "any")
+        for optional in ("", "_opt")
+    },
+    "torch.nn._reduction": {"get_enum": ["none", "mean", "sum"].index},
+    "torch.utils._pytree": {
+        **_from(_HELPERS, "tree_flatten tree_leaves tree_unflatten"),
+        "tree_map": At("minigrad._nests:map_leaves"),
+    },
+    "torch._six": {  # until PyTorch 2
+        "inf": float("inf"),
+        "nan": float("nan"),
+        "string_classes": (str, bytes),
+        "int_classes": int,
+        "container_abcs": At("collections.abc"),
+    },
+    "torch._C": {
+        **_all("_log_api_usage_once _get_tracing_state _jit_set_profiling_executor _jit_set_profiling_mode", _IGNORED),
+        **_all("_jit_override_can_fuse_on_cpu _jit_override_can_fuse_on_gpu _jit_set_texpr_fuser_enabled", _IGNORED),
+        **_all("_jit_set_nvfuser_enabled _jit_set_bailout_depth", _IGNORED),
+        "_get_privateuse1_backend_name": _answering("privateuseone"),
+        "_TensorBase": At("minigrad._C:TensorBase"),
+        **_from("minigrad", "Generator Size device dtype"),
+    },
+    "torch._utils": {
+        "_accumulate": At("itertools:accumulate"),
+        **_from(_HELPERS, "_flatten_dense_tensors _unflatten_dense_tensors"),
+        "is_compiling": _NO,
+    },
+    "torch._jit_internal": {
+        **_from("typing", "Dict Final List Optional Tuple"),
+        "_copy_to_script_wrapper": _UNCOMPILED,
+    },
+    "torch.__config__": _all("show parallel_info", _answering("minigrad")),
+    "torch.jit": {
+        **_all("script_method interface script_if_tracing _script_if_tracing _overload", _UNCOMPILED),
+        **_all("trace trace_module save load freeze optimize_for_inference fork wait _get_trace_graph", _EAGER),
+        **_all("RecursiveScriptModule TracedModule TopLevelTracedModule ScriptFunction", _EAGER),
+        **_all("set_fusion_strategy enable_onednn_fusion", _IGNORED),
+        **_all("optimized_execution fuser", _unchanged_block),
+        **_from(_HELPERS, "ScriptModule"),
+        "isinstance": At(f"{_HELPERS}:is_instance"),
+        "TracerWarning": type("TracerWarning", (Warning,), {}),
+        "Attribute": lambda value, type: value,
+    },
+    "torch.jit.annotations": {
+        **_from("typing", "Any Dict List Optional Tuple Union"),
+        **_all("BroadcastingList1 BroadcastingList2 BroadcastingList3", list),
+        "Tensor": At("minigrad:Tensor"),
+    },
+    "torch.fx": {"wrap": _UNCOMPILED},
+    "torch.fx._symbolic_trace": {"is_fx_tracing": _NO},
+    "torch.onnx": {"is_in_onnx_export": _NO},
+    "torch.compiler": _COMPILER,
+    "torch._dynamo": _COMPILER | {"optimize": _answering(lambda function: function)},
+    "torch._dynamo.config": {"cache_size_limit": 8, "recompile_limit": 8},
+    "torch._inductor.config": {"triton": SimpleNamespace(), "cpp": SimpleNamespace()},
+    "torch.distributed": _all(
+        "is_available is_initialized is_nccl_available is_gloo_available is_mpi_available is_torchelastic_launched", _NO
+    ),
+    "torch.profiler": _PROFILER,
+    "torch.autograd.profiler": _PROFILER | _from(_HELPERS, "profile"),
+    "torch.mps": _UNUSED_DEVICE,
+    "torch.xpu": _UNUSED_DEVICE,
+    "torch.mtia": _UNUSED_DEVICE,
+    "torch.cpu": {"is_available": _answering(True), "synchronize": _IGNORED, "device_count": _answering(1)},
+    "torch.cuda": {
+        **_all("Stream stream current_stream Event CUDAGraph graph get_device_properties", _NO_DEVICE),
+        **_all("get_device_capability mem_get_info memory_summary memory_stats", _NO_DEVICE),
+        **_from(_HELPERS, "get_rng_state set_rng_state get_rng_state_all set_rng_state_all reset_peak_memory_stats"),
+        **_all("memory_reserved memory_cached", At("minigrad.cuda:memory_allocated")),
+        **_all("max_memory_reserved max_memory_cached", At("minigrad.cuda:max_memory_allocated")),
+        "is_initialized": At("minigrad.cuda:is_available"),
+        "device": At(f"{_HELPERS}:on_gpu"),
+        **_all("is_current_stream_capturing", _NO),
+        **_all("ipc_collect init set_per_process_memory_fraction", _IGNORED),
+        **_all("reset_max_memory_allocated reset_max_memory_cached", At(f"{_HELPERS}:reset_peak_memory_stats")),
+    },
+    "torch.cuda.nvtx": {**_all("range_push range_pop mark", _IGNORED), "range": _unchanged_block},
+    "torch.backends.cuda": {
+        **_all("enable_flash_sdp enable_mem_efficient_sdp enable_math_sdp enable_cudnn_sdp", _IGNORED),
+        **_all("flash_sdp_enabled mem_efficient_sdp_enabled", _NO),
+        "is_built": At("minigrad.cuda:is_available"),
+        "sdp_kernel": _unchanged_block,
+    },
+    "torch.backends.cudnn": {"flags": _unchanged_block, "is_acceptable": _NO, "conv": SimpleNamespace()},
+    **_all("torch.backends.mkl torch.backends.mkldnn torch.backends.openmp", {"is_available": _NO, "enabled": False}),
+    "torch.backends.opt_einsum": {"is_available": _NO, "enabled": False, "strategy": None},
+    "torch.backends.mha": {"set_fastpath_enabled": _IGNORED, "get_fastpath_enabled": _NO},
+    "torch.nn.attention": {
+        "sdpa_kernel": _unchanged_block,
+        "SDPBackend": SimpleNamespace(MATH=0, FLASH_ATTENTION=1, EFFICIENT_ATTENTION=2, CUDNN_ATTENTION=3),
+    },
+    "torch.nn.modules.linear": {"NonDynamicallyQuantizableLinear": At("minigrad.nn:Linear")},
+    "torch.nn.parallel": {
+        **_all("DistributedDataParallel replicate scatter gather parallel_apply", _ONE_PROCESS),
+        **_from(_HELPERS, "data_parallel"),
+    },
+    "torch.optim.optimizer": {
+        **_all("ParamsT _params_t params_t", typing.Iterable[Any]),
+        "StateDict": dict[str, Any],
+        "_default_to_fused_or_foreach": _answering((False, False)),
+        "_get_capturable_supported_devices": _answering([]),
+        **_from(_HELPERS, "_use_grad_for_differentiable"),
+    },
+    "torch.utils.hooks": {"RemovableHandle": At("minigrad.nn.modules.hooks:RemovableHandle")},
+    "torch.utils.model_zoo": {"load_url": At("minigrad.hub:load_state_dict_from_url"), "tqdm": At("tqdm:tqdm")},
+    "torch.utils.data": _all("IterDataPipe MapDataPipe", _INTERNAL),
+    "torch.utils.data.dataset": {"T_co": typing.TypeVar("T_co", covariant=True)},
+    "torch.utils.data.dataloader": _all("_BaseDataLoaderIter _MultiProcessingDataLoaderIter", _INTERNAL),
+    "torch.hub": {
+        **_all("load list help", Lacks("it runs no code from other repositories; clone one and import its model")),
+        "tqdm": At("tqdm:tqdm"),
+    },
+    "torch.serialization": {"SourceChangeWarning": type("SourceChangeWarning", (Warning,), {})},
+    "torchvision": {**_all("disable_beta_transforms_warning", _IGNORED), "_is_tracing": _NO},
+    "torchvision.datasets": _all(
+        "CelebA LSUN LSUNClass ImageNet STL10 Omniglot QMNIST USPS Places365 INaturalist CocoDetection CocoCaptions "
+        "VOCDetection VOCSegmentation Cityscapes Caltech101 Caltech256 Flowers102 Food101 OxfordIIITPet",
+        _NO_READER,
+    ),
+}
+
+# For `minigrad run --check`: packages that cannot work, and methods of Tensor whose names hardly any other class has.
+PACKAGES_OUT_OF_SCOPE = frozenset(
+    "accelerate apex deepspeed diffusers lightning pytorch_lightning torch_geometric torch_scatter torch_sparse "  # noqa: SIM905
+    "torchaudio torchtext transformers triton".split()
+)
+RARE_METHODS = frozenset(
+    "align_as align_to refine_names rename_ to_mkldnn to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc "  # noqa: SIM905
+    "crow_indices col_indices int_repr q_scale q_zero_point dequantize record_stream sparse_mask sparse_resize_ "
+    "index_reduce index_reduce_ geqrf orgqr ormqr lu_solve triangular_solve igamma igammac mvlgamma frexp map_ "
+    "as_strided_ to_padded_tensor sspaddmm".split()
+)
