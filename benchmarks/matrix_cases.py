@@ -48,7 +48,9 @@ for count, n in [(1000, 4), (64, 16), (1, 64), (1, 512)]:
 
 def adjacency(nodes: int, edges: int) -> Maker:
     def make(lib: ModuleType) -> Any:
-        return lib.sparse_coo_tensor(integers(nodes, 2, edges)(lib), floats(edges)(lib), (nodes, nodes)).coalesce()
+        return lib.sparse_coo_tensor(
+            integers(nodes, 2, edges)(lib), floats(edges)(lib), (nodes, nodes), check_invariants=True
+        ).coalesce()
 
     return make
 

@@ -7,7 +7,7 @@ SPECIAL = "erfc erfcx gammaln digamma sinc i0 i0e i1 i1e ndtr log_ndtr entr"
 OF_ONE = [
     *(f"lib.special.{name}(a)" for name in SPECIAL.split()),
     *["a.asinh()", "(a + 1).acosh()", "a.tanh().atanh()", "a.tanh().erfinv()", "lib.special.ndtri(a.tanh())"],
-    *["a.polygamma(1)", "a.polygamma(2)", "a.mvlgamma(1)", "a.float_power(1.7)", "a.frexp()[0]"],
+    *["a.polygamma(1)", "a.polygamma(2)", "a.mvlgamma(1)", "a.float_power(1.7)"],
     *["a.logcumsumexp(1)", "a.tanh().cumprod(1)", "a.cummax(1).values", "a.cummin(0).values", "a.msort()"],
     *[
         "a.nanmedian(1).values",

@@ -66,7 +66,6 @@ from minigrad.ops.shapes import flipud as _method_flipud
 from minigrad.ops.pointwise import float_power as _method_float_power
 from minigrad.ops.pointwise import fmod as _method_fmod
 from minigrad.ops.pointwise import frac as _method_frac
-from minigrad.ops.pointwise import frexp as _method_frexp
 from minigrad.ops.sampling import geometric_ as _method_geometric_
 from minigrad.ops.products import outer as _method_ger
 from minigrad.ops.pointwise import heaviside as _method_heaviside
@@ -881,7 +880,6 @@ class TensorBase:
     def fmod_(self, *args: Any, **kwargs: Any) -> Tensor: ...
     frac = _method_frac
     def frac_(self, *args: Any, **kwargs: Any) -> Tensor: ...
-    frexp = _method_frexp
     geometric_ = _method_geometric_
     ger = _method_ger
     greater = gt

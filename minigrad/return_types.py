@@ -64,13 +64,6 @@ class histogram(_Results["Tensor"]):
     bin_edges: Tensor
 
 
-class frexp(_Results["Tensor"]):
-    """mantissa * 2 ** exponent."""
-
-    mantissa: Tensor
-    exponent: Tensor
-
-
 class slogdet(_Results["Tensor"]):
     """The sign of a determinant, and the logarithm of its size."""
 

@@ -110,7 +110,7 @@ ELEMENTWISE = [
           lib.zeros(2), lib.ones(2, 1), lib.full((2,), 3), lib.empty(0), lib.tensor([1, 2.5]), lib.rand_like(a).shape
           """, X, order=0),
     *rows("a[0].vdot(a[1]); lib.cosine_similarity(a, a.flip(0))", real(2, 5)),
-    *rows("lib.special.ndtr(a); a.positive(); a.frexp()", X),
+    *rows("lib.special.ndtr(a); a.positive()", X),
     *rows("a.fmax(b); a.fmin(b); a.float_power(2), lib.float_power(2, b)", *PAIR, integers=True),
     *rows("a.logaddexp2(b); lib.special.xlog1py(a, b.abs()); a.ldexp(b)", *PAIR),
     *rows("""a.signbit(), a.isposinf(), a.isneginf(); a.fmax(a[:, None]), a.fmin(a[:, None]); a.copysign(a[:, None]);
@@ -247,7 +247,8 @@ PRODUCTS = [
           lib.linalg.lu(a), a.lu(); lib.lu_unpack(*lib.linalg.lu_factor(a)); b.lu_solve(*a.lu());
           b.triangular_solve(a, False, True).solution; (a / 3).matrix_exp();
           a.pinverse(), lib.linalg.pinv(b), lib.linalg.pinv(b.mT);
-          lib.linalg.lstsq(b, a[0], driver='gelsd')[:3]; lib.linalg.svdvals(a), a.svd().S; lib.linalg.matrix_rank(a);
+          lib.linalg.lstsq(b, a[0], driver='gelsd')[:3], lib.linalg.lstsq(b, a[0]);
+          lib.linalg.svdvals(a), a.svd().S; lib.linalg.matrix_rank(a);
           lib.linalg.eigvalsh(a + a.mT), lib.linalg.eigh(a + a.mT).eigenvectors.square();
           lib.linalg.svd(b, False).U.square(), lib.linalg.svd(b.mT, False).Vh.square();
           lib.linalg.cond(a); a.norm('nuc', (1, 2)), lib.linalg.matrix_norm(a, -2);

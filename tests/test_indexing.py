@@ -104,7 +104,7 @@ def test_bad_values_raise_and_change_nothing():
         (lambda: x.__delitem__(0), TypeError, "delet"),
         (lambda: x.index_add_(0, index, minigrad.ones(2, 4)), IndexError, "index 3 is out of bounds"),
         (lambda: x.scatter_(0, index[None], 1), RuntimeError, "index 3 is out of bounds"),
-        (lambda: x.scatter_(1, index[None], 1, reduce="add"), NotImplementedError, "reduce"),
+        (lambda: x.scatter_(1, index[None], 1, reduce="max"), RuntimeError, "reduce"),
         (lambda: x.masked_fill_(minigrad.ones(4), 1), RuntimeError, "bool"),
         (lambda: x[:1].expand(3, 4).__setitem__([0], 1), RuntimeError, "single memory location"),
     ]:

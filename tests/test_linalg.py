@@ -19,7 +19,9 @@ def call_of(expression):
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
-@pytest.mark.parametrize(("batch", "n"), [((), 1), ((70,), 4), ((2, 1), 16), ((3,), 17), ((), 50), ((), 139)])
+@pytest.mark.parametrize(
+    ("batch", "n"), [((), 1), ((70,), 4), ((3,), 8), ((), 9), ((2, 1), 16), ((3,), 17), ((), 50), ((), 139)]
+)
 def test_kernels_at_each_size(expression, batch, n):
     a = normal(*batch, n, n) / n + 2 * np.eye(n)[::-1]
     check_against_torch(call_of(expression), [a, normal(n, 37)], order=2 if n < 20 else 1)

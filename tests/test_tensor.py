@@ -138,7 +138,7 @@ def test_results_have_names():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x: minigrad.linalg.svd, AttributeError, "minigrad lacks"),
+        (lambda x: minigrad.linalg.ldl_factor, AttributeError, "minigrad lacks"),
         (lambda x: minigrad.zeros(2, layout="sparse"), NotImplementedError, "strided"),
         (lambda x: minigrad.rand(2, color=1), TypeError, "color"),
         (lambda x: x.sum(dim=0, axis=0), TypeError, "multiple values"),
@@ -147,7 +147,6 @@ def test_results_have_names():
         (lambda x: x.median(keepdim=True), TypeError, "keepdim"),
         (lambda x: x.to(minigrad.int64, dtype=minigrad.float64), TypeError, "two dtypes"),
         (lambda x: minigrad.randint(1, 9, (2,), low=5), TypeError, "low=5"),
-        (lambda x: x.norm("nuc"), NotImplementedError, "nuc"),
         (lambda x: x.to("cuda:1"), RuntimeError, "CUDA"),
         (lambda x: minigrad.ones(1, device="cuda:1"), RuntimeError, "CUDA"),
         (lambda x: minigrad.ones(1, device="tpu"), RuntimeError, "invalid device"),

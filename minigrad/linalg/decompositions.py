@@ -20,7 +20,6 @@ class MatrixFunction(Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.options = inputs[1:]
         ctx.save_for_backward(inputs[0], *output if isinstance(output, tuple) else [output])
         ctx.set_materialize_grads(False)
 
@@ -58,7 +57,7 @@ def _over_gaps(X: Tensor, values: Tensor) -> Tensor:
 
 
 class Svd(MatrixFunction):
-    formula = "dA = U (diag(gS) + (skew(U^T gU) S + S skew(V^T gV)) / (S_j^2 - S_i^2)) V^T, plus what leaves the spans"
+    formula = "dA = U (diag(gS) + (skew(U^T gU) S + S skew(V^T gV)) / (S_j^2 - S_i^2)) V^T + the g outside their spans"
 
     @staticmethod
     def forward(A: Tensor, full_matrices: bool) -> Any:
@@ -96,39 +95,36 @@ class SingularValues(MatrixFunction):
 
 
 class Eigh(MatrixFunction):
-    formula = "dA = V (diag(gL) + skew(V^T gV) / 2 (L_j - L_i)) V^T"
+    formula = "dA = V (diag(gL) + skew(V^T gV) / 2 (L_j - L_i)) V^T, for g = (gL, gV)"
 
     @staticmethod
-    def forward(A: Tensor, is_lower: bool) -> Any:
-        return with_lapack(
-            "eigh", lambda a: np.linalg.eigh(a, "L" if is_lower else "U"), A.tril() if is_lower else A.triu()
-        )
+    def forward(A: Tensor) -> Any:
+        return with_lapack("eigh", np.linalg.eigh, A.lerp(A.mT, 0.5))
 
     @staticmethod
     def backward(ctx: Any, gL: Any, gV: Any) -> Any:
         _, L, V = ctx.saved_tensors
         if gV is None:
-            return None if gL is None else (V * gL.unsqueeze(-2)) @ V.mT, None
+            return None if gL is None else (V * gL.unsqueeze(-2)) @ V.mT
         core = _over_gaps(_skew(V.mT @ gV) / 2, L)
-        return V @ (core if gL is None else core + gL.diag_embed()) @ V.mT, None
+        return V @ (core if gL is None else core + gL.diag_embed()) @ V.mT
 
 
 class Eigenvalues(MatrixFunction):
     formula = "dA = V diag(g) V^T"
 
     @staticmethod
-    def forward(A: Tensor, is_lower: bool) -> Any:
-        triangle = A.tril() if is_lower else A.triu()
-        return with_lapack("eigvalsh", lambda a: np.linalg.eigvalsh(a, "L" if is_lower else "U"), triangle)[0]
+    def forward(A: Tensor) -> Any:
+        return with_lapack("eigvalsh", np.linalg.eigvalsh, A.lerp(A.mT, 0.5))[0]
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:
-        _, V = Eigh.apply(ctx.saved_tensors[0], *ctx.options)
-        return (V * g.unsqueeze(-2)) @ V.mT, None
+        _, V = Eigh.apply(ctx.saved_tensors[0])
+        return (V * g.unsqueeze(-2)) @ V.mT
 
 
 class Qr(MatrixFunction):
-    formula = "dA = (gQ + Q S) R^-T, where S is the upper triangle of gR R^T - Q^T gQ, mirrored"
+    formula = "dA = (gQ + Q S) R^-T, where S is the upper triangle of gR R^T - Q^T gQ, mirrored, and g = (gQ, gR)"
 
     @staticmethod
     def forward(A: Tensor, mode: Any) -> Any:
@@ -163,24 +159,26 @@ def svdvals(A: Tensor, *, driver: None = None) -> Tensor:
     return values
 
 
-def _is_lower(name: str, A: Tensor, triangle: str) -> bool:
+def mirrored(name: str, A: Tensor, triangle: str = "L") -> Tensor:
+    """The symmetric matrix that one triangle stands for. As in PyTorch, both triangles of A get their gradient."""
     check_matrices(name, A)
     if triangle.upper() not in ("L", "U"):
         raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', but got {triangle!r}")
-    return triangle.upper() == "L"
+    values = A.detach() if triangle.upper() == "L" else A.detach().mT
+    return values.tril() + values.tril(-1).mT + (A - A.detach()).nan_to_num()
 
 
 @op
 def eigh(A: Tensor, UPLO: str = "L") -> return_types.linalg_eigh:
     """The rising eigenvalues and the eigenvectors of a symmetric matrix, of which one triangle is read."""
-    return return_types.linalg_eigh(Eigh.apply(A, _is_lower("eigh", A, UPLO)))
+    return return_types.linalg_eigh(Eigh.apply(mirrored("eigh", A, UPLO)))
 
 
 @op
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
-    is_lower = _is_lower("eigvalsh", A, UPLO)
-    values: Tensor = Eigh.apply(A, is_lower)[0] if A.requires_grad else Eigenvalues.apply(A, is_lower)
+    A = mirrored("eigvalsh", A, UPLO)
+    values: Tensor = Eigh.apply(A)[0] if A.requires_grad else Eigenvalues.apply(A)
     return values
 
 

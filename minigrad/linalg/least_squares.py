@@ -8,9 +8,9 @@ from minigrad import _C, return_types
 from minigrad._limits import finfo
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
-from minigrad.linalg.decompositions import eigvalsh, svd, svdvals
+from minigrad.linalg.decompositions import eigvalsh, mirrored, qr, svd, svdvals
 from minigrad.ops.arguments import is_tensor, op
-from minigrad.ops.solving import check_matrices
+from minigrad.ops.solving import check_matrices, identity_like, solve_triangular
 
 Tolerance = Tensor | float | None
 
@@ -25,40 +25,32 @@ def _counts(A: Tensor, values: Tensor, atol: Tolerance, rtol: Tolerance) -> Tens
     return (values > floor) & (values > values.amax(-1, True) * fraction)
 
 
-def _mirrored(A: Tensor) -> Tensor:
-    return A.tril() + A.tril(-1).mT
-
-
 class PseudoInverse(Function):
-    """Gives the pseudo-inverse P its derivative. That of the SVD would be infinite where singular values repeat."""
+    """P, the singular values and the rank. The rule of the SVD would be infinite where singular values repeat."""
 
     formula = "dA = -P^T g P^T + (I - A P) g^T P P^T + P^T P g^T (I - P A)"
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(A: Tensor, U: Tensor, weights: Tensor, Vh: Tensor) -> Any:
-        return (Vh.mT * weights.unsqueeze(-2)) @ U.mT
+    def forward(A: Tensor, atol: Tolerance, rtol: Tolerance) -> Any:
+        U, S, Vh = svd(A, False)
+        counts = _counts(A, S, atol, rtol)
+        return (Vh.mT * _C.where(counts, S.reciprocal(), 0).unsqueeze(-2)) @ U.mT, S, counts.sum(-1)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.save_for_backward(inputs[0], output)
+        ctx.save_for_backward(inputs[0], output[0])
+        ctx.mark_non_differentiable(*output[1:])
 
     @staticmethod
-    def backward(ctx: Any, g: Tensor) -> Any:
+    def backward(ctx: Any, g: Tensor, *_: Any) -> Any:
         A, P = ctx.saved_tensors
         is_wide = A.size(-2) < A.size(-1)
         if is_wide:  # so that each square product below is of the smaller size
             A, P, g = A.mT, P.mT, g.mT
         first, second = g.mT @ (P @ P.mT), P.mT @ (P @ g.mT)
         gradient = first - A @ (P @ first) + second - second @ (P @ A) - P.mT @ (g @ P.mT)
-        return gradient.mT if is_wide else gradient, None, None, None
-
-
-def _pseudo_inverse(A: Tensor, values: Tensor, atol: Tolerance, rtol: Tolerance) -> tuple[Tensor, Tensor, Tensor]:
-    """Also gives the singular values and the rank."""
-    U, S, Vh = svd(values.detach(), False)
-    counts = _counts(A, S, atol, rtol)
-    return PseudoInverse.apply(A, U, _C.where(counts, S.reciprocal(), 0), Vh), S, counts.sum(-1)
+        return gradient.mT if is_wide else gradient, None, None
 
 
 @op
@@ -67,7 +59,9 @@ def pinv(
 ) -> Tensor:
     """Moore and Penrose's inverse. Singular values up to `atol`, or up to `rtol` of the largest, count as zero."""
     check_matrices("pinv", A, square=hermitian)
-    return _pseudo_inverse(A, _mirrored(A.detach()) if hermitian else A, atol, rtol if rcond is None else rcond)[0]
+    A = mirrored("pinv", A) if hermitian else A
+    inverse: Tensor = PseudoInverse.apply(A, atol, rtol if rcond is None else rcond)[0]
+    return inverse
 
 
 @op
@@ -78,6 +72,17 @@ def matrix_rank(
     check_matrices("matrix_rank", A, square=hermitian)
     values = eigvalsh(A.detach()).abs() if hermitian else svdvals(A.detach())
     return (_counts(A, values, atol, rtol) if tol is None else _counts(A, values, tol, 0.0)).sum(-1)
+
+
+def _by_qr(A: Tensor, B: Tensor, rtol: float | None) -> Tensor | None:
+    """The quicker way, if every column surely counts: Frobenius norms bound the ratio of the singular values."""
+    if not 0 < A.size(-1) <= A.size(-2):
+        return None
+    Q, R = qr(A)
+    inverse = solve_triangular(R.detach(), identity_like(R), upper=True)
+    bound = R.detach().norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
+    is_sure = bound * (finfo(A.dtype).eps * A.size(-2) if rtol is None else rtol) < 1
+    return solve_triangular(R, Q.mT @ B, upper=True) if is_sure.all() else None
 
 
 @op
@@ -91,8 +96,12 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     columns = B.unsqueeze(-1) if are_vectors else B
     if columns.ndim != A.ndim or columns.size(-2) != A.size(-2):
         raise RuntimeError(f"lstsq: cannot solve shape {list(A.shape)} for shape {list(B.shape)}")
-    inverse, values, rank = _pseudo_inverse(A, A, None, 0.0 if driver == "gels" else rcond)
-    X, nothing = inverse @ columns, A.new_empty(0)
+    nothing, tolerance = A.new_empty(0), 0.0 if driver == "gels" else rcond
+    if driver in ("gels", "gelsy") and (X := _by_qr(A, columns, tolerance)) is not None:
+        values, rank = nothing, nothing.long().new_full((), A.size(-1))
+    else:
+        inverse, values, rank = PseudoInverse.apply(A, None, tolerance)
+        X = inverse @ columns
     has_residuals = A.size(-2) > A.size(-1) and driver != "gelsy" and (driver == "gels" or (rank == A.size(-1)).all())
     return return_types.linalg_lstsq(
         X.squeeze(-1) if are_vectors else X,

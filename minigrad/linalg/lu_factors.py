@@ -12,7 +12,7 @@ from minigrad.ops.solving import check_matrices, identity_like, solve_triangular
 
 
 class Lu(MatrixFunction):
-    formula = "dA = P L^-T (the strict lower triangle of L^T gL + the upper one of gU U^T) U^-T"
+    formula = "dA = P L^-T (the strict lower triangle of L^T tril(g) + the upper one of triu(g) U^T) U^-T"
 
     @staticmethod
     def forward(A: Tensor) -> Any:

@@ -37,8 +37,7 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     count = x.size(-1) if N is None else N
     if count < 2:
         raise RuntimeError(f"vander: N must be above 1, but got {count}")
-    powers = x.unsqueeze(-1).expand(*x.shape, count - 1).cumprod(-1)
-    return ops.cat([powers.new_ones(*x.shape, 1), powers], -1)
+    return x.unsqueeze(-1) ** ops.arange(count, device=x.device)
 
 
 @op

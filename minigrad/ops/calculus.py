@@ -30,6 +30,9 @@ def _trapezoids(name: str, y: Tensor, x: Tensor | None, dx: float | None, dim: i
 @op
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1) -> Tensor:
     """The area under the straight lines that join samples taken at `x`, or `dx` apart."""
+    if x is None and y.is_floating_point() and y.ndim and y.size(dim) > 2:  # with no temporary as large as y
+        ends = y.select(dim, 0) + y.select(dim, -1)
+        return y.narrow(dim, 1, y.size(dim) - 2).sum(dim).add(ends, alpha=0.5) * (1 if dx is None else dx)
     areas, dim = _trapezoids("trapezoid", y, x, dx, dim)
     return areas.sum(dim)
 

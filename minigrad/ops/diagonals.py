@@ -7,7 +7,7 @@ from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.ops.arguments import add_methods, in_place, method, op
 from minigrad.ops.creation import arange
-from minigrad.ops.shapes import atleast_2d
+from minigrad.ops.shapes import atleast_2d, stretches
 
 __all__ = ["block_diag", "diag", "diag_embed", "diagflat", "trace", "tril_indices", "triu_indices"]
 
@@ -66,8 +66,7 @@ def _triangle(height: int, width: int, offset: int, is_upper: bool, device: Devi
     rows = arange(height, device=device)
     starts = (rows + offset).clamp(0, width) if is_upper else _C.zeros_like(rows)
     counts = (width if is_upper else (rows + offset + 1).clamp(0, width)) - starts
-    owners = rows.repeat_interleave(counts)
-    return _C.stack([owners, arange(len(owners), device=device) + (starts + counts - counts.cumsum(0))[owners]])
+    return _C.stack(stretches(starts, counts))
 
 
 @op

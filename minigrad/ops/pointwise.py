@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from typing import overload
 
-import numpy as np
-
-from minigrad import _C, _types, return_types
+from minigrad import _C, _types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import add_methods, check_floating, in_place, is_tensor, method, op
+from minigrad.ops.arguments import add_methods, in_place, is_tensor, method, op
 
 __all__ = [
-    "allclose", "deg2rad", "equal", "exp2", "float_power", "fmod", "frac", "frexp", "heaviside", "hypot", "is_nonzero",
+    "allclose", "deg2rad", "equal", "exp2", "float_power", "fmod", "frac", "heaviside", "hypot", "is_nonzero",
     "is_same_size", "isclose", "isneginf", "isposinf", "lcm", "ldexp", "logaddexp2", "logical_xor", "logit", "mvlgamma",
     "polygamma", "positive", "rad2deg", "result_type", "where",
 ]  # fmt: skip
@@ -191,15 +189,6 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other."""
     dtype = result_type(input, other)
     return input * 2.0 ** (other.to(dtype) if dtype.is_floating_point else other)
-
-
-@method
-def frexp(input: Tensor) -> return_types.frexp:
-    """The mantissa, whose size is in [0.5, 1), and the int32 exponent of each element."""
-    check_floating("frexp", input)
-    exponent = _C.from_numpy(np.asarray(np.frexp(input.detach().double().numpy(force=True))[1])).to(input.device)
-    half = exponent // 2  # in two steps, since the whole power may overflow
-    return return_types.frexp(ldexp(ldexp(input, -half), half - exponent), exponent)
 
 
 @method

@@ -85,6 +85,8 @@ def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: float = 1, alpha: fl
 def addr(input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * outer(vec1, vec2)."""
     dtype = _C.result_type([input, vec1, vec2])
+    if beta == 1 and dtype.is_floating_point and vec1.ndim == vec2.ndim == 1:  # in one pass
+        return input.expand(len(vec1), len(vec2)).addcmul(vec1.unsqueeze(1), vec2, value=alpha)
     return _scaled_sum("addr", input.to(dtype), outer(vec1, vec2).to(dtype), beta, alpha)
 
 

@@ -206,7 +206,16 @@ def _owners(counts: Tensor, length: int) -> Tensor:
     """Each of 0, 1, 2, ... as often as its count says: [2, 0, 1] gives [0, 0, 2]."""
     if counts.shape != (length,) or counts.is_floating_point() or (counts < 0).any():
         raise RuntimeError(f"repeat_interleave: expected {length} integers of at least 0, but got {counts}")
-    return _C.searchsorted(counts.cumsum(0), arange(counts.sum(), device=counts.device), right=True)
+    ends = counts.cumsum(0)
+    marks = ends.new_zeros(int(counts.sum()) + 1).index_add_(0, ends, _C.ones_like(ends))
+    return marks[:-1].cumsum(0)
+
+
+def stretches(starts: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """The integers of each range(start, start + count), end to end, after the number of the range that each is in."""
+    owners = _owners(counts, len(starts))
+    offsets = (starts + counts - counts.cumsum(0)).index_select(0, owners)
+    return owners, offsets.add_(arange(len(owners), device=starts.device))
 
 
 @method

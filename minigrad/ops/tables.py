@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from minigrad import _C, _types
 from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.ops.arguments import op
 from minigrad.ops.creation import arange, leaf
+from minigrad.ops.shapes import stretches
 
 __all__ = [
     "bartlett_window", "blackman_window", "combinations", "hamming_window", "hann_window", "kaiser_window", "vander",
@@ -94,7 +92,9 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         raise RuntimeError(f"combinations: expected a vector and r >= 0, but got shape {list(input.shape)} and r={r}")
     if not r:
         return input[:0].clone()
-    choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations
-    count = math.comb(len(input) + with_replacement * (r - 1), r)
-    positions = np.fromiter(itertools.chain.from_iterable(choose(range(len(input)), r)), np.int64, count * r)
-    return input[_C.from_numpy(positions).view(count, r).to(input.device)]
+    columns, gap = [arange(len(input), device=input.device)], int(not with_replacement)
+    for later in reversed(range(r - 1)):  # Each row goes on in every way that leaves room for the later choices.
+        starts = columns[-1] + gap
+        owners, positions = stretches(starts, (len(input) - gap * later - starts).clamp_min_(0))
+        columns = [*(column.index_select(0, owners) for column in columns), positions]
+    return _C.stack([input.index_select(0, column) for column in columns], 1)

@@ -9,6 +9,7 @@ from typing import Any
 from minigrad import _types, ops
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, is_tensor, unpacked, wrap_dim, wrap_dims
+from minigrad.ops.shapes import stretches
 from minigrad.sparse.tensor import HANDLERS, SparseTensor, handles
 
 # These may act on each entry, even where entries repeat. Those that keep only 0 at 0 need them added up first.
@@ -196,9 +197,8 @@ def matches(keys: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
     """Each pair of a position in `keys` and one in `wanted` that hold the same number."""
     keys, order = keys.sort()
     starts = ops.searchsorted(keys, wanted)
-    counts = ops.searchsorted(keys, wanted, right=True) - starts
-    owners = ops.arange(len(wanted), device=keys.device).repeat_interleave(counts)
-    return order[ops.arange(len(owners), device=keys.device) + (starts + counts - counts.cumsum(0))[owners]], owners
+    owners, places = stretches(starts, ops.searchsorted(keys, wanted, right=True) - starts)
+    return order[places], owners
 
 
 @handles("index_select")

@@ -51,19 +51,13 @@ def _make_dense(weight: Tensor | None) -> None:
 
 
 @contextmanager
-def gradients_for_kernels(groups: Iterable[dict[str, Any]]) -> Iterator[None]:
-    """Sets sparse gradients aside during the step of an optimizer whose kernels read whole ones.
-
-    Plain gradient descent moves only the rows that have a gradient, so that is done here. Any other rule gets it dense.
-    """
-    sparse = [(group, p, p.grad) for group in groups for p in group["params"] if isinstance(p.grad, SparseTensor)]
+def dense_gradients(parameters: Iterable[Tensor]) -> Iterator[None]:
+    """For the length of a step of an optimizer whose kernels read whole gradients."""
+    sparse = [(p, p.grad) for p in parameters if isinstance(p.grad, SparseTensor)]
+    for parameter, _ in sparse:
+        _make_dense(parameter)
     try:
-        for group, parameter, gradient in sparse:
-            is_plain = "dampening" in group and not group["momentum"] and not group["weight_decay"]
-            parameter.grad = None if is_plain else gradient.to_dense()
-            if is_plain:
-                parameter.detach().add_(gradient.detach(), alpha=group["lr"] * (1 if group["maximize"] else -1))
         yield
     finally:
-        for _, parameter, gradient in sparse:
+        for parameter, gradient in sparse:
             parameter.grad = gradient
