@@ -82,7 +82,7 @@ def _by_qr(A: Tensor, B: Tensor, rtol: float | None) -> Tensor | None:
     inverse = solve_triangular(R.detach(), identity_like(R), upper=True)
     bound = R.detach().norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
     is_sure = bound * (finfo(A.dtype).eps * A.size(-2) if rtol is None else rtol) < 1
-    return solve_triangular(R, Q.mT @ B, upper=True) if is_sure.all() else None
+    return solve_triangular(R, Q.mT @ B, upper=True) if _C.all_samples(is_sure).all() else None
 
 
 @op
@@ -102,7 +102,9 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     else:
         inverse, values, rank = PseudoInverse.apply(A, None, tolerance)
         X = inverse @ columns
-    has_residuals = A.size(-2) > A.size(-1) and driver != "gelsy" and (driver == "gels" or (rank == A.size(-1)).all())
+    has_residuals = (
+        A.size(-2) > A.size(-1) and driver != "gelsy" and (driver == "gels" or _C.all_samples(rank == A.size(-1)).all())
+    )
     return return_types.linalg_lstsq(
         X.squeeze(-1) if are_vectors else X,
         (A @ X - columns).square().sum(-2) if has_residuals else nothing,

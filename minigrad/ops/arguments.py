@@ -41,7 +41,7 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     def write(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         tensors = filter(is_tensor, (self, *args, *kwargs.values()))
-        is_recorded = _C.is_grad_enabled() and any(x.requires_grad for x in tensors)  # a rule may need the old values
+        is_recorded = _C.is_grad_enabled() and may_be_differentiated(*tensors)  # a rule may need the old values
         result = function(self.clone() if is_recorded else self, *args, **kwargs)
         check_castable(write.__name__, result, self)
         if result.shape != self.shape:
@@ -100,3 +100,8 @@ def check_castable(name: str, result: Tensor, target: Tensor) -> None:
         raise RuntimeError(
             f"{name}: result type {result.dtype} can't be cast to the desired output type {target.dtype}"
         )
+
+
+def may_be_differentiated(*tensors: Tensor) -> bool:
+    """False if an op may take a shortcut that gets only the values right. `requires_grad` misses tangents."""
+    return _C.is_transformed() or any(x.requires_grad for x in tensors)

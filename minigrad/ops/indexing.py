@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import add_methods, as_tuple, in_place, method, op, wrap_dim
+from minigrad.ops.arguments import add_methods, as_tuple, in_place, may_be_differentiated, method, op, wrap_dim
 from minigrad.ops.shapes import broadcast_shapes
 
 __all__ = [
@@ -68,7 +68,7 @@ def scatter_reduce(
         arrived = input.detach().scatter(dim, index.gather(dim, order), src.detach().gather(dim, order))
         extreme = (_C.maximum if reduce == "amax" else _C.minimum)(arrived, input.detach())
         result = _C.where(is_counted, extreme, arrived)
-        if not (input.requires_grad or src.requires_grad):
+        if not (input.is_floating_point() and may_be_differentiated(input, src)):
             return result
         # The extreme is also the mean of those that equal it, which gives the gradient.
         is_counted, takes_part = is_counted & (input == result), src == result.gather(dim, index)
@@ -79,9 +79,9 @@ def scatter_reduce(
     votes = index.new_ones(()).long().expand(index.shape) if takes_part is None else takes_part.long()
     count = is_counted.long().scatter_add(dim, index, votes).to(total.dtype)
     mean = total / count if total.is_floating_point() else total // count
-    if result is not None:
-        mean.data = result  # exact, where the mean may have rounded
-    return mean
+    if result is None:
+        return mean
+    return _C.where(mean == result, mean, result + (mean - mean.detach()))  # exact, where the mean has rounded
 
 
 def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor, include_self: bool) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any, overload
 
 from minigrad import _C, _types, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import Dims, as_tuple, check_floating, method, wrap_dim, wrap_dims
+from minigrad.ops.arguments import Dims, as_tuple, check_floating, may_be_differentiated, method, wrap_dim, wrap_dims
 from minigrad.return_types import ValuesAndIndices
 
 __all__ = [
@@ -122,7 +122,7 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 
 def power_flat_at_zero(base: Tensor, exponent: float) -> Tensor:
     """base ** exponent, with a gradient of 0 rather than infinity where the base is 0."""
-    if not base.requires_grad:
+    if not may_be_differentiated(base):
         return base**exponent
     is_zero = base == 0
     return _C.where(is_zero, 0.0 if exponent > 0 else math.inf, _C.where(is_zero, 1.0, base) ** exponent)

@@ -10,7 +10,7 @@ from minigrad import _C, _types
 from minigrad._settings import resolve_device
 from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
-from minigrad.ops.arguments import check_floating, is_tensor, method, op
+from minigrad.ops.arguments import check_floating, is_tensor, may_be_differentiated, method, op
 from minigrad.ops.creation import leaf
 from minigrad.random import Generator
 
@@ -95,7 +95,8 @@ def normal(
         raise RuntimeError("normal: std must be at least 0 everywhere")
     values = _C.randn_like(tensors[0] + tensors[-1], generator=generator, **options) * std + mean
     # As in PyTorch, a sample is on the tape, but gives the distribution's parameters a gradient of zero.
-    return values.copy_(values.detach()) if values.requires_grad else leaf(values, requires_grad)
+    values = values.copy_(values.detach()) if may_be_differentiated(values) else values
+    return leaf(values, requires_grad and values.is_leaf)
 
 
 @method

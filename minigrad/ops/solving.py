@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from minigrad import _C, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import method, op
+from minigrad.ops.arguments import may_be_differentiated, method, op
 from minigrad.ops.creation import eye
 from minigrad.ops.shapes import broadcast_shapes
 
@@ -97,7 +97,7 @@ def inverse(input: Tensor) -> Tensor:
 def det(input: Tensor) -> Tensor:
     """The determinant of each matrix."""
     lu, order, sign, info = _factored("det", _C.lu_factor, input.detach(), checks=False)
-    if not input.requires_grad or not info.any():
+    if not may_be_differentiated(input) or not _C.all_samples(info).any():
         return _C.lu_det(input, lu, order, sign, False)
     smooth = _det_by_interpolation(input, lu, order)
     return _C.lu_det(input.detach(), lu, order, sign, False) + (smooth - smooth.detach())
@@ -113,7 +113,7 @@ def _det_by_interpolation(A: Tensor, lu: Tensor, order: Tensor) -> Tensor:
     lower = (lu.tril(-1) + identity_like(lu)).take_along_dim(order.argsort(-1).unsqueeze(-1), -2)
     size = lu.triu().abs().amax((-2, -1), True)
     E = lower * is_zero.unsqueeze(-2) * size.masked_fill(size == 0, 1)
-    count = int(is_zero.sum(-1).amax()) // 2 * 2 + 2  # even, so that none of Chebyshev's nodes is 0
+    count = int(_C.all_samples(is_zero.sum(-1)).amax()) // 2 * 2 + 2  # even, so that none of Chebyshev's nodes is 0
     nodes = [math.cos(math.pi * (i + 0.5) / count) for i in range(count)]
     weights = [math.prod(other / (other - t) for other in nodes if other != t) for t in nodes]
     neighbours = _C.stack([A + t * E for t in nodes], -3)

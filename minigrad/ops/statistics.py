@@ -8,7 +8,7 @@ from typing import Any, overload
 
 from minigrad import _C, return_types
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import Dims, check_floating, is_tensor, method, op, wrap_dim
+from minigrad.ops.arguments import Dims, check_floating, is_tensor, may_be_differentiated, method, op, wrap_dim
 from minigrad.ops.reductions import pick
 from minigrad.return_types import ValuesAndIndices
 
@@ -53,6 +53,13 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
     return pick(return_types.kthvalue, input, dim, _position_of_rank(input.argsort(dim), dim, k - 1), keepdim)
 
 
+def _shared_among_ties(input: Tensor, value: Tensor) -> Tensor:
+    """`value`, whose gradient the elements that equal it share evenly."""
+    if not (input.is_floating_point() and may_be_differentiated(input)):
+        return value
+    return input.masked_fill((input != value) & ~value.isnan(), math.inf).amin()
+
+
 @overload
 def median(input: Tensor) -> Tensor: ...
 @overload
@@ -65,8 +72,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         if not input.numel():
             return input.mean()
-        middle = median(input.detach().flatten(), 0).values
-        return input.masked_fill(input < middle, math.inf).amin() if input.requires_grad else middle  # ties share
+        return _shared_among_ties(input, median(input.detach().flatten(), 0).values)
     position = _position_of_rank(input.argsort(dim), dim, (_line_length("median", input, dim) - 1) // 2)
     is_nan = input.isnan()
     return pick(
@@ -106,8 +112,10 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """`median` of the elements that are not NaN."""
     if dim is None:
-        numbers = input[~input.isnan()]
-        return median(numbers if len(numbers) else input, keepdim=keepdim)  # type: ignore[call-overload]
+        if keepdim or not input.numel():
+            return median(input, keepdim=keepdim)  # type: ignore[call-overload]
+        middle = nanmedian(input.detach().flatten(), 0).values
+        return _shared_among_ties(input, middle)
     _line_length("nanmedian", input, dim)
     rank = ((~input.isnan()).sum(dim, True) - 1).clamp_min(0) // 2
     return pick(return_types.nanmedian, input, dim, input.argsort(dim).gather(dim, rank), keepdim)

@@ -17,7 +17,7 @@ kept_gradients: dict[int, Tensor | None] = {}
 
 def embedding(input: Tensor, weight: Tensor, padding: int | None) -> Tensor:
     """`backward()` gives a leaf `weight` a sparse `.grad`. Any other way of asking for it gets a dense one."""
-    if not (weight.requires_grad and weight.is_leaf and _C.is_grad_enabled()):
+    if _C.is_transformed() or not (weight.requires_grad and weight.is_leaf and _C.is_grad_enabled()):
         return _C.embedding(input, weight, padding)
     rows = _C.embedding(input, weight.detach(), None)
     every_leaf = weight.new_empty(0).requires_grad_()  # only a pass that fills every `.grad` needs this one's
