@@ -11,7 +11,7 @@ import typer
 
 import minigrad
 from minigrad._types import OutOfMemoryError
-from minigrad.cli import checks, sweeps, tools, training
+from minigrad.cli import checks, results, sweeps, tools, training
 from minigrad.training import TrainingError
 from minigrad.vision.datasets import DatasetError
 
@@ -22,9 +22,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in training.demo, training.train, training.predict, checks.verify, sweeps.compare, sweeps.tune:
+_RUNS = training.demo, training.train, results.predict, results.evaluate
+for command in *_RUNS, checks.verify, sweeps.compare, sweeps.tune, checks.explain:
     app.command()(command)
-app.command()(tools.explain)
 app.command(context_settings={"allow_interspersed_args": False})(tools.run)  # what follows SCRIPT is the script's
 
 

@@ -32,7 +32,13 @@ def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 Device = Annotated[str | None, described("NAME", "cpu or cuda. Default: cpu.")]
-Model = Annotated[str | None, described("NAME", f"One of {', '.join(MODELS)}. Default: lenet.")]
+Model = Annotated[
+    str | None,
+    described(
+        "NAME|FILE.py:CLASS",
+        f"One of {', '.join(MODELS)}, or your own, written for minigrad or PyTorch. Default: lenet.",
+    ),
+]
 Dataset = Annotated[
     str | None,
     described(
@@ -45,7 +51,7 @@ Data = Annotated[
     str | None,
     described("DIR", "The dataset's folder, its parent or its archive. Default: MINIGRAD_DATA, the cache, a download."),
 ]
-BatchSize = Annotated[int | None, described("N", "Images per step. Default: 128.")]
+BatchSize = Annotated[int | None, described("N", "Images per step. Default: 128, or 32 for a small folder.")]
 Optimizer = Annotated[str | None, described("NAME", f"One of {', '.join(OPTIMIZERS)}. {by_model('optimizer')}")]
 SCHEDULE_NAMES = f"How the rate changes: {', '.join(SCHEDULES)}."
 Seed = Annotated[int | None, described("N", "Decides the initial weights, batches and dropout. Default: 0.")]

@@ -28,6 +28,7 @@ Schedule = Annotated[str, described("NAME", options.SCHEDULE_NAMES)]
 
 def compare(
     more: Annotated[list[str] | None, typer.Argument(metavar="NAME", help="Further names after --optimizers.")] = None,
+    model: options.Model = None,
     dataset: options.Dataset = None,
     data: options.Data = None,
     epochs: Annotated[int | None, described("N", "Epochs of each run. Default: 10.")] = None,
@@ -44,7 +45,7 @@ def compare(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Compare optimizers on LeNet, from the same weights and batches.
+    """Compare optimizers on one model, from the same weights and batches.
 
     Prints a table, and writes optimizers.png and metrics.json.
     """

@@ -1,23 +1,12 @@
-"""`minigrad explain` and `run`."""
+"""`minigrad run`."""
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from minigrad.cli.options import described
-from minigrad.cli.output import say
 from minigrad.run import run_module, run_script
-
-
-def explain(out: Annotated[Path, described("FILE", "Where to write the page.")] = Path("tape.html")) -> None:
-    """Write a page that steps through LeNet's backward pass."""
-    from minigrad import study
-
-    study.explain(out)
-    say(f"Wrote {out}. Open it in a browser, and walk the backward pass with the arrow keys.")
 
 
 def run(

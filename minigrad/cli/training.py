@@ -1,15 +1,17 @@
-"""`minigrad train`, `demo` and `predict`."""
+"""`minigrad train` and `demo`."""
 
 from __future__ import annotations
 
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from minigrad import models, training
+from minigrad import models, study
 from minigrad.cli import options
 from minigrad.cli.options import by_model, described
 from minigrad.cli.output import progress_bar, say
@@ -57,6 +59,9 @@ def train(
     out: options.Out = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[Path | None, described("DIR", "Continue this run, with all of its settings.")] = None,
+    monitor: Annotated[
+        bool, typer.Option("--monitor", help=f"Watch each layer, print what is wrong, and write {folders.MONITOR}.")
+    ] = False,
 ) -> None:
     """Train a model, and test it once at the end.
 
@@ -65,11 +70,11 @@ def train(
     """
     given = options.given(locals())
     if resume is None:
-        _train(Run.create(Settings(**given), out, overwrite))
+        _train(Run.create(Settings(**given), out, overwrite), monitor)
     elif overwrite or (out is not None and out.resolve() != resume.resolve()):
         raise SettingsError(f"--resume continues the run in {resume}, so it takes no other --out and no --overwrite")
     else:
-        _train(Run.open(resume, **given))
+        _train(Run.open(resume, **given), monitor)
 
 
 def demo(device: options.Device = None, out: options.Out = None, overwrite: options.Overwrite = False) -> None:
@@ -82,20 +87,6 @@ def demo(device: options.Device = None, out: options.Out = None, overwrite: opti
     )
 
 
-def predict(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a finished run.")],
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE", help="Image files of any size.")],
-    top: Annotated[int, typer.Option(metavar="N", min=1, help="How many classes to show.")] = 5,
-) -> None:
-    """Print the likeliest classes of image files."""
-    trained = training.TrainedModel.load(run)
-    guesses = [training.predict(trained, image, top) for image in images]
-    for image, likeliest in zip(images, guesses, strict=True):
-        say(str(image))
-        for name, probability in likeliest:
-            say(f"  {probability:6.1%}  {name}")
-
-
 def epoch_line(epoch: Epoch, epochs: int) -> str:
     """One line of progress."""
     return (
@@ -104,11 +95,29 @@ def epoch_line(epoch: Epoch, epochs: int) -> str:
     )
 
 
-def _train(run: Run) -> None:
+@contextmanager
+def _monitored(run: Run) -> Iterator[None]:
+    """The page is written however the run ends: one that diverges needs it most."""
+    monitor = study.monitor(run.experiment.model, run.experiment.optimizer)
+    try:
+        with monitor:
+            yield
+    finally:
+        if monitor.samples:
+            monitor.save_html(run.folder / folders.MONITOR)
+            monitor.save_csv(run.folder / folders.MONITOR_NUMBERS)
+            say(f"{monitor.findings()}\nThe monitor's page: {run.folder / folders.MONITOR}")
+
+
+def _train(run: Run, monitor: bool = False) -> None:
     settings, steps = run.settings, len(run.experiment.train_batches)
     _introduce(run)
     try:
-        with cpu.flags(allow_winograd=True), progress_bar("Training", settings.epochs * steps) as advance_to:
+        with (
+            _monitored(run) if monitor else nullcontext(),
+            cpu.flags(allow_winograd=True),
+            progress_bar("Training", settings.epochs * steps) as advance_to,
+        ):
             metrics = run.train(
                 on_step=lambda step: advance_to((step.epoch - 1) * steps + step.number),
                 on_epoch=lambda epoch: say(epoch_line(epoch, settings.epochs)),

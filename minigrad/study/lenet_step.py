@@ -1,4 +1,4 @@
-"""The page of `minigrad explain`: one step of LeNet, on images that are drawn here."""
+"""The page of `minigrad explain`: one step of a model, on images that are drawn here."""
 
 from os import PathLike
 
@@ -7,7 +7,8 @@ import numpy as np
 import minigrad
 import minigrad.nn.functional as F
 from minigrad.models import LeNet
-from minigrad.study.tape import record
+from minigrad.nn import Module
+from minigrad.study.tape import Tape, record
 
 
 def explain(out_path: str | PathLike[str]) -> None:
@@ -16,10 +17,21 @@ def explain(out_path: str | PathLike[str]) -> None:
     minigrad.manual_seed(0)
     model = LeNet()
     minigrad.set_rng_state(random_state)
-    images, labels = _rings(count=8)
-    with minigrad.enable_grad(), record() as tape:
-        loss = F.cross_entropy(model(images), labels)
+    tape, loss = one_step(model)
     tape.save_html(out_path, loss, title="One step of LeNet, backward")
+
+
+def one_step(
+    model: Module, shape: tuple[int, ...] = (3, 32, 32), unfused: bool = False
+) -> tuple[Tape, minigrad.Tensor]:
+    """The tape and the loss of a classifier on eight generated inputs."""
+    images, labels = _rings(count=8)
+    if shape != images.shape[1:]:
+        images = minigrad.randn(8, *shape, generator=minigrad.Generator().manual_seed(0))
+    with minigrad.enable_grad(), record(unfused=unfused) as tape:
+        logits = model(images)
+        loss = F.cross_entropy(logits, labels % logits.size(-1))
+    return tape, loss
 
 
 def _rings(count: int) -> tuple[minigrad.Tensor, minigrad.Tensor]:

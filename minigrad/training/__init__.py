@@ -4,6 +4,7 @@ from minigrad.training.comparison import Comparison, compare
 from minigrad.training.data import Data, ImageBatches, load_data
 from minigrad.training.distillation import Distillation
 from minigrad.training.errors import DivergedError, RunError, SettingsError, TrainingError
+from minigrad.training.evaluation import Confusion, confusion
 from minigrad.training.experiment import Experiment
 from minigrad.training.halving import Rung, Trial, brackets, hyperband, ranking, successive_halving
 from minigrad.training.history import Epoch, History, Score, Step
@@ -16,6 +17,7 @@ from minigrad.training.verification import verify
 
 __all__ = [
     "Comparison",
+    "Confusion",
     "Data",
     "Distillation",
     "DivergedError",
@@ -36,6 +38,7 @@ __all__ = [
     "Tuning",
     "brackets",
     "compare",
+    "confusion",
     "evaluate",
     "fit",
     "hyperband",

@@ -1,4 +1,4 @@
-"""The optimizer comparison: LeNet from the same weights and batches, once for each optimizer and seed."""
+"""The optimizer comparison: one model from the same weights and batches, once for each optimizer and seed."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from minigrad.training import folders
 from minigrad.training.errors import DivergedError, SettingsError
 from minigrad.training.experiment import Experiment
 from minigrad.training.history import Epoch, History
-from minigrad.training.recipes import MODELS, OPTIMIZERS
+from minigrad.training.recipes import OPTIMIZERS, recipe_of
 from minigrad.training.reference import TorchExperiment
 from minigrad.training.settings import Settings
 from minigrad.training.sweeps import SharedData, run_jobs
@@ -153,7 +153,7 @@ def compare(
             for name in plans
         }
 
-    title = f"{MODELS[first.model].class_name} on {data.get().title}"
+    title = f"{recipe_of(first.model).class_name} on {data.get().title}"
     return Comparison(title, series(False), series(True) if reference else {})
 
 

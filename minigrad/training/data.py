@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import os
+import shlex
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +19,7 @@ from numpy.typing import NDArray
 import minigrad
 from minigrad._tensor import Tensor
 from minigrad.training import synthetic
-from minigrad.training.image_folders import find_images
+from minigrad.training.image_folders import count_images, find_images
 from minigrad.vision import datasets
 from minigrad.vision.batches import prepare_batch
 from minigrad.vision.datasets import DatasetError
@@ -144,9 +146,19 @@ def load_data(dataset: str = "cifar100", root: str | PathLike[str] | None = None
     try:
         parts = [getattr(datasets, class_name)(root, train=flag, download=root is None) for flag in (True, False)]
     except DatasetError as error:
-        raise DatasetError(f"{error}\nUse --data to name the {title} folder, its parent or its archive.") from error
+        advice = f"Use --data to name the {title} folder, its parent or its archive{folder_hint(root) or '.'}"
+        raise DatasetError(f"{error}\n{advice}") from error
     train, test = (Split.of(part.images, part.labels) for part in parts)
     return _describe(title, parts[0].classes, parts[0].images.shape[-1], *train.hold_out(), test)
+
+
+def folder_hint(root: str | PathLike[str] | None) -> str:
+    """To end the message for a --data that seems to be the user's own images."""
+    if root is None or not os.path.isdir(root) or not count_images(Path(root), 1):
+        return ""
+    return (
+        f". To train on the images in that folder, give it as --dataset {shlex.quote(str(root))} and leave out --data."
+    )
 
 
 def _load_folder(root: Path) -> Data:

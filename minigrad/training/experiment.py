@@ -12,7 +12,8 @@ from typing import Any
 import minigrad
 from minigrad import _C, models, nn
 from minigrad._tensor import Tensor
-from minigrad.training.data import Data, ImageBatches, Inputs, Split
+from minigrad.training import model_files
+from minigrad.training.data import SIDE, Data, ImageBatches, Inputs, Split
 from minigrad.training.errors import SettingsError
 from minigrad.training.history import History, Score
 from minigrad.training.loop import Batches, Criterion, evaluate, fit
@@ -39,6 +40,13 @@ def seeded(seed: int) -> Iterator[None]:
 
 def build_model(settings: Settings, inputs: Inputs) -> nn.Module:
     """The model that `settings` names, sized for `inputs`, with the initial weights of its seed."""
+    if model_files.is_file(settings.model):
+        with seeded(settings.seed):
+            own: nn.Module = model_files.build(
+                settings.model, minigrad, len(inputs.classes), inputs.channels, settings.dropout
+            )
+            model_files.check_fits(settings.model, own, (2, inputs.channels, SIDE, SIDE), len(inputs.classes))
+        return own
     depth = {"survival": settings.stochastic_depth} if settings.model == "resnet" else {}
     kind = getattr(models, MODELS[settings.model].class_name)
     with seeded(settings.seed):

@@ -22,9 +22,12 @@ WEIGHTS = "weights.safetensors"
 INPUTS = "inputs.json"
 CURVES = "curves.png"
 OPTIMIZERS_FIGURE = "optimizers.png"
+CONFUSION = "confusion.png"
+MONITOR = "monitor.html"
+MONITOR_NUMBERS = "monitor.csv"
 METRICS = "metrics.json"
 # In the order of removal: a folder that is half cleared must not look finished, nor hold another run's checkpoint.
-RESULTS = METRICS, RUN, CHECKPOINT, WEIGHTS, INPUTS, CURVES, OPTIMIZERS_FIGURE
+RESULTS = METRICS, RUN, CHECKPOINT, WEIGHTS, INPUTS, CURVES, OPTIMIZERS_FIGURE, CONFUSION, MONITOR, MONITOR_NUMBERS
 LOCK = ".lock"
 
 

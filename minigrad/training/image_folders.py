@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from minigrad.training import folders
 from minigrad.vision.datasets import DatasetError, ImageFolder
-from minigrad.vision.datasets.folder import IMG_EXTENSIONS
+from minigrad.vision.datasets.folder import IMG_EXTENSIONS, _files_below
 
 # Pillow cannot read HEIC. It is listed so that such photos get an error, rather than being left out unnoticed.
 EXTENSIONS = (*IMG_EXTENSIONS, ".avif", ".gif", ".jfif", ".jp2", ".jpe", ".pbm", ".pnm", ".tga", ".heic", ".heif")
@@ -45,6 +46,25 @@ def find_images(root: Path) -> dict[str, Groups]:
                 f"the {split} set in {root} has classes that its training set lacks: {', '.join(unknown)}"
             )
     return splits
+
+
+def images_in(folder: Path) -> list[Path]:
+    """The image files at any depth, in order."""
+    if not (found := sorted(_walk(folder))):
+        raise DatasetError(f"there are no images in {folder}")
+    return found
+
+
+def count_images(folder: Path, most: int) -> int:
+    """It stops counting at `most`, and gives 0 for a folder that cannot be read."""
+    try:
+        return sum(1 for _ in itertools.islice(_walk(folder), most))
+    except DatasetError:
+        return 0
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    return map(Path, filter(_is_image, _files_below(str(folder))))
 
 
 def _is_image(file: str) -> bool:

@@ -1,4 +1,4 @@
-"""The figures of the training commands. Each has the loss on the left and validation accuracy on the right."""
+"""The figures of the training commands. A run has its loss on the left and its validation accuracy on the right."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
 
 from minigrad.serialization import atomic_write
 from minigrad.training.history import History
@@ -35,6 +36,10 @@ def panels(path: Path, title: str, loss_label: str, epochs: int) -> Iterator[tup
         axes.spines[["top", "right"]].set_visible(False)
     accuracy.yaxis.set_major_formatter(PercentFormatter(1))
     yield figure, loss, accuracy
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
     with atomic_write(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the font may lack letters of that name
         figure.savefig(file, format="png", dpi=130)
@@ -72,3 +77,24 @@ def plot_libraries(path: Path, title: str, histories: Mapping[str, History]) -> 
             curve(loss, [history], "train_loss", label=f"{name}: {history.seconds:.1f} s", color=colour, **style)
             curve(accuracy, [history], "val_accuracy", color=colour, **style)
         loss.legend(frameon=False)
+
+
+def plot_confusion(path: Path, title: str, classes: Sequence[str], counts: NDArray[np.int64]) -> None:
+    """Each row is shaded by its own shares. Cells show their counts if there is room, and classes their names."""
+    size = len(classes)
+    side = min(5 + 0.12 * size, 16)
+    figure = Figure(figsize=(side + 1, side), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    axes, shares = figure.subplots(), counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    figure.colorbar(image, label="Share of the true class", format=PercentFormatter(1), shrink=0.7)
+    axes.set(xlabel="Predicted class", ylabel="True class")
+    if size <= 120:
+        names = [name.encode(errors="replace").decode()[:24] for name in classes]
+        style: dict[str, Any] = {"parse_math": False, "fontsize": 9 if size <= 30 else 7}
+        axes.set_xticks(range(size), names, rotation=90, **style)
+        axes.set_yticks(range(size), names, **style)
+    for row, column in np.argwhere(counts) if size <= 20 else ():
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=8)
+    _save(figure, path)

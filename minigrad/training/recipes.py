@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 BATCH_SIZE = 128  # the one that the default rates were chosen for
+# A folder with few images gets smaller batches and more epochs, or its whole run would be a few dozen steps.
+FEW_IMAGES, SMALL_BATCH_SIZE, FEWEST_STEPS, MOST_EPOCHS = 4000, 32, 1200, 200
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ MODELS = {
     "resnet": ModelRecipe("ResNet", 14, "nesterov", lr=0.2, weight_decay=5e-4, label_smoothing=0.1, shift=2),
     "mobilenet": ModelRecipe("MobileNet", 15, "nesterov", lr=0.2, weight_decay=5e-4, label_smoothing=0.1, shift=2),
 }
+
+
+def recipe_of(model: str) -> ModelRecipe:
+    """A model of the user's own, FILE.py:CLASS, gets AdamW, whose rate suits the widest range of nets."""
+    name = model.rpartition(":")[2]
+    return MODELS.get(model) or ModelRecipe(name, 20, "adamw", lr=0.002, weight_decay=0.1, label_smoothing=0.1, shift=1)
 
 
 # Each schedule takes (the lr_scheduler module, optimizer, epochs, steps per epoch), and steps after every batch.

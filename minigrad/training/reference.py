@@ -8,6 +8,7 @@ from typing import Any
 
 import minigrad
 from minigrad.run import real_torch
+from minigrad.training import model_files
 from minigrad.training.data import Data, ImageBatches
 from minigrad.training.errors import SettingsError
 from minigrad.training.experiment import Experiment
@@ -42,17 +43,23 @@ class TorchExperiment(Experiment):
     """
 
     def __init__(self, settings: Settings, data: Data) -> None:
-        if settings.model != "lenet" or settings.dropout:
+        if not model_files.is_file(settings.model) and (settings.model != "lenet" or settings.dropout):
             raise SettingsError(
-                f"the PyTorch reference is LeNet without dropout, not {settings.model} with dropout {settings.dropout}"
+                f"the PyTorch reference is LeNet without dropout, or a file of your own, not {settings.model} "
+                f"with dropout {settings.dropout}"
             )
         self.engine = real_torch()
         self.engine.set_num_threads(minigrad.get_num_threads())
         super().__init__(settings, data)
 
     def _build_model(self) -> Any:
-        twin = torch_lenet(len(self.data.inputs.classes), self.data.inputs.channels)
+        settings, sizes = self.settings, (len(self.data.inputs.classes), self.data.inputs.channels)
         weights = super()._build_model().state_dict()
+        if model_files.is_file(settings.model):
+            self.engine.manual_seed(settings.seed)  # for its dropout
+            twin = model_files.build(settings.model, self.engine, *sizes, settings.dropout)
+        else:
+            twin = torch_lenet(*sizes)
         twin.load_state_dict({name: self.engine.from_numpy(value.numpy()) for name, value in weights.items()})
         return twin
 

@@ -18,14 +18,15 @@ from filelock import BaseFileLock
 import minigrad
 from minigrad import models, nn
 from minigrad._tensor import Tensor
-from minigrad.training import folders
+from minigrad.training import folders, model_files
 from minigrad.training.checkpoints import FORMAT, read_tensors, require_known_format
-from minigrad.training.data import PUBLISHED, Inputs, load_data
+from minigrad.training.data import PUBLISHED, Data, Inputs, load_data
 from minigrad.training.distillation import Distillation
 from minigrad.training.errors import RunError, SettingsError
 from minigrad.training.experiment import Experiment, build_model
 from minigrad.training.history import Epoch, History, Step
-from minigrad.training.settings import Settings, option
+from minigrad.training.recipes import recipe_of
+from minigrad.training.settings import Settings, model_name, option
 from minigrad.vision.datasets import DatasetError
 
 
@@ -38,10 +39,14 @@ class TrainedModel:
     settings: Settings
 
     @classmethod
-    def load(cls, folder: str | PathLike[str]) -> TrainedModel:
-        """Opens the folder of a finished run. It needs neither the dataset nor the checkpoint."""
+    def load(cls, folder: str | PathLike[str], model_file: str | None = None) -> TrainedModel:
+        """Opens the folder of a finished run. It needs neither the dataset nor the checkpoint.
+
+        Give `model_file`, as FILE.py:CLASS, if the run's own model has moved, or if you have not used it here before.
+        """
         folder = Path(os.path.expanduser(folder))
         settings = read_settings(folder)
+        settings = replace(settings, model=_model_to_use(settings.model, model_file, folder))
         if not (folder / folders.WEIGHTS).exists():
             raise RunError(f"{folder} has no {folders.WEIGHTS}: finish the run with `minigrad train --resume`")
         weights, description = read_tensors(folder / folders.WEIGHTS), folders.read_json(folder / folders.INPUTS)
@@ -66,6 +71,34 @@ class TrainedModel:
             images = (images * std + mean - own_mean) / own_std
         logits: Tensor = self.model(images)
         return logits
+
+
+def _model_to_use(saved: str, given: str | None, folder: Path) -> str:
+    if given is None:
+        model_files.require_trust(saved, folder)
+        return saved
+    if _model_identity(given := model_name(given)) != _model_identity(saved):
+        raise SettingsError(f"a run keeps its settings: its --model is {saved}, not {given}")
+    model_files.trust(given)
+    return given
+
+
+def _model_identity(model: str) -> str:
+    return f":{model_files.split(model)[1]}" if model_files.is_file(model) else model
+
+
+def data_of(folder: Path, dataset: str | None = None, data: str | None = None) -> Data:
+    """The dataset of a run, unless another is given."""
+    saved = read_settings(folder)
+    settings = Settings(dataset=dataset or saved.dataset, data=data or (None if dataset else saved.data))
+    if (
+        not dataset
+        and settings.data is None
+        and (place := folders.read_json(folder / folders.RUN).get("MINIGRAD_DATA"))
+    ):
+        with suppress(DatasetError):
+            return load_data(settings.dataset, place)
+    return load_data(settings.dataset, settings.data)
 
 
 def write_settings(folder: Path, settings: Settings) -> None:
@@ -109,7 +142,8 @@ class Run:
 
         The folder is locked until `train` ends or the run is dropped.
         """
-        with folders.claiming(out, settings.model, overwrite) as (folder, lock):
+        model_files.trust(settings.model)
+        with folders.claiming(out, recipe_of(settings.model).class_name.lower(), overwrite) as (folder, lock):
             if str(folder.resolve()) == settings.teacher:
                 raise SettingsError(f"--out and --teacher must be different folders, but both are {folder}")
             describe = partial(write_settings, folder, settings)
@@ -131,12 +165,14 @@ class Run:
     def open(cls, folder: str | PathLike[str], **given: Any) -> Run:
         """Reopens a run with all of its settings, so that `train` continues it.
 
-        The paths of its data and teacher may be given again if they have moved, and so may the device. Any other
+        The paths of its data, model and teacher may be given again if they have moved, and so may the device. Any other
         setting must be what it was.
         """
         folder = Path(os.path.expanduser(folder))
         saved = read_settings(folder)
         settings = replace(saved, **given)
+        if model_files.is_file(saved.model):
+            settings.model = _model_to_use(saved.model, given.pop("model", None), folder)
         for name in sorted(given.keys() - {"data", "device"}):
             old, new = getattr(saved, name), getattr(settings, name)
             if old != new and not (name in ("dataset", "teacher") and os.path.isabs(old or "")):
@@ -229,7 +265,8 @@ class Run:
 def _fixed(settings: Settings) -> dict[str, Any]:
     """The settings that a run cannot change. Folders move, so the data and the teacher are known by their contents."""
     movable = "dataset", "data", "teacher", "device"
-    return {name: value for name, value in asdict(settings).items() if name not in movable}
+    fixed = {name: value for name, value in asdict(settings).items() if name not in movable}
+    return fixed | {"model": _model_identity(settings.model)}
 
 
 def _require_same_task(teacher: Inputs, student: Inputs) -> None:

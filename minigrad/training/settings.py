@@ -10,9 +10,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from minigrad.training.data import PUBLISHED, SYNTHETIC
+from minigrad.training import model_files, recipes
+from minigrad.training.data import PUBLISHED, SYNTHETIC, folder_hint
 from minigrad.training.errors import SettingsError
-from minigrad.training.recipes import BATCH_SIZE, MODELS, OPTIMIZERS, SCHEDULES
+from minigrad.training.image_folders import count_images
+from minigrad.training.recipes import MODELS, OPTIMIZERS, SCHEDULES
 
 AUTO: Any = None  # stands for a default that depends on other settings, until `__post_init__` replaces it
 
@@ -29,7 +31,7 @@ class Settings:
     dataset: str = "cifar100"
     data: str | None = None
     epochs: int = AUTO
-    batch_size: int = BATCH_SIZE
+    batch_size: int = AUTO
     optimizer: str = AUTO
     lr: float = AUTO
     momentum: float | None = AUTO
@@ -48,13 +50,13 @@ class Settings:
     device: str = "cpu"
 
     def __post_init__(self) -> None:
-        self.model = known_name("model", self.model, MODELS)
-        self._default("optimizer", MODELS[self.model].optimizer)
+        self.model = model_name(self.model)
+        self._default("optimizer", recipes.recipe_of(self.model).optimizer)
         self.optimizer = known_name("optimizer", self.optimizer, OPTIMIZERS)
         self.schedule = known_name("schedule", self.schedule, SCHEDULES)
         self.device = known_name("device", str(self.device).removesuffix(":0"), ["cpu", "cuda"])
-        self._check("batch_size", _COUNT)
         self._locate_data()
+        self._size_run()
         self._fill_defaults()
         for name, rule in _RULES.items():
             self._check(name, rule)
@@ -84,14 +86,25 @@ class Settings:
         if name not in PUBLISHED and self.data is not None:
             raise SettingsError(
                 f"--data says where a published dataset is ({', '.join(PUBLISHED)}), but --dataset is {self.dataset}"
+                + folder_hint(self.data)
             )
         self.dataset = name or _absolute(self.dataset)
         self.data = None if self.data is None else _absolute(self.data)
 
+    def _size_run(self) -> None:
+        """The batch size and the epochs, whose defaults depend on the number of images."""
+        is_open = os.path.isabs(self.dataset) and None in (self.epochs, self.batch_size)
+        images = count_images(Path(self.dataset), recipes.FEW_IMAGES) if is_open else 0
+        has_few = 0 < images < recipes.FEW_IMAGES
+        self._default("batch_size", recipes.SMALL_BATCH_SIZE if has_few else recipes.BATCH_SIZE)
+        self._check("batch_size", _COUNT)
+        steps = math.ceil(0.8 * images / self.batch_size)  # in an epoch, with some of the images held out
+        enough = min(math.ceil(recipes.FEWEST_STEPS / steps), recipes.MOST_EPOCHS) if has_few else 0
+        self._default("epochs", max(recipes.recipe_of(self.model).epochs, enough))
+
     def _fill_defaults(self) -> None:
-        model, optimizer = MODELS[self.model], OPTIMIZERS[self.optimizer]
+        model, optimizer = recipes.recipe_of(self.model), OPTIMIZERS[self.optimizer]
         tuned = self.optimizer == model.optimizer
-        self._default("epochs", model.epochs)
         self._default("lr", optimizer.default_lr(self.batch_size, model.lr if tuned else None))
         self._default("momentum", optimizer.momentum)
         self._default("weight_decay", (model if tuned else optimizer).weight_decay)
@@ -154,6 +167,16 @@ _OPTIONAL = "momentum", "patience", "temperature", "teacher_weight"
 def option(name: str) -> str:
     """A setting's spelling on the command line."""
     return "--" + name.replace("_", "-")
+
+
+def model_name(model: str) -> str:
+    """The name of a bundled model, or FILE.py:CLASS with an absolute path."""
+    if model_files.is_file(str(model)):
+        return "{}:{}".format(*model_files.split(str(model)))
+    try:
+        return known_name("model", model, MODELS)
+    except SettingsError as error:
+        raise SettingsError(f"{error}, or name your own as FILE.py:CLASS") from None
 
 
 def known_name(kind: str, name: str, choices: Collection[str]) -> str:

@@ -14,10 +14,11 @@ from minigrad._tensor import Tensor
 from minigrad.autograd.faults import values_of
 from minigrad.run import real_torch
 from minigrad.study.difference import difference
-from minigrad.training import folders
+from minigrad.training import folders, model_files
 from minigrad.training.data import Data, ImageBatches
 from minigrad.training.experiment import Experiment
 from minigrad.training.history import Epoch, History
+from minigrad.training.recipes import recipe_of
 from minigrad.training.reference import TorchExperiment
 from minigrad.training.settings import Settings
 
@@ -111,6 +112,14 @@ def _float64_batches(experiment: Experiment) -> Iterator[tuple[Any, Any]]:
             yield images.double(), labels
 
 
+def compare_layers(settings: Settings, data: Data) -> study.Comparison:
+    """Runs the file of a model of the user's own on both libraries, forward and backward, from the same weights."""
+    ours, theirs = Experiment(settings, data).model, TorchExperiment(settings, data).model
+    images, _ = next(iter(ImageBatches(data.train, data.inputs, CHECKED, settings.seed)))
+    with model_files.blaming(settings.model, real_torch(), "could not be compared"):
+        return study.compare(ours, theirs, images)
+
+
 def train_both(
     settings: Settings, data: Data, folder: Path, on_epoch: Callable[[Epoch], object] | None = None
 ) -> dict[str, History]:
@@ -120,7 +129,11 @@ def train_both(
     kinds = {"minigrad": Experiment, "PyTorch": TorchExperiment}
     histories = {name: kind(settings, data).fit(on_epoch=on_epoch) for name, kind in kinds.items()}
     folders.clear_results(folder)
-    plot_libraries(folder / folders.CURVES, f"LeNet on {data.title}, from the same weights and batches", histories)
+    plot_libraries(
+        folder / folders.CURVES,
+        f"{recipe_of(settings.model).class_name} on {data.title}, from the same weights and batches",
+        histories,
+    )
     metrics = {name: {"seconds": history.seconds, **asdict(history)} for name, history in histories.items()}
     folders.write_json(folder / folders.METRICS, {**metrics, "settings": asdict(settings)})
     return histories
