@@ -19,7 +19,7 @@ from minigrad._nests import leaves_of
 from minigrad._seam import Interceptor, Scope, hearing_scopes
 from minigrad._tensor import Tensor
 from minigrad.autograd import faults
-from minigrad.autograd.faults import Array, values_of
+from minigrad.autograd.faults import Array, holds_finite, values_of
 from minigrad.autograd.observers import Observer, Tensors, Turn, module_paths, source_of, user_frame, writes_in_place
 
 _Edge = tuple[int, int]  # an entry's sequence number, and which of its results
@@ -170,7 +170,7 @@ class Detector(threading.local, Interceptor, Observer):
         finally:
             self._inside = None
         outputs = [result] if isinstance(result, Tensor) else [args[0]] if is_in_place else leaves_of(result)
-        if inside or not all(map(_is_finite, outputs)):
+        if inside or not all(map(holds_finite, outputs)):
             self._end(name, inside, (*args, *kwargs.values()), outputs, before)
         return result
 
@@ -192,7 +192,7 @@ class Detector(threading.local, Interceptor, Observer):
             note.call = call
         if self._blames:
             call.blames = [self._blames[key][1] for key in call.ids if key in self._blames]
-        if bad := [y for y in outputs if not _is_finite(y)]:
+        if bad := [y for y in outputs if not holds_finite(y)]:
             call.constants = [x for x in leaves_of(arguments, float) if not np.isfinite(x)]
             call.blames += call.forward_blames()
         for y in bad + [y._base for y in bad if id(y) in call.ids and y._base is not None] if call.blames else ():
@@ -242,7 +242,7 @@ class Detector(threading.local, Interceptor, Observer):
         is_masking = call is not None and call.op in faults.MASKING_OPS
 
         for i, gradient in enumerate(turn.grad_inputs):
-            if gradient is None or ((is_finite := _is_finite(gradient)) and not masks and not is_masking):
+            if gradient is None or ((is_finite := holds_finite(gradient)) and not masks and not is_masking):
                 continue
             target, output = turn.node.next_functions[i]
             assert target is not None
@@ -284,10 +284,6 @@ class Detector(threading.local, Interceptor, Observer):
 
 def _likeliest(blames: list[_Blame]) -> _Blame:
     return min(blames, key=lambda blame: blame.rank)
-
-
-def _is_finite(tensor: Tensor) -> bool:
-    return _C.has_finite_sum(tensor) or faults.is_finite(values_of(tensor))
 
 
 detector = Detector()

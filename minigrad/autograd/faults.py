@@ -138,10 +138,19 @@ def _first(bad: Array) -> tuple[int, ...]:
 def _extent(array: Array) -> str:
     if array.size <= 1:
         return f"= {number(array.flat[0])}" if array.size else "empty"
+    if array.dtype.kind == "c":
+        return f"up to {number(np.abs(array).max())} in size"
     return f"from {number(array.min())} to {number(array.max())}"
 
 
 def values_of(tensor: Any) -> Array:
-    """The elements of a tensor of either library. The array may share the tensor's memory."""
+    """The elements of a tensor of either library, with bfloat16 as float32. The array may share the tensor's memory."""
+    if tensor.dtype.itemsize == 2 and str(tensor.dtype).endswith("bfloat16"):
+        tensor = tensor.detach().float()
     array: Array = tensor.numpy(force=True)
     return array
+
+
+def holds_finite(tensor: Any) -> bool:
+    """Whether every element of a tensor is finite. It usually costs one sum."""
+    return (not tensor.dtype.is_complex and _C.has_finite_sum(tensor)) or is_finite(values_of(tensor))

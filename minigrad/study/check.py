@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.autograd.faults import Array
-from minigrad.study.difference import difference, magnitude
+from minigrad.study.difference import difference, magnitude, widened
 from minigrad.study.entries import Call, Edge, Entry
 from minigrad.study.finite_differences import Uncheckable, check_function
 from minigrad.study.passes import Pass
@@ -17,7 +17,14 @@ from minigrad.study.second_derivative import check_second_derivative
 from minigrad.study.twins import Twin
 
 # Relative to a tensor's largest element. Results that lose more than this to cancellation get more room: see `_noise`.
-_TOLERANCE = {"float32": 1e-4, "float64": 1e-9}
+_TOLERANCE = {
+    "bfloat16": 3e-2,
+    "float16": 4e-3,
+    "float32": 1e-4,
+    "float64": 1e-9,
+    "complex64": 1e-4,
+    "complex128": 1e-9,
+}
 HARDSIGMOID_TOLERANCE = 1e-7  # PyTorch's rule holds its 1/6 in float32
 _NOISE_ALLOWED = 30
 
@@ -95,11 +102,14 @@ def _replay(twin: Twin, entry: Entry, incoming: dict[Edge, Array], claimed: dict
     ours: dict[int | Edge, Array] = {i: y.array for i, y in enumerate(call.outputs) if i in expected}
     ours.update(claimed.items())
     found = {key: difference(array, expected[key]) for key, array in ours.items()}
-    floats = [value.array.dtype for value in call.inputs + call.outputs if value.array.dtype.kind == "f"]
+    floats = [
+        np.finfo(value.array.dtype).dtype for value in call.inputs + call.outputs if value.array.dtype.kind in "fc"
+    ]
     precision = min(floats, key=lambda dtype: dtype.itemsize)
 
-    tolerance = max(_TOLERANCE[precision.name], HARDSIGMOID_TOLERANCE * entry.op.startswith("hardsigmoid"))
-    wrong = [key for key in found if found[key].relative > tolerance * (ours[key].dtype.kind == "f")]
+    loosest = max(_TOLERANCE.get(value.identity.dtype.name, 0.0) for value in call.inputs + call.outputs)
+    tolerance = max(loosest, HARDSIGMOID_TOLERANCE * entry.op.startswith("hardsigmoid"))
+    wrong = [key for key in found if found[key].relative > tolerance * (ours[key].dtype.kind in "fc")]
     method = "PyTorch" if incoming else "PyTorch; no gradient reaches it"
     if wrong:
         method = "PyTorch, allowing for cancellation"
@@ -146,6 +156,10 @@ def _name(call: Call, key: int | Edge) -> str:
     return f"the gradient of {value.identity.name or f'input {index}'}"
 
 
+def _narrowed(array: Array) -> Array:
+    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
+
+
 def _noise(
     twin: Twin, incoming: dict[Edge, Array], expected: dict[int | Edge, Array], precision: np.dtype[Any]
 ) -> dict[int | Edge, float]:
@@ -154,7 +168,7 @@ def _noise(
     PyTorch runs again in the other precision, and with its inputs or the incoming gradient off by one rounding.
     """
     epsilon, random = float(np.finfo(precision).eps), np.random.default_rng(0)
-    is_single = precision == np.float32
+    is_single = precision != np.float64
     noise = dict.fromkeys(expected, 0.0)
 
     def shaken(array: Array) -> Array:
@@ -162,20 +176,20 @@ def _noise(
 
     def measure(results: dict[int | Edge, Array], kind: Any, weight: float = 1.0) -> None:
         for key, array in results.items():
-            if isinstance(key, kind) and array.dtype.kind == "f" and array.shape == expected[key].shape:
+            if isinstance(key, kind) and array.dtype.kind in "fc" and array.shape == expected[key].shape:
                 with np.errstate(all="ignore"):
-                    noise[key] = max(noise[key], weight * magnitude(array.astype(np.float64) - expected[key]))
+                    noise[key] = max(noise[key], weight * magnitude(widened(array) - expected[key]))
 
     try:
         for _ in range(3):
             measure(twin.run({}, shaken), int)  # Shaken inputs may cross a kink, so their gradients say nothing.
             measure(twin.run({edge: shaken(g) for edge, g in incoming.items()}), Edge)
-        other = twin.run(incoming, lambda array: array.astype(np.float64 if is_single else np.float32))
+        other = twin.run(incoming, lambda array: widened(array) if is_single else _narrowed(array))
         measure(other, object, 1.0 if is_single else epsilon / float(np.finfo(np.float32).eps))
     except Uncheckable:
         pass  # An op that names its dtype has no other precision.
     if not is_single:  # A saturated op can give less than float32 sees, and than one rounding of what it read.
-        read = {int: [x.array for x in twin.call.inputs if x.array.dtype.kind == "f"], Edge: list(incoming.values())}
+        read = {int: [x.array for x in twin.call.inputs if x.array.dtype.kind in "fc"], Edge: list(incoming.values())}
         for key in noise:
             noise[key] = max(noise[key], epsilon * max(map(magnitude, read[type(key)]), default=0.0))
     return noise

@@ -1,6 +1,7 @@
 """Comparing a whole model with its PyTorch twin, layer by layer."""
 
 import copy
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -78,6 +79,10 @@ def compare(ours: Callable[..., Any], theirs: Callable[..., Any], *inputs: Any) 
     torch = real_torch()
     if isinstance(ours, torch.nn.Module) or isinstance(theirs, minigrad.nn.Module):
         raise TypeError("compare: the first argument must be minigrad's, and the second its PyTorch twin")
+    held = list(ours.state_dict().values()) if modules_of(ours) else []
+    for tensor in leaves_of(inputs, Tensor | torch.Tensor | np.ndarray) + held:
+        if re.search("float16|complex", str(tensor.dtype)):
+            raise ValueError(f"compare: it needs float32 or float64, not {tensor.dtype}. Use tape.check_against_torch.")
     names = _copy_weights(torch, ours, theirs)
     arrays = map_leaves(lambda x: values_of(x) if isinstance(x, Tensor | torch.Tensor) else x, inputs)
     report = _compare_runs(torch, ours, theirs, arrays, names)

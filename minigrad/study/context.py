@@ -68,7 +68,7 @@ class Tensors:
         """What the tensor holds now. Comparing the elements also notices writes through `.data` and NumPy."""
         key, now, seen = id(tensor), values_of(tensor), self._seen
         if (last := seen.get(key)) is None:
-            identity = Identity(weakref.ref(tensor, lambda _: seen.pop(key, None)), tensor.device)
+            identity = Identity(weakref.ref(tensor, lambda _: seen.pop(key, None)), tensor.device, tensor.dtype)
             writer = self._writers.get(storage_of(tensor))  # The address may have been used again since.
             is_alias = writer and any(np.array_equal(y.array, now) for y in writer.calls[0].outputs)
             last = _Sighting(identity, now.copy(), writer if is_alias else None)

@@ -23,7 +23,7 @@ def difference(ours: Array, reference: Array) -> Difference:
     if ours.size == 0:
         return Difference(0.0, 0.0, "")
     with np.errstate(all="ignore"):
-        gaps = np.abs(np.subtract(ours, reference, dtype=np.float64))
+        gaps = np.abs(widened(ours) - widened(reference))
     if not np.isfinite(gaps).all():
         agree = (ours == reference) | ((ours != ours) & (reference != reference))
         gaps = np.where(agree, 0.0, np.where(np.isnan(gaps), np.inf, gaps))
@@ -34,6 +34,11 @@ def difference(ours: Array, reference: Array) -> Difference:
     return Difference(absolute, relative, f"{element} is {ours.flat[worst]:.8g}, not {reference.flat[worst]:.8g}")
 
 
+def widened(array: Array) -> Array:
+    """As float64, or complex128."""
+    return np.asarray(array, np.result_type(array, np.float64))
+
+
 def magnitude(array: Array) -> float:
     """The largest finite absolute value."""
-    return float(np.abs(array, dtype=np.float64).max(initial=0.0, where=np.isfinite(array)))
+    return float(np.abs(widened(array)).max(initial=0.0, where=np.isfinite(array)))

@@ -38,7 +38,13 @@ class Identity:
 
     reference: weakref.ref[Tensor]
     device: minigrad.device | str
+    dtype: minigrad.dtype  # which its arrays lack if it is bfloat16
     name: str = ""  # of the parameter, or of the user's variable
+
+    def like(self, array: Array) -> Tensor:
+        """A copy of its values or its gradient, as a tensor of its kind."""
+        is_narrow = self.dtype is minigrad.bfloat16
+        return minigrad.tensor(array, dtype=self.dtype if is_narrow else None, device=self.device)
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +62,7 @@ class Value:
         live = self.identity.reference()
         if live is not None and np.array_equal(values_of(live), self.array, equal_nan=True):
             return live
-        return minigrad.tensor(self.array, device=self.identity.device)
+        return self.identity.like(self.array)
 
 
 @dataclass(eq=False, slots=True)

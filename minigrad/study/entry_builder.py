@@ -133,7 +133,9 @@ class EntryBuilder:
         call.declaration, call.is_alone_in_a_rule = node.declaration, bool(backward_of) and not before
         for i, y in enumerate(outputs):
             if y is not None:
-                value = self.tensors.value(y, Edge(node.sequence, i) if y.is_floating_point() else None)
+                value = self.tensors.value(
+                    y, Edge(node.sequence, i) if y.is_floating_point() or y.is_complex() else None
+                )
                 call.outputs.append(replace(value, producer=None))
         entry = self._new_entry(node.op, call, backward_of)
         entry.sequence, entry.formula, entry.arguments = node.sequence, node.formula, dict(arguments)

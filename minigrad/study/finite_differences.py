@@ -54,6 +54,9 @@ class Slope:
 
 def check_function(call: Call, incoming: dict[Edge, Array], claimed: dict[Edge, Array]) -> tuple[float, str]:
     """Returns the largest relative error, and what is wrong if anything is. Raises Uncheckable."""
+    kinds = {x.identity.dtype for x in call.inputs + call.outputs if x.array.dtype.kind in "fc"}
+    if others := sorted(kind.name for kind in kinds if kind.name not in _STEPS):
+        raise Uncheckable(f"finite differences need float32 or float64, but it has {others[0]}")
     with recorder.rehearsing(), minigrad.no_grad(), np.errstate(all="ignore"):
         try:
             return _check_with(_Probe(call, incoming, "float64"), claimed)

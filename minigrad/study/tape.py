@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from os import PathLike
@@ -17,7 +18,7 @@ from minigrad.autograd.history import history_of
 from minigrad.run import real_torch
 from minigrad.study import check, dot, grader, missing_gradient, nonfinite, page
 from minigrad.study.context import edge_of
-from minigrad.study.entries import Edge, Entry
+from minigrad.study.entries import Edge, Entry, Identity
 from minigrad.study.marks import Mark, cuts
 from minigrad.study.passes import Pass, Step
 from minigrad.study.recorder import recorder
@@ -162,11 +163,11 @@ class Tape(Sequence[Entry]):
         """The gradient of any recorded tensor, or of an entry's result: of `loss`, or else from the latest pass."""
         with recorder.looking_away():
             if isinstance(tensor, Entry):
-                edge, device = (result := tensor.calls[0].outputs[0]).edge, result.identity.device
+                edge, kind = (result := tensor.calls[0].outputs[0]).edge, result.identity
             else:
-                edge, device = edge_of(tensor)[0], tensor.device
+                edge, kind = edge_of(tensor)[0], Identity(weakref.ref(tensor), tensor.device, tensor.dtype)
             gradient = self._gradients(loss, "grad").gradient(edge)
-            return None if gradient is None else minigrad.tensor(gradient, device=device)
+            return None if gradient is None else kind.like(gradient)
 
     def _sequences(self) -> set[int | None]:
         return {part.sequence for entry in self for part in entry.primitives()}

@@ -42,7 +42,7 @@ class Twin:
                 return "cpu"
             if not isinstance(argument, Value):
                 return argument
-            tensor = torch.tensor(change(argument.array) if argument.array.dtype.kind == "f" else argument.array)
+            tensor = torch.tensor(change(argument.array) if argument.array.dtype.kind in "fc" else argument.array)
             # A clone, because the op may write to it.
             return leaves.setdefault(argument.edge, tensor.requires_grad_()).clone() if argument.edge else tensor
 
@@ -52,7 +52,7 @@ class Twin:
             outputs = leaves_of(args[0] if result is None else result, torch.Tensor)
             # A weighted sum has the weights as its gradient, and spares PyTorch a second of imports to check them.
             sums = [
-                (output * torch.tensor(incoming[value.edge]).to(output.dtype)).sum()
+                (output * torch.tensor(incoming[value.edge]).to(output.dtype).conj()).sum().real
                 for output, value in zip(outputs, self.call.outputs, strict=True)
                 if value.edge in incoming and output.requires_grad and output.shape == value.array.shape
             ]

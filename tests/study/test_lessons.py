@@ -210,3 +210,21 @@ def test_a_profile_has_each_op_layer_line_and_phase(tmp_path, capsys):
     assert [e["args"]["layer"] for e in spans if e["name"] == "conv2d"] == ["conv1", "conv2", "conv2", "conv1"]
     with pytest.raises(TypeError, match="expected a function"):
         study.profile(None)
+
+
+@pytest.mark.parametrize("dtype", [minigrad.float16, minigrad.bfloat16, minigrad.complex64, "autocast"], ids=str)
+def test_the_tools_take_narrow_and_complex_numbers(dtype):
+    autocast = minigrad.autocast("cpu", enabled=dtype == "autocast")
+    x = minigrad.randn(8, 40, dtype=minigrad.float32 if dtype == "autocast" else dtype)
+    w = (x[:5].T * 0.1).requires_grad_()
+    with study.record() as tape, autocast:
+        h = x @ w
+        loss = (h * h).abs().mean()
+    report = tape.check_against_torch(loss)
+    assert report.ok, report
+    assert (tape.grad(h, loss).dtype, tape.why_no_grad(loss, w).reason) == (h.dtype, "none")
+    assert "abs" in tape.to_html(loss)
+    loss.backward()
+    assert [row.mistake for row in tape.grade(loss, [(w, w.grad), (w, -w.grad)]).rows] == ["", "sign"]
+    with pytest.raises(RuntimeError, match=r"forward pass of div at .* put NaN"), minigrad.autograd.detect_anomaly():
+        (x @ w * 0 / 0).abs().sum().backward()

@@ -12,10 +12,11 @@ from typing import Any, Self
 from minigrad import _C, nn, optim
 from minigrad._files import atomic_write
 from minigrad._spreadsheets import write_csv
+from minigrad.autograd.faults import holds_finite
 from minigrad.study import page
 from minigrad.study.monitoring import first_bad_step, modes, picture
 from minigrad.study.monitoring.diagnosis import diagnose
-from minigrad.study.monitoring.first_bad_step import CallLog, Loss, is_finite
+from minigrad.study.monitoring.first_bad_step import CallLog, Loss
 from minigrad.study.monitoring.probe import Layers, Probe, unseen
 from minigrad.study.monitoring.records import Finding, Findings, Sample
 
@@ -93,7 +94,7 @@ class Monitor:
         probe = self._end_probe()
         with unseen():
             # A loop may stop at the sight of a bad loss, before any update.
-            if bad := [loss for loss in (self._loss, self._log.latest) if loss and not is_finite(loss.value)]:
+            if bad := [loss for loss in (self._loss, self._log.latest) if loss and not holds_finite(loss.value)]:
                 self._keep_bad_step(bad[0])
             if probe and (bad or probe.losses) and not self.samples:
                 self._add_sample(probe)
@@ -141,7 +142,7 @@ class Monitor:
 
     def _on_backward(self, loss: Loss) -> None:
         self._loss_total, self._loss_count = self._loss_total + float(loss.value), self._loss_count + 1
-        if self._loss is None or is_finite(self._loss.value):
+        if self._loss is None or holds_finite(self._loss.value):
             self._loss = loss
 
     def _before_update(self, *_: Any) -> None:
@@ -152,7 +153,7 @@ class Monitor:
                 self._probe.keep_weights()
             if "nonfinite" not in self._events:
                 numbers = [g for p in self._parameters if (g := p.grad) is not None]
-                if not all(map(is_finite, [*numbers, self._loss.value] if self._loss else numbers)):
+                if not all(map(holds_finite, [*numbers, self._loss.value] if self._loss else numbers)):
                     self._keep_bad_step(self._loss)
         finally:
             _C.hear_scopes(outer)
@@ -194,8 +195,8 @@ class Monitor:
         if "nonfinite" in self._events:
             return
         named = {name: p for name, p in self._model.named_parameters() if p.requires_grad}
-        bad = [name for name, p in named.items() if p.grad is not None and not is_finite(p.grad)]
-        is_loss_bad = loss is not None and not is_finite(loss.value)
+        bad = [name for name, p in named.items() if p.grad is not None and not holds_finite(p.grad)]
+        is_loss_bad = loss is not None and not holds_finite(loss.value)
         evidence = (
             "The loss is NaN or infinite." if is_loss_bad or not bad else f"The gradient of {bad[-1]} is not finite."
         )

@@ -118,7 +118,9 @@ def _lasting(samples: Sequence[Sample], test: _Test, hidden_only: bool = False) 
     seen = []
     for sample in samples:
         layers = list(sample.readings)
-        found = test(list(sample.readings.values()), [layer.name for layer in layers])
+        found = test(
+            list(sample.readings.values()), [f"layer {x.name}" if x.name[:1].isdigit() else x.name for x in layers]
+        )
         if found := [symptom for symptom in found if layers[symptom.layer].is_hidden or not hidden_only]:
             seen.append((sample.step, [layers[symptom.layer] for symptom in found], found[0]))
     if 2 * len(seen) <= len(samples):

@@ -19,7 +19,6 @@ from minigrad._seam import Interceptor, Scope, hearing_scopes
 from minigrad._tensor import Tensor
 from minigrad.autograd import set_detect_anomaly
 from minigrad.autograd.observers import source_of, user_frame, writes_in_place
-from minigrad.study import symptoms
 from minigrad.study.nonfinite import Fault
 from minigrad.study.tape import Tape, record
 from minigrad.study.undo import Undo
@@ -179,8 +178,3 @@ def _repeat(call: _Call, results: dict[_Call, list[Tensor]], tape: Tape) -> list
         for part in entry.walk():
             part.source = call.source if part.source == here else part.source
     return outputs
-
-
-def is_finite(tensor: Tensor) -> bool:
-    """Whether every element is. It usually costs one sum."""
-    return _C.has_finite_sum(tensor) or bool(symptoms.real(tensor).isfinite().all())

@@ -112,7 +112,7 @@ function findingRows(run, r) {
   const owner = () => runs.length > 1 && html("b", { style: `color: ${shade(r, 0.7)}` }, run.name);
   if (!run.findings.length) return [html("div", { class: "finding" }, owner(), html("span", { class: "kind fine" }, run.steps.length ? "no findings" : "no steps yet"))];
   return run.findings.map((finding) => {
-    const row = html("div", { class: "finding", tabindex: 0 }, owner(), html("span", { class: "kind" }, finding.kind), finding.layer && html("b", {}, finding.layer),
+    const row = html("div", { class: "finding", tabindex: 0 }, owner(), html("span", { class: "kind" }, finding.kind), finding.layer && html("b", {}, `in ${finding.layer}`),
       html("span", { class: "place" }, [finding.source, `step ${finding.step}`].filter(Boolean).join(", ")),
       html("span", {}, finding.evidence), html("span", { class: "advice" }, `Try: ${finding.advice}`));
     row.addEventListener("click", () => choose(run.layers.find(({ name }) => name === finding.layer) ?? null, Math.min(finding.step, steps.at(-1) ?? 0)));

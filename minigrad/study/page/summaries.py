@@ -32,7 +32,7 @@ class Summaries:
         return self._positions[key]
 
     def _summary(self, array: Array) -> dict[str, Any]:
-        values = array.astype(np.float64).ravel()
+        values = (np.abs(array) if array.dtype.kind == "c" else array).astype(np.float64).ravel()
         finite = values[np.isfinite(values)]
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
         largest = max(-low, high)
@@ -50,6 +50,7 @@ class Summaries:
         bins = np.minimum(((scaled - start) * (_BINS / (span or 1.0))).astype(np.int64), _BINS - 1)
         counts = np.sqrt(np.bincount(bins, minlength=_BINS))  # A root, or a spike at zero would flatten the rest.
         summary |= {
+            "isComplex": array.dtype.kind == "c",
             "low": _rounded(low),
             "high": _rounded(high),
             "zeros": round(float((values == 0).mean()), 3),

@@ -22,7 +22,7 @@ function colour(share) {
   return (share < 0 ? [33, 102, 172] : [190, 40, 40]).map((end) => Math.round(255 + (end - 255) * strength));
 }
 
-const shortened = (text) => (text.includes(".") ? short(Number(text)) : text);
+const shortened = (text) => (text.includes(".") && !text.endsWith("j") ? short(Number(text)) : text);
 
 function numberGrid(tensor) {
   if (tensor.numbers.length === 0) return html("span", { class: "none" }, "empty");
@@ -53,7 +53,8 @@ function heatMap(tensor) {
 function histogram(tensor) {
   const bars = [...decode(tensor.histogram)].map((height, x) => svg("rect", { x, y: 100 - height, width: 0.85, height }));
   const lines = [
-    `${short(tensor.low)} to ${short(tensor.high)}`,
+    tensor.isComplex && "magnitudes",
+    `${short(tensor.low)} to ${short(tensor.high)}`.replaceAll("-", "\u2011"), // a hyphen at which no line breaks
     `RMS ${short(tensor.rms)}`,
     tensor.zeros >= 0.01 && `${Math.round(100 * tensor.zeros)}% zeros`,
     tensor.masked > 0 && `${tensor.masked} are -inf`,
