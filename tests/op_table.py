@@ -217,6 +217,7 @@ SHAPES = [
           lib.frombuffer(bytearray(range(12)), dtype=lib.int32, offset=4); lib.empty_strided((2, 3), (1, 4)).stride();
           lib.hann_window(7), lib.hamming_window(6, False), lib.blackman_window(5), lib.bartlett_window(4);
           lib.kaiser_window(6, dtype=a.dtype); a.clone().apply_(abs), a.new_empty(0).set_(a);
+          a.new_empty(0).set_(a.clone().untyped_storage(), 1, (3,));
           lib.eye(2, 3), lib.arange(1, 2, 0.3), lib.linspace(0, 1, 4), lib.logspace(0, 1, 3), lib.as_tensor([1, 2])""",
           real(4), order=0),
     Row("a.repeat_interleave(b, 1), lib.repeat_interleave(b)", CUBE, exactly(2, 0, 1, 3)),
