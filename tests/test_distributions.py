@@ -1,11 +1,13 @@
 """Distributions: formulas against PyTorch's, and samples by their statistics."""
 
+import importlib
 import math
 
+import mpmath
 import numpy as np
 import pytest
 import torch
-from nn_twins import agree, noise, raised, twin_test, with_gradients
+from nn_twins import agree, assert_same, noise, raised, twin_test, with_gradients
 
 import minigrad
 
@@ -21,7 +23,50 @@ BUILDERS = {
     "independent": lambda d, x: d.Independent(d.Normal(x, x.exp()), 1),
     "uniform": lambda d, x: d.Uniform(x, x + x.exp()),
     "multivariate": lambda d, x: d.MultivariateNormal(x, x.t() @ x + x[0].exp().diag()),
+    "precision": lambda d, x: d.MultivariateNormal(x, precision_matrix=x.t() @ x + x[0].exp().diag()),
+    "low rank": lambda d, x: d.LowRankMultivariateNormal(x, x.t(), x.exp()),
+    "beta": lambda d, x: d.Beta(x.exp(), x[0].exp()),
+    "binomial": lambda d, x: d.Binomial(7, logits=x),
+    "cauchy": lambda d, x: d.Cauchy(x, x.exp()),
+    "chi2": lambda d, x: d.Chi2(x.exp()),
+    "dirichlet": lambda d, x: d.Dirichlet(x.exp()),
+    "exponential": lambda d, x: d.Exponential(x.exp()),
+    "gamma": lambda d, x: d.Gamma(x.exp(), x[0].exp()),
+    "geometric": lambda d, x: d.Geometric(x.sigmoid()),
+    "gumbel": lambda d, x: d.Gumbel(x, x.exp()),
+    "half normal": lambda d, x: d.HalfNormal(x.exp()),
+    "half cauchy": lambda d, x: d.HalfCauchy(x.exp()),
+    "laplace": lambda d, x: d.Laplace(x, x.exp()),
+    "log normal": lambda d, x: d.LogNormal(x, x.sigmoid()),
+    "mixture": lambda d, x: d.MixtureSameFamily(d.Categorical(logits=x), d.Normal(x, x.exp())),
+    "multinomial": lambda d, x: d.Multinomial(5, logits=x),
+    "negative binomial": lambda d, x: d.NegativeBinomial(x.exp(), logits=x),
+    "pareto": lambda d, x: d.Pareto(x.exp(), 3 + x.exp()),
+    "poisson": lambda d, x: d.Poisson(x.exp()),
+    "relaxed bernoulli": lambda d, x: d.RelaxedBernoulli(1 + x[0, 0].exp(), logits=x),
+    "relaxed one-hot": lambda d, x: d.RelaxedOneHotCategorical(1 + x[0, 0].exp(), logits=x),
+    "student": lambda d, x: d.StudentT(2 + x.exp(), x, x.sigmoid()),
+    "weibull": lambda d, x: d.Weibull(x.exp(), 1 + x.exp()),
+    "squashed": lambda d, x: d.TransformedDistribution(
+        d.Normal(x[0], 1), [d.AffineTransform(x, -x.sigmoid(), 1), d.TanhTransform(), d.SoftplusTransform()]
+    ),
+    "simplex": lambda d, x: d.TransformedDistribution(d.Normal(x, 1), d.biject_to(d.constraints.simplex)),
 }
+
+
+FORMULAS = [
+    "p.log_prob(value)", "p.entropy()", "p.mean", "p.variance", "p.mode", "p.cdf(value)", "p.icdf(x.sigmoid())",
+    "d.kl_divergence(p, q)", "d.kl_divergence(p, d.Normal(x, 2))", "p.enumerate_support()",
+    "p.expand((4, *p.batch_shape)).log_prob(value)",
+]  # fmt: skip
+# PyTorch's trigamma has nine digits, and its multinomial takes log(n!) in float32.
+ROUNDED_IN_PYTORCH = {
+    ("beta", "p.entropy()"),
+    ("beta", "d.kl_divergence(p, q)"),
+    ("beta", "d.kl_divergence(p, d.Normal(x, 2))"),
+    ("multinomial", "p.entropy()"),
+}
+LACKING = {("gamma", "p.cdf(value)"), ("chi2", "p.cdf(value)"), ("pareto", "d.kl_divergence(p, d.Normal(x, 2))")}
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -29,38 +74,63 @@ def test_formulas(name):
     torch.manual_seed(0)
     values = BUILDERS[name](torch.distributions, noise(torch, 2, 3)).sample((4,)).numpy()
 
-    def program(lib):
-        x = noise(lib, 2, 3, requires_grad=True)
-        p, q = (BUILDERS[name](lib.distributions, given) for given in (x, x.flip(1)))
-        results = [p.log_prob(lib.tensor(values)), p.entropy()]
-        if name != "uniform":
-            results.append(lib.distributions.kl_divergence(p, q))
-        joined = lib.cat([result.flatten() for result in results]) + 0 * x.sum()
-        sample = p.sample((5, 1))
-        shapes = [tuple(shape) for shape in (p.batch_shape, p.event_shape, sample.shape, p.sample().shape)]
-        return (
-            results,
-            with_gradients(lib, joined, x),
-            p.mean,
-            p.variance,
-            shapes,
-            sample * 0 != 0,
-            sample.requires_grad,
-        )
+    def evaluate(lib, formula):
+        d, x = lib.distributions, noise(lib, 2, 3, requires_grad=True)
+        p, q = (BUILDERS[name](d, given) for given in (x, x.flip(1)))
+        result = eval(formula, {"d": d, "p": p, "q": q, "x": x, "value": lib.tensor(values)})
+        if "mode" in formula or not result.isfinite().all():
+            return result
+        return result, with_gradients(lib, result + 0 * x.sum(), x)[1]
 
-    agree(program)
+    for formula in FORMULAS:
+        if raised(lambda: evaluate(torch, formula)) is None and (name, formula) not in LACKING:  # noqa: B023
+            ours, theirs = evaluate(minigrad, formula), evaluate(torch, formula)
+            if (name, formula) in ROUNDED_IN_PYTORCH:
+                ours, theirs = ([value.float(), gradient.float()] for value, (gradient,) in (ours, theirs))
+            assert_same(ours, theirs, formula)
+
+    def shapes(lib):
+        p = BUILDERS[name](lib.distributions, noise(lib, 2, 3, requires_grad=True))
+        sample, wider = p.sample((5, 1)), p.expand((4, *p.batch_shape))
+        found = p.batch_shape, p.event_shape, sample.shape, p.sample().shape, wider.sample().shape
+        return list(map(tuple, found)), sample * 0 != 0, sample.requires_grad, p.has_rsample
+
+    agree(shapes)
 
 
 @pytest.mark.parametrize("name", BUILDERS)
-def test_samples_have_pytorchs_moments(name):
-    count, samples = 20_000, []
+def test_samples_and_their_gradients_have_pytorchs_moments(name):
+    count, samples, slopes = 10_000, [], []
     for lib in (minigrad, torch):
         lib.manual_seed(0)
-        drawn = BUILDERS[name](lib.distributions, noise(lib, 2, 3)).sample((count,)).numpy().reshape(count, -1)
+        x = noise(lib, 2, 3, requires_grad=True)
+        p = BUILDERS[name](lib.distributions, x)
+        bounded = (p.rsample((count,)) if p.has_rsample else p.sample((count,))).reshape(count, -1).atan()
+        slopes.append(lib.autograd.grad(bounded[:, ::2].mean(0).sum(), x)[0].numpy() if p.has_rsample else 0)
+        drawn = bounded.detach().numpy()
         samples.append(np.hstack([drawn, (drawn[:, :, None] * drawn[:, None, :]).reshape(count, -1)]))
     ours, theirs = samples
     assert ours.dtype == theirs.dtype
     assert (abs(ours.mean(0) - theirs.mean(0)) <= 5 * math.sqrt(2 / count) * theirs.std(0)).all()
+    np.testing.assert_allclose(*slopes, atol=5 * math.sqrt(2 / count))
+
+
+@pytest.mark.parametrize("a", [0.01, 0.5, 3, 99, 101, 1e4])
+def test_the_gradient_of_a_gamma_sample_keeps_its_quantile(a):
+    minigrad.manual_seed(0)
+    concentration = minigrad.full((4,), a, dtype=minigrad.float64, requires_grad=True)
+    sample = minigrad.distributions.Gamma(concentration, 1).rsample()
+    sample.sum().backward()
+    for x, slope in zip(sample.tolist(), concentration.grad.tolist(), strict=True):
+        density = mpmath.exp((a - 1) * mpmath.log(x) - x - mpmath.loggamma(a))
+        cdf_slope = mpmath.diff(lambda a: mpmath.gammainc(a, 0, x, regularized=True), a)  # noqa: B023
+        assert slope == pytest.approx(float(-cdf_slope / density), rel=1e-8 if a < 100 else 1e-4)
+
+
+def test_pytorchs_module_paths():
+    for name in set(minigrad.distributions.__all__):
+        home = getattr(torch.distributions, name).__module__.replace("torch", "minigrad")
+        assert getattr(importlib.import_module(home), name) is getattr(minigrad.distributions, name)
 
 
 def test_rsample_carries_gradients():

@@ -2,30 +2,75 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad._types import Size
 from minigrad.autograd.grad_mode import no_grad
+from minigrad.distributions import constraints
+from minigrad.distributions.utils import broadcast_all, lazy_property
+
+Flag = bool | None
+Value = Tensor | float
 
 
 class Distribution:
     """A batch of distributions. A sample has the shape sample_shape + batch_shape + event_shape.
 
-    Parameters and the values given to `log_prob` are checked, unless `validate_args` is False.
+    Unless `validate_args` is False, parameters are checked against `arg_constraints`, and values against `support`.
     """
 
-    has_rsample = False
+    has_rsample = has_enumerate_support = False
+    arg_constraints: Any = {}
+    support: Any = None
     _validate_args = True
-    _repr_fields: tuple[str, ...] = ()
 
     def __init__(
         self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
     ) -> None:
-        self.batch_shape, self.event_shape = Size(batch_shape), Size(event_shape)
+        self._batch_shape, self._event_shape = Size(batch_shape), Size(event_shape)
         if validate_args is not None:
             self._validate_args = validate_args
+        for name, constraint in self.arg_constraints.items() if self._validate_args else ():
+            is_derived = name not in vars(self) and isinstance(getattr(type(self), name, None), lazy_property)
+            if not is_derived and not constraints.is_dependent(constraint):
+                self._require_in(name, getattr(self, name), constraint)
+
+    def _set_parameters(self, validate_args: Flag, **parameters: Value) -> None:
+        """Initialises a distribution of numbers, whose parameters broadcast to its batch."""
+        tensors = broadcast_all(*parameters.values())
+        vars(self).update(zip(parameters, tensors, strict=True))
+        Distribution.__init__(self, tensors[0].shape, (), validate_args)
+
+    @property
+    def batch_shape(self) -> Size:
+        """The shape over which the distributions are independent, and may differ."""
+        return self._batch_shape
+
+    @property
+    def event_shape(self) -> Size:
+        """The shape of one draw from one distribution."""
+        return self._event_shape
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Self:
+        """The same distributions, broadcast to a larger batch."""
+        new: Self = copy.copy(self) if _instance is None else _instance
+        for name, value in vars(self).items():
+            if name in self.arg_constraints and isinstance(value, Tensor):
+                value = value.expand(*batch_shape, *value.shape[value.ndim - self.arg_constraints[name].event_dim :])
+            elif isinstance(value, Distribution):  # its batch may reach into this one's event
+                value = value.expand((*batch_shape, *value.batch_shape[len(self.batch_shape) :]))
+            elif name in vars(new):
+                continue
+            vars(new)[name] = value
+        new._batch_shape = Size(batch_shape)
+        return new
+
+    def _get_checked_instance(self, cls: type, _instance: Any = None) -> Any:
+        return object.__new__(type(self)) if _instance is None else _instance
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
@@ -45,6 +90,27 @@ class Distribution:
         """The logarithm of the density or probability at `value`."""
         raise NotImplementedError
 
+    def sample_n(self, n: int) -> Tensor:
+        """`sample((n,))`."""
+        return self.sample((n,))
+
+    def cdf(self, value: Tensor) -> Tensor:
+        """The probability of a sample of at most `value`."""
+        raise NotImplementedError(f"{type(self).__name__} has no cdf")
+
+    def icdf(self, value: Tensor) -> Tensor:
+        """The inverse of `cdf`."""
+        raise NotImplementedError(f"{type(self).__name__} has no icdf")
+
+    def enumerate_support(self, expand: bool = True) -> Tensor:
+        """Every possible value, along a new first dimension. Without `expand` the batch's dimensions are 1."""
+        values = self._all_values()
+        values = values.view(len(values), *[1] * len(self.batch_shape), *self.event_shape)
+        return values.expand(-1, *self.batch_shape, *self.event_shape) if expand else values
+
+    def _all_values(self) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} cannot list its values")
+
     def entropy(self) -> Tensor:
         """The entropy of each distribution, in nats."""
         raise NotImplementedError
@@ -59,6 +125,11 @@ class Distribution:
         raise NotImplementedError
 
     @property
+    def mode(self) -> Tensor:
+        """The likeliest value."""
+        raise NotImplementedError(f"{type(self).__name__} has no mode")
+
+    @property
     def variance(self) -> Tensor:
         """The variance of each element."""
         raise NotImplementedError
@@ -71,7 +142,33 @@ class Distribution:
     def _extended_shape(self, sample_shape: Sequence[int] = ()) -> Size:
         return Size((*sample_shape, *self.batch_shape, *self.event_shape))
 
-    def _require(self, name: str, values: Tensor, rule: str, holds: Callable[[Tensor], Tensor] | None = None) -> None:
+    def _uniform(self, sample_shape: Sequence[int], like: Tensor) -> Tensor:
+        """Noise in the open interval (0, 1), for each element of each sample."""
+        noise = ops.rand(self._extended_shape(sample_shape), dtype=like.dtype, device=like.device)
+        return noise.clamp_min(ops.finfo(like.dtype).eps / 4)
+
+    def _check_value(self, value: Tensor) -> None:
+        if self._validate_args:
+            self._validate_sample(value)
+
+    def _validate_sample(self, value: Tensor) -> None:
+        if not isinstance(value, Tensor):
+            raise ValueError(f"{type(self).__name__}: the value must be a tensor, but got {type(value).__name__}")
+        shape, sizes = value.shape, zip(value.shape[::-1], self._extended_shape()[::-1], strict=False)
+        if shape[len(shape) - len(self.event_shape) :] != self.event_shape or any(1 != a != b != 1 for a, b in sizes):
+            expected = f"batch {tuple(self.batch_shape)} and event {tuple(self.event_shape)}"
+            raise ValueError(f"{type(self).__name__}: a value of shape {tuple(shape)} does not fit {expected}")
+        if (support := self.support) is not None:
+            self._require_in("the value", value, support)
+
+    def _require_in(self, name: str, values: Any, constraint: constraints.Constraint) -> None:
+        spread = (..., *[None] * constraint.event_dim)
+        holds = (lambda x: constraint.check(x)[spread].expand_as(x)) if constraint.event_dim else constraint.check
+        self._require(name, ops.as_tensor(values), constraint, holds)
+
+    def _require(
+        self, name: str, values: Tensor, rule: object, holds: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
         """Raises where `holds(values)` is false. The default rule refuses only NaN."""
         if not self._validate_args:
             return
@@ -80,28 +177,20 @@ class Distribution:
         valid = holds(values) if holds else values == values
         if not valid.all():
             found = values.detach().expand(valid.shape)[~valid][0].item()
-            raise ValueError(f"{type(self).__name__}: {name} must be {rule}, but found the invalid value {found}")
+            raise ValueError(f"{type(self).__name__}: {name} must satisfy {rule}, but found the invalid value {found}")
 
     def __repr__(self) -> str:
-        tensors = {name: getattr(self, name) for name in self._repr_fields}
+        tensors = {name: ops.as_tensor(vars(self)[name]) for name in self.arg_constraints if name in vars(self)}
         shown = [f"{name}: {x.item() if x.numel() == 1 else x.shape}" for name, x in tensors.items()]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def broadcast_all(*values: Tensor | float) -> Sequence[Tensor]:
-    """Tensors of one shape. Numbers take the dtype and device of the first tensor among `values`."""
-    like = next((value for value in values if isinstance(value, Tensor)), None)
-    like = ops.empty(0) if like is None else like
-    return ops.broadcast_tensors(*(x if isinstance(x, Tensor) else like.new_full((), x) for x in values))
-
-
-def away_from_ends(probs: Tensor) -> Tensor:
-    """Probabilities kept off 0 and 1, so that their logarithms and those of their complements are finite."""
-    eps = ops.finfo(probs.dtype).eps
-    return probs.clamp(eps, 1 - eps)
-
-
-def one_of(name: str, probs: object, logits: object) -> None:
-    """Raises unless exactly one of the two is given."""
+def one_of(name: str, probs: Any, logits: Any) -> dict[str, Any]:
+    """Whichever of the two is given, by name. Raises unless that is exactly one."""
     if (probs is None) == (logits is None):
         raise ValueError(f"{name}: give either probs or logits, but not both")
+    return {"probs": probs} if logits is None else {"logits": logits}
+
+
+class ExponentialFamily(Distribution):
+    """A base class, for distributions whose log-density is linear in their natural parameters."""

@@ -3,32 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from minigrad._tensor import Tensor
-from minigrad.distributions.distribution import Distribution
+from minigrad.distributions import constraints
+from minigrad.distributions.distribution import Distribution, Flag
+from minigrad.distributions.utils import (
+    _sum_rightmost,
+)
 
 
 class Independent(Distribution):
     """Counts the last batch dimensions of a distribution as part of one event, so log-probabilities sum over them."""
 
     def __init__(
-        self, base_distribution: Distribution, reinterpreted_batch_ndims: int, validate_args: bool | None = None
+        self, base_distribution: Distribution, reinterpreted_batch_ndims: int, validate_args: Flag = None
     ) -> None:
         batch, count = base_distribution.batch_shape, reinterpreted_batch_ndims
         if not 0 <= count <= len(batch):
             raise ValueError(f"Independent: cannot take {count} dimensions from the batch shape {tuple(batch)}")
-        kept = len(batch) - count
-        super().__init__(batch[:kept], batch[kept:] + base_distribution.event_shape, validate_args)
         self.base_dist, self.reinterpreted_batch_ndims = base_distribution, count
         self.has_rsample = base_distribution.has_rsample
+        kept = len(batch) - count
+        super().__init__(batch[:kept], batch[kept:] + base_distribution.event_shape, validate_args)
 
-    def _sum_event(self, values: Tensor) -> Tensor:
-        count = self.reinterpreted_batch_ndims
-        return values.sum(list(range(-count, 0))) if count else values
+    @property
+    def support(self) -> Any:
+        return (base := self.base_dist.support) and constraints.independent(base, self.reinterpreted_batch_ndims)
 
     @property
     def mean(self) -> Tensor:
         return self.base_dist.mean
+
+    @property
+    def mode(self) -> Tensor:
+        return self.base_dist.mode
 
     @property
     def variance(self) -> Tensor:
@@ -41,10 +50,10 @@ class Independent(Distribution):
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._sum_event(self.base_dist.log_prob(value))
+        return _sum_rightmost(self.base_dist.log_prob(value), self.reinterpreted_batch_ndims)
 
     def entropy(self) -> Tensor:
-        return self._sum_event(self.base_dist.entropy())
+        return _sum_rightmost(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
     def __repr__(self) -> str:
         return f"Independent({self.base_dist}, {self.reinterpreted_batch_ndims})"
