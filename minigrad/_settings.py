@@ -28,6 +28,8 @@ def resolve_device(device: DeviceLike) -> _types.device:
         device = _types.DEVICES[0] if device == "cpu" else _types.device(device)
     if device.type == "cpu":
         return _types.DEVICES[0]
+    if device.type == "meta":  # an op that was given this device is then handed to _meta.py
+        raise TypeError("the meta device is not supported here; pass it as `device=`, or use `with device('meta')`")
     if reason := _C.why_no_cuda():
         raise RuntimeError(f"CUDA is not available: {reason}")
     if device.index:

@@ -121,6 +121,7 @@ class Tensor(_C.TensorBase):
 
     layout = strided
     is_sparse = is_sparse_csr = is_nested = is_quantized = is_mkldnn = is_mps = is_xpu = is_xla = False
+    is_meta = False
 
     @property
     def is_cuda(self) -> builtins.bool:

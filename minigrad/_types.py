@@ -60,8 +60,8 @@ class device:
         if isinstance(type, bool) or not isinstance(type, str | int | device):
             raise TypeError(f"device() expects a string such as 'cpu', but got {type!r}")
         name, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
-        if name not in ("cpu", "cuda") or (colon and (index is not None or not number.isdecimal())):
-            raise RuntimeError(f"invalid device {type!r}: expected 'cpu', 'cuda' or 'cuda:0'")
+        if name not in ("cpu", "cuda", "meta") or (colon and (index is not None or not number.isdecimal())):
+            raise RuntimeError(f"invalid device {type!r}: expected 'cpu', 'cuda', 'cuda:0' or 'meta'")
         self.type = name
         self.index = int(number) if colon else index
 

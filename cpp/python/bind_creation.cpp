@@ -67,8 +67,8 @@ void bind_forms(Binder& bind, const std::string& name, const std::string& size, 
     if constexpr ((std::is_same_v<Extra, Scalar> || ...)) return Defaults{shape, extras.natural_dtype()...};
     return Defaults{shape};
   };
-  bind.function(name + "(" + size + extra + keywords, ("A tensor of " + what + ".").c_str(),
-                maker<Shape, Extra...>(plain, fill));
+  bind.package_op(name + "(" + size + extra + keywords, ("A tensor of " + what + ".").c_str(),
+                  maker<Shape, Extra...>(plain, fill));
   bind.export_name(name);
 
   const std::string input = size.starts_with('*') ? "input, *, " : "input, ";

@@ -174,6 +174,7 @@ Device Convert<Device>::from(PyObject* object) {
                                 ? py::reinterpret_borrow<py::object>(object)
                                 : py::handle(device_class)(py::handle(object));
   if (std::string(py::str(device.attr("type"))) == "cpu") return Device::cpu;
+  if (std::string(py::str(device.attr("type"))) == "meta") throw WrongType{};  // minigrad/_meta.py takes the call
   check(!py::bool_(device.attr("index")), "minigrad uses one GPU, cuda:0; choose it with CUDA_VISIBLE_DEVICES");
   return Device::cuda;
 }

@@ -76,6 +76,12 @@ bool overrides(PyObject* object) {
   return found && found != disabled;
 }
 
+// The engine has no such device. A call that names it fails, and is then handed to minigrad/_meta.py.
+bool is_meta_device(PyObject* object) {
+  const bool may_name_device = PyUnicode_Check(object) || std::string_view(Py_TYPE(object)->tp_name) == "device";
+  return may_name_device && py::str(py::handle(object)).equal(py::str("meta"));
+}
+
 // As in PyTorch, it looks one level into lists and tuples.
 bool any_argument(const PythonCall& call, bool (*test)(PyObject*)) {
   const auto holds = [&](PyObject* argument) {
@@ -147,10 +153,15 @@ std::optional<PyObject*> call_in_other_form(PyObject* function, const PythonCall
 }
 
 bool has_stand_in_for_tensor(const PythonCall& call) {
-  return any_argument(call, [](PyObject* object) { return !is_tensor(object) && overrides(object); });
+  return any_argument(
+      call, [](PyObject* object) { return (!is_tensor(object) && overrides(object)) || is_meta_device(object); });
 }
 
 PyObject* hand_to_overrides(PyObject* function, const PythonCall& call) noexcept try {
+  if (any_argument(call, is_meta_device)) {
+    const py::object create = py::module_::import("minigrad._meta").attr("create");
+    return create(py::handle(function), positional(call), named(call)).release().ptr();
+  }
   static const py::handle hand_over = seam_function("hand_to_overrides").release();
   return hand_over(py::handle(function), positional(call), named(call)).release().ptr();
 } catch (const std::exception&) {

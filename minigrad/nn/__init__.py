@@ -9,5 +9,7 @@ from minigrad.nn.modules import *
 from minigrad.nn.parallel import DataParallel as DataParallel
 from minigrad.nn.parameter import Buffer as Buffer
 from minigrad.nn.parameter import Parameter as Parameter
+from minigrad.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from minigrad.nn.parameter import UninitializedParameter as UninitializedParameter
 
 __getattr__ = missing_name(__name__)

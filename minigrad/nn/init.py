@@ -165,6 +165,25 @@ def _orthonormalize_rows(matrix: Tensor) -> None:
     _orthonormalize_rows(bottom)
 
 
+@no_grad()
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Makes a convolution's weight the identity on as many channels as each group can pass on."""
+    if tensor.ndim not in (3, 4, 5) or len(tensor) % groups:
+        raise ValueError(f"dirac_ expects a convolution's weight for {groups} groups, but got {tuple(tensor.shape)}")
+    centres = tensor.zero_()[(..., *(size // 2 for size in tensor.shape[2:]))]
+    centres.unflatten(0, (groups, -1)).diagonal(0, 1, 2).fill_(1)
+    return tensor
+
+
+@no_grad()
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: ops.Generator | None = None) -> Tensor:
+    """Draws a matrix from a normal distribution, then zeroes the share `sparsity` of each column, rounded up."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_ expects a matrix, but got shape {tuple(tensor.shape)}")
+    ranks = ops.rand(tensor.shape, generator=generator, device=tensor.device).argsort(0)
+    return normal_(tensor, 0, std, generator).masked_fill_(ranks < math.ceil(sparsity * len(tensor)), 0)
+
+
 def _default_(weight: Tensor, bias: Tensor | None) -> None:
     """What linear and convolution layers start from: uniform within ±1/√fan_in."""
     fan_in, _ = _calculate_fan_in_and_fan_out(weight)
@@ -172,3 +191,19 @@ def _default_(weight: Tensor, bias: Tensor | None) -> None:
     uniform_(weight, -bound, bound)
     if bias is not None:
         uniform_(bias, -bound, bound)
+
+
+# Older spellings, which also work in place.
+constant, dirac, eye, normal, orthogonal, sparse, uniform = (
+    constant_,
+    dirac_,
+    eye_,
+    normal_,
+    orthogonal_,
+    sparse_,
+    uniform_,
+)
+xavier_normal, xavier_uniform = xavier_normal_, xavier_uniform_
+kaiming_normal, kaiming_uniform = kaiming_normal_, kaiming_uniform_
+_no_grad_normal_, _no_grad_trunc_normal_, _no_grad_uniform_ = normal_, trunc_normal_, uniform_
+_no_grad_fill_, _no_grad_zero_ = constant_, zeros_

@@ -23,7 +23,7 @@ from minigrad._types import Size as Size
 from minigrad._types import device as device
 from minigrad._types import dtype as dtype
 from minigrad._types import strided as strided
-from minigrad.ops import conversion, copying
+from minigrad.ops import conversion, copying, device_blocks
 from minigrad.ops.arguments import is_tensor as is_tensor
 from minigrad.ops.buffers import *
 from minigrad.ops.calculus import *

@@ -47,7 +47,7 @@ def test_interpolate(options):
     agree(program)
 
 
-@pytest.mark.parametrize("mode", ["bicubic", "area", "trilinear"])
+@pytest.mark.parametrize("mode", ["lanczos", "trilinear"])
 def test_other_interpolations_are_refused(mode):
     with pytest.raises(NotImplementedError, match=mode):
         F.interpolate(minigrad.ones(1, 1, 2, 2), 4, mode=mode)

@@ -137,5 +137,5 @@ def test_errors_name_their_cause():
         minigrad.linalg.cholesky(-minigrad.eye(2))
     with pytest.raises(RuntimeError, match="requires grad"):
         minigrad.ones(2, 2, requires_grad=True).t_()
-    with pytest.raises(AttributeError, match=r"minigrad lacks minigrad\.nn\.CTCLoss"):
-        minigrad.nn.CTCLoss()
+    with pytest.raises(AttributeError, match=r"minigrad lacks minigrad\.nn\.NoSuchLoss"):
+        minigrad.nn.NoSuchLoss()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 
@@ -11,11 +12,13 @@ from minigrad._tensor import Tensor
 
 __all__ = [
     "celu",
+    "celu_",
     "elu",
     "elu_",
     "gelu",
     "glu",
     "gumbel_softmax",
+    "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -29,16 +32,21 @@ __all__ = [
     "relu",
     "relu6",
     "relu_",
+    "rrelu",
+    "rrelu_",
     "selu",
+    "selu_",
     "sigmoid",
     "silu",
     "softmax",
     "softmin",
     "softplus",
+    "softshrink",
     "softsign",
     "tanh",
     "tanhshrink",
     "threshold",
+    "threshold_",
 ]
 
 sigmoid = _C.sigmoid
@@ -166,6 +174,36 @@ def tanhshrink(input: Tensor) -> Tensor:
 
 
 @op
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 where |input| is at most `lambd`, else input."""
+    return _C.where(input.detach().abs() <= lambd, 0, input)
+
+
+@op
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """input moved toward 0 by `lambd`, and no further than 0."""
+    if not 0 <= lambd <= ops.finfo(input.dtype).max:
+        raise RuntimeError(f"softshrink: lambd must be from 0 to the largest {input.dtype}, but got {lambd}")
+    return input - input.clamp(-lambd, lambd)
+
+
+@op
+def rrelu(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
+) -> Tensor:
+    """A leaky ReLU whose slopes are drawn from [lower, upper) in training, and are otherwise the middle of that."""
+    if lower > upper:
+        raise RuntimeError(f"rrelu: lower ({lower}) cannot be greater than upper ({upper})")
+    if not training:
+        return leaky_relu(input, (lower + upper) / 2, inplace)
+    slopes = _C.where(input > 0, 1, ops.rand_like(input) * (upper - lower) + lower)
+    return input.mul_(slopes) if inplace else input * slopes
+
+
+celu_, rrelu_, selu_, threshold_ = (functools.partial(f, inplace=True) for f in (celu, rrelu, selu, threshold))
+
+
+@op
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of a dimension, gated by the sigmoid of its second half."""
     if input.ndim == 0 or input.size(dim) % 2:
@@ -200,10 +238,11 @@ def log_softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | 
 
 
 @op
-def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, *, dim: int = -1) -> Tensor:
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
     """A differentiable draw of a class: nearly one-hot at a low temperature `tau`.
 
-    With `hard` the value is exactly one-hot, and the gradient is still that of the soft draw.
+    With `hard` the value is exactly one-hot, and the gradient is still that of the soft draw. As in PyTorch,
+    `eps` has no effect.
     """
     uniform = ops.rand_like(logits).clamp_min(ops.finfo(logits.dtype).tiny)
     soft = ((logits - (-uniform.log()).log()) / tau).softmax(dim)

@@ -6,7 +6,9 @@ from minigrad import _C
 from minigrad._seam import op
 from minigrad._tensor import Tensor
 
-__all__ = ["dropout", "dropout1d", "dropout2d"]
+__all__ = ["alpha_dropout", "dropout", "dropout1d", "dropout2d", "dropout3d", "feature_alpha_dropout"]
+
+_SELU_FLOOR = -1.7580993408473766
 
 
 def check_probability(p: float) -> None:
@@ -47,3 +49,33 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     if input.ndim < 2 and training:
         raise RuntimeError(f"dropout2d: expected at least 2 dimensions, but got shape {tuple(input.shape)}")
     return _drop_channels(input, 2, p, training, inplace)
+
+
+@op
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Dropout of whole channels of (N, C, D, H, W). With any other number of dimensions, the first is taken for C."""
+    return _drop_channels(input, 2 if input.ndim == 5 else 1, p, training, inplace)
+
+
+def _drop_to_saturation(input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
+    check_probability(p)
+    if not training or p == 0:
+        return input
+    scale = 0 if p == 1 else ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5
+    draws = _C.rand(input.shape[:leading] + (1,) * (input.ndim - leading), device=input.device)
+    output = (_C.where(draws < p, _SELU_FLOOR, input) - p * _SELU_FLOOR) * scale
+    return input.copy_(output) if inplace else output
+
+
+@op
+def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """Dropout for SELU nets: drops to SELU's lowest value, then restores a mean of 0 and a variance of 1."""
+    return _drop_to_saturation(input, input.ndim, p, training, inplace)
+
+
+@op
+def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """`alpha_dropout` of whole channels of (N, C, ...)."""
+    if input.ndim < 2 and training and p:
+        raise RuntimeError(f"feature_alpha_dropout: expected (N, C, ...), but got shape {tuple(input.shape)}")
+    return _drop_to_saturation(input, 2, p, training, inplace)

@@ -25,6 +25,8 @@ __all__ = [
     "smooth_l1_loss",
 ]
 
+Flag = bool | None
+
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
     """`reduction`, unless one of the two deprecated arguments is given."""

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from minigrad import _C
 from minigrad._seam import op
@@ -21,19 +25,9 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if mode == "constant":
         untouched = (0,) * (input.ndim - len(pad) // 2)
         return _C.constant_pad(input, (*untouched, *pad[-2::-2]), (*untouched, *pad[::-2]), value or 0)
-    output = input
-    for dim, before, after in zip(range(-1, -1 - len(pad) // 2, -1), pad[::2], pad[1::2], strict=True):
-        size = output.shape[dim]
-        if mode == "circular" and (before < 0 or after < 0):  # this crops first, the others last
-            output = _crop(output, dim, before, after)
-            before, after = max(before, 0), max(after, 0)
-        if before > 0 or after > 0:
-            ends = _margin(output, dim, before, mode, True), _margin(output, dim, after, mode, False)
-            output = _C.cat([*ends[0], output, *ends[1]], dim)
-        output = _crop(output, dim, before, after)
-        if mode in ("reflect", "replicate") and size + before + after == 0:
-            raise RuntimeError(f"pad: padding {tuple(pad)} leaves nothing of shape {tuple(input.shape)}")
-    return output if any(amount > 0 for amount in pad) and min(pad) >= 0 else output.clone()
+    rank = len(pad) // 2
+    sources, size = _sources(input.shape[-rank:], tuple(pad), mode, input.device)
+    return input.flatten(-rank).index_select(-1, sources).view(*input.shape[:-rank], *size)
 
 
 def _check(input: Tensor, pad: Sequence[int], mode: str, value: float | None) -> None:
@@ -54,25 +48,27 @@ def _check(input: Tensor, pad: Sequence[int], mode: str, value: float | None) ->
         raise RuntimeError(f"pad: in mode {mode!r} only the batch may be empty, but got shape {shape}")
 
 
-def _crop(x: Tensor, dim: int, before: int, after: int) -> Tensor:
-    if before >= 0 and after >= 0:
-        return x
-    length = x.shape[dim] + min(before, 0) + min(after, 0)
-    if length < 0:
-        raise RuntimeError(f"pad: cannot crop by ({before}, {after}) a dimension of size {x.shape[dim]}")
-    return x.narrow(dim, max(-before, 0), length)
+@functools.lru_cache(16)
+def _sources(shape: tuple[int, ...], pad: tuple[int, ...], mode: str, device: Any) -> tuple[Tensor, tuple[int, ...]]:
+    """The flat position in `shape` that each padded element copies, and the padded shape."""
+    flat = np.zeros((), np.int64)
+    for size, before, after in zip(shape, pad[-2::-2], pad[::-2], strict=True):
+        flat = np.add.outer(flat * size, _sources_along(size, int(before), int(after), mode))
+    if not flat.size and mode != "circular":
+        raise RuntimeError(f"pad: padding {pad} leaves nothing of a size of {tuple(shape)}")
+    return _C.from_numpy(flat.reshape(-1)).to(device), flat.shape
 
 
-def _margin(x: Tensor, dim: int, width: int, mode: str, leading: bool) -> list[Tensor]:
-    """What goes before or after `x` along `dim`: one tensor, or none."""
-    if width <= 0:
-        return []
-    size, shape = x.shape[dim], list(x.shape)
-    shape[dim] = width
+def _sources_along(size: int, before: int, after: int, mode: str) -> Any:
+    kept = size + min(before, 0) + min(after, 0)
+    if (kept if mode == "circular" else size + before + after) < 0:
+        raise RuntimeError(f"pad: cannot crop by ({before}, {after}) a dimension of size {size}")
+    positions = np.arange(-before, size + after)
     if mode == "replicate":
-        return [x.narrow(dim, 0 if leading else size - 1, 1).expand(shape)]
-    if width > size - (mode == "reflect"):
+        return np.minimum(np.maximum(positions, 0), size - 1)
+    if (width := max(before, after)) > (size - 1 if mode == "reflect" else kept):
         raise RuntimeError(f"pad: {mode} padding of {width} is too much for a dimension of size {size}")
     if mode == "reflect":
-        return [x.narrow(dim, 1 if leading else size - 1 - width, width).flip(dim)]
-    return [x.narrow(dim, size - width if leading else 0, width)]
+        return size - 1 - abs(size - 1 - abs(positions))
+    start = max(-before, 0)  # circular padding crops first
+    return (positions - start) % max(kept, 1) + start

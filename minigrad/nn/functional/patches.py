@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from minigrad import _C, ops
+from minigrad import ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.nn.functional.padding import pad
 
-__all__ = ["conv3d", "fold", "local_response_norm", "unfold"]
+__all__ = ["fold", "local_response_norm", "unfold"]
 
 Ints = int | Sequence[int]
 
@@ -57,35 +57,6 @@ def fold(
     values = input.unflatten(-2, (input.shape[-2] // taps, taps)).flatten(-2)
     image = input.new_zeros(*values.shape[:-1], padded[0] * padded[1]).index_add(-1, pixels.flatten(), values)
     return pad(image.unflatten(-1, padded), [-side for side in sides])
-
-
-@op
-def conv3d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Ints = 1,
-    padding: Ints | str = 0,
-    dilation: Ints = 1,
-    groups: int = 1,
-) -> Tensor:
-    """The convolution of (N, C, D, H, W), as a 2D one: each window along D is an image with more channels."""
-    if input.ndim == 4:
-        return conv3d(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
-    if input.ndim != 5 or weight.ndim != 5:
-        raise RuntimeError(f"conv3d: expected 5D input and weight, but got {tuple(input.shape)}, {tuple(weight.shape)}")
-    (step, *strides), (gap, *gaps) = _each(stride, 3), _each(dilation, 3)
-    if gap <= 0 or (padding == "same" and step != 1):
-        raise RuntimeError(f"conv3d: invalid stride {stride} or dilation {dilation} for padding {padding!r}")
-    reach = gap * (weight.shape[2] - 1)
-    if isinstance(padding, str):
-        added = reach if padding == "same" else 0
-    else:
-        added, padding = 2 * _each(padding, 3)[0], _each(padding, 3)[1:]
-    windows = pad(input, [0, 0, 0, 0, added // 2, added - added // 2]).unfold(2, reach + 1, step)[..., ::gap]
-    images = windows.permute(0, 2, 1, 5, 3, 4).flatten(2, 3)  # (N, windows, C * taps, H, W)
-    output = _C.conv2d(images.flatten(0, 1), weight.flatten(1, 2), bias, strides, padding, gaps, groups)
-    return output.unflatten(0, images.shape[:2]).transpose(1, 2).contiguous()
 
 
 @op

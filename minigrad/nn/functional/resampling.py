@@ -8,13 +8,33 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from minigrad import ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
+from minigrad.nn.functional.pooling import adaptive_avg_pool1d, adaptive_avg_pool2d
+from minigrad.nn.functional.volumes import adaptive_avg_pool3d
 
-__all__ = ["interpolate", "pixel_shuffle", "pixel_unshuffle"]
+__all__ = [
+    "channel_shuffle",
+    "interpolate",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "upsample",
+    "upsample_bilinear",
+    "upsample_nearest",
+]
 
-_RANKS = {"nearest": (1, 2, 3), "nearest-exact": (1, 2, 3), "linear": (1,), "bilinear": (2,)}
+_RANKS = {
+    "nearest": (1, 2, 3),
+    "nearest-exact": (1, 2, 3),
+    "area": (1, 2, 3),
+    "linear": (1,),
+    "bilinear": (2,),
+    "bicubic": (2,),
+    "trilinear": (3,),
+}
 
 
 @op
@@ -29,8 +49,9 @@ def interpolate(
 ) -> Tensor:
     """Resizes the dimensions after (N, C), to `size` or by `scale_factor`.
 
-    The modes are "nearest", "nearest-exact", "linear" and "bilinear". `align_corners` matches the centres of the corner
-    pixels instead of their outer edges. `antialias` widens the bilinear filter when shrinking.
+    The modes are "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear" and "bicubic". `align_corners`
+    matches the centres of the corner pixels instead of their outer edges. `antialias` widens the bilinear or bicubic
+    filter when shrinking.
     """
     rank = input.ndim - 2
     if mode not in _RANKS:
@@ -40,9 +61,9 @@ def interpolate(
             f"interpolate: mode {mode!r} does not apply to an input of shape {tuple(input.shape)}"
         )
     nearest = mode.startswith("nearest")
-    if nearest and align_corners is not None:
+    if (nearest or mode == "area") and align_corners is not None:
         raise ValueError(f"interpolate: align_corners does not apply to mode {mode!r}")
-    if antialias and mode != "bilinear":
+    if antialias and mode not in ("bilinear", "bicubic"):
         raise ValueError(f"interpolate: antialias does not apply to mode {mode!r}")
     if not nearest and not input.is_floating_point():
         raise NotImplementedError(f"interpolate: mode {mode!r} needs a floating point input, but got {input.dtype}")
@@ -52,20 +73,34 @@ def interpolate(
     number = float if size is None else operator.index
     values = tuple(map(number, given)) if isinstance(given, (tuple, list)) else (number(given),) * rank
 
+    plan = _plan(input.shape, values, size is None, recompute_scale_factor)
+    if mode == "area":
+        pool: Any = (adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d)[rank - 1]
+        averages: Tensor = pool(input, [length for _, _, length, _ in plan])
+        return averages
     output, device = input, input.device.type
-    for dim, old, length, step in reversed(_plan(input.shape, values, size is None, recompute_scale_factor)):
+    for dim, old, length, step in reversed(plan):
         if nearest:
             output = output.index_select(dim, _nearest(old, length, step, mode != "nearest", device))
-        elif length != old:
+        elif length != old or (mode == "bicubic" and not antialias and step != 1):
             if align_corners:
                 step = (old - 1) / (length - 1) if length > 1 else 0
-            if antialias:
-                output = _filtered(output, dim, length, step)
-            else:
-                layout = rank + 1 - dim, input.dtype, device
-                left, right, kept, share = _linear(old, length, step, align_corners, *layout)
-                output = (output.index_select(dim, left) * kept).addcmul(output.index_select(dim, right), share)
+            taps = _taps(old, length, step, mode == "bicubic", bool(align_corners), antialias, input.dtype, device)
+            output = _weighted_sums(output, dim, *taps)
     return input.clone() if output is input else output
+
+
+upsample = interpolate
+
+
+def upsample_nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """`interpolate` in mode "nearest"."""
+    return interpolate(input, size, scale_factor)
+
+
+def upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
+    """`interpolate` in mode "bilinear", with aligned corners."""
+    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)
 
 
 @functools.lru_cache(64)
@@ -95,31 +130,55 @@ def _nearest(old: int, length: int, step: float, exact: bool, device: str) -> Te
     return positions.long().clamp_max(old - 1)
 
 
+def cubic(distance: Any, a: float = -0.75) -> tuple[Any, Any]:
+    """Keys' cubic filter, whose slope at 1 is `a`: its formula for distances up to 1, and that for 1 to 2."""
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1, a * (distance - 1) * (distance - 2) ** 2
+
+
 @functools.lru_cache(64)
-def _linear(
-    old: int, length: int, step: float, align_corners: bool | None, trailing: int, dtype: ops.dtype,
+def _taps(
+    old: int, length: int, step: float, is_cubic: bool, align_corners: bool, antialias: bool, dtype: ops.dtype,
     device: str,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
-    """The two neighbours of each output pixel, then their weights, shaped to precede `trailing` dimensions."""
-    positions = ops.arange(length, dtype=dtype, device=device)
-    positions = positions * step if align_corners else ((positions + 0.5) * step - 0.5).clamp_min(0)
-    left = positions.long().clamp_max(old - 1)
-    share = (positions - left).clamp_max(1).view(-1, *[1] * trailing)
-    return left, (left + 1).clamp_max(old - 1), 1 - share, share
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The pixels that each output reads, and their weights, both (taps, length)."""
+    radius = 2 if is_cubic else 1
+    outputs: Any = np.arange(length, dtype=float if dtype is ops.float64 else np.float32)  # rounded as PyTorch's are
+    if antialias:  # The filter widens to span a step, and its part outside the image is dropped.
+        width, centres = max(step, 1), (outputs + 0.5) * step
+        first = np.maximum(centres - radius * width + 0.5, 0).astype(np.int64)
+        last = np.minimum((centres + radius * width + 0.5).astype(np.int64), old) - 1
+        pixels = first + np.arange((last - first).max() + 1)[:, None]
+        distances = np.where(pixels <= last, abs(pixels + 0.5 - centres) / width, radius)
+    else:  # Outside the image, the edge is repeated.
+        centres = outputs * step if align_corners else (outputs + 0.5) * step - 0.5
+        centres, last = centres if is_cubic else np.maximum(centres, 0), np.array(old - 1)
+        pixels = np.floor(centres).astype(np.int64) + np.arange(1 - radius, 1 + radius)[:, None]
+        distances = abs(pixels - centres)
+    distances = np.minimum(distances, radius)
+    weights = np.where(distances < 1, *cubic(distances, -0.5 if antialias else -0.75)) if is_cubic else 1 - distances
+    weights = weights / weights.sum(0) if antialias else weights
+    return ops.from_numpy(np.minimum(np.maximum(pixels, 0), last)).to(device), ops.from_numpy(weights).to(device, dtype)
 
 
-def _filtered(x: Tensor, dim: int, length: int, step: float) -> Tensor:
-    """A triangle filter that spans a step to either side. Each output reads only the pixels under its own."""
-    reach, old = max(step, 1), x.shape[dim]
-    centres = (ops.arange(length, dtype=x.dtype, device=x.device).unsqueeze(1) + 0.5) * step
-    first, end = (centres - reach + 0.5).long().clamp_min(0), (centres + reach + 0.5).long().clamp_max(old)
-    pixels = first + ops.arange(min(math.ceil(2 * reach) + 1, old), device=x.device)  # [length, taps]
-    weights = (1 - (pixels + 0.5 - centres).abs() / reach).clamp_min(0) * (pixels < end)
-    weights = (weights / weights.sum(1, keepdim=True)).view(length, -1, *[1] * (x.ndim - 1 - dim))
-    # A tap past the end of its window reads a pixel of zeros, which is appended for that.
-    padded = ops.cat([x, x.new_zeros(x.narrow(dim, 0, 1).shape)], dim)
-    taps = padded.index_select(dim, pixels.where(pixels < end, old).flatten()).unflatten(dim, pixels.shape)
-    return (taps * weights).sum(dim + 1)
+def _weighted_sums(x: Tensor, dim: int, pixels: Tensor, weights: Tensor) -> Tensor:
+    """A product with a banded matrix, written so that an infinity reaches only the outputs that read it."""
+    (first, *others), (share, *shares) = (
+        pixels.unbind(),
+        weights.view(*pixels.shape, *[1] * (x.ndim - 1 - dim)).unbind(),
+    )
+    total = x.index_select(dim, first) * share
+    for tap, share in zip(others, shares, strict=True):
+        total = total.addcmul(x.index_select(dim, tap), share)
+    return total
+
+
+@op
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Deals out the channels of (N, C, ...), so that neighbours come from different ones of `groups` groups."""
+    if input.ndim < 3 or groups <= 0 or input.shape[1] % groups:
+        raise RuntimeError(f"channel_shuffle: cannot split (N, C, ...) = {tuple(input.shape)} into {groups} groups")
+    order = ops.arange(input.shape[1], device=input.device).view(groups, input.shape[1] // groups).T
+    return input.index_select(1, order.flatten())
 
 
 @op

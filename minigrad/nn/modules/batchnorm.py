@@ -106,3 +106,30 @@ class BatchNorm3d(_BatchNorm):
     """BatchNorm2d for (N, C, D, H, W)."""
 
     _ranks = (5, 5)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalisation of (N, C, ...). minigrad runs in one process, so there are no other batches to join."""
+
+    def __init__(
+        self, num_features: int, eps: float = 1e-5, momentum: float | None = 0.1, affine: bool = True,
+        track_running_stats: bool = True, process_group: Any = None, device: DeviceLike = None, dtype: DType = None, *,
+        bias: bool = True,
+    ) -> None:  # fmt: skip
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2:
+            raise ValueError(f"SyncBatchNorm: expected at least a 2D input, but got shape {tuple(input.shape)}")
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Any, process_group: Any = None) -> Any:
+        """`module`, with each batch norm replaced by a SyncBatchNorm on the same parameters and statistics."""
+        if isinstance(module, _BatchNorm):
+            settings = module.num_features, module.eps, module.momentum, module.affine, module.track_running_stats
+            old, module = module, cls(*settings, process_group).train(module.training)
+            module._parameters, module._buffers, module._modules = old._parameters, old._buffers, old._modules
+        for name, child in list(module.named_children()):
+            module.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return module

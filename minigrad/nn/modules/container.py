@@ -171,11 +171,14 @@ class _Dictionary(Module):
 
     def pop(self, key: str) -> Any:
         """Removes a key and returns its value."""
-        return self._entries().pop(key)
+        value = self[key]
+        del self[key]
+        return value
 
     def clear(self) -> None:
         """Removes everything."""
-        self._entries().clear()
+        for key in list(self):
+            del self[key]
 
     def update(self, entries: Any) -> None:
         """Adds or replaces entries, from a mapping or from pairs."""
@@ -201,69 +204,113 @@ def _as_parameter(value: Any) -> Any:
     return Parameter(value) if isinstance(value, Tensor) and not isinstance(value, Parameter) else value
 
 
-def _describe_parameters(parameters: dict[str, Tensor | None]) -> list[str]:
-    def describe(tensor: Tensor) -> str:
-        return f"Parameter containing: [{tensor.dtype} of size {'x'.join(map(str, tensor.shape))}]"
-
-    return [f"({name}): {None if value is None else describe(value)}" for name, value in parameters.items()]
+def _describe(name: object, value: object) -> str:
+    if not isinstance(value, Tensor):
+        return f"({name}): Object of type: {type(value).__name__}"
+    return f"({name}): Parameter containing: [{value.dtype} of size {'x'.join(map(str, value.shape))}]"
 
 
 class ParameterDict(_Dictionary):
-    """An ordered dictionary whose tensors are registered as parameters."""
+    """An ordered dictionary of any objects. Its tensors are registered as parameters, and its modules as children."""
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
+        self._keys: dict[str, None] = {}  # each value is the attribute of that name
         self.update(() if parameters is None else parameters)
 
     def _entries(self) -> dict[str, Any]:
-        return self._parameters
+        return {key: getattr(self, key) for key in self._keys}
 
-    def __setitem__(self, key: str, value: Tensor | None) -> None:
-        self.register_parameter(key, _as_parameter(value))
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._keys:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if not isinstance(key, str):
+            raise TypeError(f"a ParameterDict's keys must be strings, but got {type(key).__name__}")
+        if key not in self._keys and hasattr(self, key):
+            raise KeyError(f"cannot add {key!r} to a ParameterDict: the attribute already exists")
+        setattr(self, key, _as_parameter(value))
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __or__(self, other: ParameterDict) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ior__(self, other: ParameterDict) -> Self:
+        self.update(other)
+        return self
 
     def get(self, key: str, default: Any = None) -> Any:
-        """The parameter under `key`, or `default`."""
-        return self._parameters.get(key, default)
+        """The value under `key`, or `default`."""
+        return self[key] if key in self._keys else default
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The value under `key`, which is first set to `default` if there is none."""
+        self[key] = self.get(key, default)
+        return self[key]
+
+    def popitem(self) -> tuple[str, Any]:
+        """Removes and returns the last key and value."""
+        key, _ = self._entries().popitem()
+        return key, self.pop(key)
+
+    def copy(self) -> ParameterDict:
+        """Another dictionary of the same values."""
+        return ParameterDict(self.items())
+
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new dictionary with `default` under each key."""
+        return ParameterDict((key, default) for key in keys)
 
     def update(self, entries: Any) -> None:
         """Adds or replaces entries. As in PyTorch, those of a plain dict go in the order of their keys."""
         super().update(sorted(entries.items()) if type(entries) is dict else entries)
 
     def _child_lines(self) -> list[str]:
-        return _describe_parameters(self._parameters)
+        return list(itertools.starmap(_describe, self.items()))
 
 
 class ParameterList(Module):
-    """A list whose tensors are registered as parameters."""
+    """A list of any objects. Its tensors are registered as parameters, and its modules as children."""
 
-    def __init__(self, values: Iterable[Tensor | None] | None = None) -> None:
+    def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
+        self._size = 0  # each value is the attribute that its position names
         self.extend(() if values is None else values)
 
     def __len__(self) -> int:
-        return len(self._parameters)
+        return self._size
 
-    def __iter__(self) -> Iterator[Parameter]:
-        return iter(self._parameters.values())
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, str(position)) for position in range(self._size))
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return type(self)(list(self)[index])
-        return self._parameters[str(_position(index, len(self)))]
+        return getattr(self, str(_position(index, self._size)))
 
-    def __setitem__(self, index: int, value: Tensor | None) -> None:
-        self.register_parameter(str(_position(index, len(self))), _as_parameter(value))
+    def __setitem__(self, index: int, value: Any) -> None:
+        setattr(self, str(_position(index, self._size)), _as_parameter(value))
 
-    def __iadd__(self, values: Iterable[Tensor | None]) -> Self:
+    def __iadd__(self, values: Iterable[Any]) -> Self:
         return self.extend(values)
 
-    def append(self, value: Tensor | None) -> Self:
-        """Adds a parameter at the end."""
-        self.register_parameter(str(len(self)), _as_parameter(value))
+    def append(self, value: Any) -> Self:
+        """Adds a value at the end."""
+        self._size += 1
+        self[-1] = value
         return self
 
-    def extend(self, values: Iterable[Tensor | None]) -> Self:
-        """Adds parameters at the end."""
+    def extend(self, values: Iterable[Any]) -> Self:
+        """Adds values at the end."""
         if isinstance(values, Tensor):
             raise TypeError("ParameterList expects an iterable of tensors, but got one tensor")
         for value in list(values):
@@ -271,4 +318,4 @@ class ParameterList(Module):
         return self
 
     def _child_lines(self) -> list[str]:
-        return _describe_parameters(self._parameters)
+        return list(itertools.starmap(_describe, enumerate(self)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -19,30 +20,21 @@ class _ConvNd(Module):
     """The settings and parameters of any convolution layer."""
 
     bias: Parameter | None
-    transposed: ClassVar[bool] = False
-    _rank: ClassVar[int]
+    _rank = 0  # unless a subclass says, the length of kernel_size
     _function: ClassVar[Callable[..., Tensor]]
 
     def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Ints,
-        stride: Ints = 1,
-        padding: Ints | str = 0,
-        dilation: Ints = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: DeviceLike = None,
-        dtype: DType = None,
-    ) -> None:
+        self, in_channels: int, out_channels: int, kernel_size: Ints, stride: Ints, padding: Ints | str, dilation: Ints,
+        transposed: bool, output_padding: Ints, groups: int, bias: bool, padding_mode: str = "zeros",
+        device: DeviceLike = None, dtype: DType = None,
+    ) -> None:  # fmt: skip
         super().__init__()
+        self._rank = self._rank or len(_ntuple(1)(kernel_size))
         per_dimension = _ntuple(self._rank)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size, self.stride, self.dilation = map(per_dimension, (kernel_size, stride, dilation))
         self.padding: Any = padding if isinstance(padding, str) else per_dimension(padding)
-        self.output_padding = per_dimension(0)
+        self.transposed, self.output_padding = transposed, per_dimension(output_padding)
         self.padding_mode = padding_mode
         self._check_settings()
         rows, columns = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
@@ -65,6 +57,15 @@ class _ConvNd(Module):
         if self.padding_mode not in modes:
             raise ValueError(f"{name}: padding_mode must be one of {modes}, but got {self.padding_mode!r}")
 
+    @functools.cached_property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The padding as `F.pad` takes it: before and after, from the last dimension backward."""
+        if self.padding == "same":
+            totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size, strict=True)]
+        else:
+            totals = [0] * self._rank if self.padding == "valid" else [2 * side for side in self.padding]
+        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+
     def reset_parameters(self) -> None:
         """Draws the weight and the bias anew, uniformly within ±1/√fan_in."""
         init._default_(self.weight, self.bias)
@@ -86,22 +87,31 @@ class _ConvNd(Module):
 
 
 class _Conv(_ConvNd):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Ints,
+        stride: Ints = 1,
+        padding: Ints | str = 0,
+        dilation: Ints = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceLike = None,
+        dtype: DType = None,
+    ) -> None:
+        window = kernel_size, stride, padding, dilation
+        super().__init__(in_channels, out_channels, *window, False, 0, groups, bias, padding_mode, device, dtype)
+
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
         if self.padding_mode != "zeros":
-            input, padding = F.pad(input, self._padding_by_side(), self.padding_mode), 0
+            input, padding = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode), 0
         return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
-
-    def _padding_by_side(self) -> list[int]:
-        """The padding as `F.pad` takes it: before and after, from the last dimension backward."""
-        if self.padding == "same":
-            totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size, strict=True)]
-        else:
-            totals = [0] * self._rank if self.padding == "valid" else [2 * side for side in self.padding]
-        return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
 
 
 class Conv1d(_Conv):
@@ -126,8 +136,6 @@ class Conv3d(_Conv):
 
 
 class _ConvTransposeNd(_ConvNd):
-    transposed = True
-
     def __init__(
         self,
         in_channels: int,
@@ -143,10 +151,10 @@ class _ConvTransposeNd(_ConvNd):
         device: DeviceLike = None,
         dtype: DType = None,
     ) -> None:
+        window = kernel_size, stride, padding, dilation
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, device, dtype
+            in_channels, out_channels, *window, True, output_padding, groups, bias, padding_mode, device, dtype
         )
-        self.output_padding = _ntuple(self._rank)(output_padding)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """A stride maps several sizes to one; `output_size` says which of them to return to."""
@@ -184,6 +192,13 @@ class ConvTranspose2d(_ConvTransposeNd):
 
     _rank = 2
     _function = F.conv_transpose2d
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The transpose of Conv3d: a learned upsampling by `stride`."""
+
+    _rank = 3
+    _function = F.conv_transpose3d
 
 
 class SeparableConv2d(Module):

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from minigrad._seam import scoped
 from minigrad.nn.modules.backward_hooks import BackwardHooks
@@ -35,19 +35,48 @@ class RemovableHandle:
         self.remove()
 
 
-class _ForwardHook(NamedTuple):
-    function: Hook
-    with_kwargs: bool
-    always_call: bool = False
+def add_hook(hooks: OrderedDict[int, Any], hook: object, prepend: bool = False) -> RemovableHandle:
+    """Puts a hook last or first in a table of them."""
+    handle = RemovableHandle(hooks)
+    hooks[handle.id] = hook
+    hooks.move_to_end(handle.id, last=not prepend)
+    return handle
+
+
+_global_forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+_global_forward_hooks: OrderedDict[int, Hook] = OrderedDict()
+
+
+def _add_global_hook(hooks: OrderedDict[int, Hook], hook: Hook) -> RemovableHandle:
+    # `_hooked` becomes a property only now, so that other programs' calls still read a plain attribute.
+    ModuleCall._hooked = property(  # type: ignore[assignment]
+        lambda module: vars(module)["_hooked"] or bool(_global_forward_hooks or _global_forward_pre_hooks),
+        lambda module, value: vars(module).update(_hooked=value),
+    )
+    return add_hook(hooks, hook)
+
+
+def register_module_forward_pre_hook(hook: Hook) -> RemovableHandle:
+    """`register_forward_pre_hook` on every module at once."""
+    return _add_global_hook(_global_forward_pre_hooks, hook)
+
+
+def register_module_forward_hook(hook: Hook) -> RemovableHandle:
+    """`register_forward_hook` on every module at once."""
+    return _add_global_hook(_global_forward_hooks, hook)
 
 
 class ModuleCall:
     """The part of `Module` that makes it callable."""
 
+    # The ids of the forward hooks that have each option.
+    _with_kwargs: frozenset[int] = frozenset()
+    _always_called: frozenset[int] = frozenset()
+
     def __init__(self) -> None:
         self._hooked = False  # whether there may be any hook, so that a plain call checks one thing
-        self._forward_pre_hooks: OrderedDict[int, _ForwardHook] = OrderedDict()
-        self._forward_hooks: OrderedDict[int, _ForwardHook] = OrderedDict()
+        self._forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+        self._forward_hooks: OrderedDict[int, Hook] = OrderedDict()
         self._backward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
         self._backward_hooks: OrderedDict[int, Hook] = OrderedDict()
 
@@ -68,7 +97,7 @@ class ModuleCall:
 
         With `with_kwargs` the call is `hook(module, args, kwargs)`, and it returns None or `(args, kwargs)`.
         """
-        return self._add_hook(self._forward_pre_hooks, _ForwardHook(hook, with_kwargs), prepend)
+        return self._add_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
@@ -78,7 +107,7 @@ class ModuleCall:
         With `with_kwargs` the call is `hook(module, args, kwargs, output)`. With `always_call` it is also made when
         the forward pass raises.
         """
-        return self._add_hook(self._forward_hooks, _ForwardHook(hook, with_kwargs, always_call), prepend)
+        return self._add_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_output)` as backward enters the module. What it returns replaces `grad_output`."""
@@ -105,10 +134,14 @@ class ModuleCall:
 
         return self.register_forward_hook(watch)
 
-    def _add_hook(self, hooks: OrderedDict[int, Any], hook: object, prepend: bool) -> RemovableHandle:
-        handle = RemovableHandle(hooks)
-        hooks[handle.id] = hook
-        hooks.move_to_end(handle.id, last=not prepend)
+    def _add_hook(
+        self, hooks: OrderedDict[int, Hook], hook: Hook, prepend: bool, with_kwargs: bool = False, always: bool = False
+    ) -> RemovableHandle:
+        handle = add_hook(hooks, hook, prepend)
+        # Ids of hooks that are gone are dropped, since an unpickled module may meet them again.
+        live = (self._forward_pre_hooks.keys() | self._forward_hooks.keys()) - {handle.id}
+        self._with_kwargs = self._with_kwargs & live | frozenset([handle.id] * with_kwargs)
+        self._always_called = self._always_called & live | frozenset([handle.id] * always)
         self._hooked = True
         return handle
 
@@ -117,27 +150,27 @@ class ModuleCall:
             self._hooked = False
         output, called = None, set()
 
-        def call(number: int, hook: _ForwardHook) -> Any:
+        def call(number: int, hook: Hook) -> Any:
             called.add(number)
-            result = hook.function(self, args, *[kwargs] * hook.with_kwargs, output)
+            result = hook(self, args, *[kwargs] * (number in self._with_kwargs), output)
             return output if result is None else result
 
         # The loops run over copies, because a hook may remove itself.
         try:
-            for hook in list(self._forward_pre_hooks.values()):
-                result = hook.function(self, args, *[kwargs] * hook.with_kwargs)
-                if result is not None and hook.with_kwargs:
+            for number, hook in [*_global_forward_pre_hooks.items(), *self._forward_pre_hooks.items()]:
+                result = hook(self, args, *[kwargs] * (number in self._with_kwargs))
+                if result is not None and number in self._with_kwargs:
                     args, kwargs = result
                 elif result is not None:
                     args = result if isinstance(result, tuple) else (result,)
             backward = BackwardHooks(self, list(self._backward_pre_hooks.values()), list(self._backward_hooks.values()))
             args = backward.watch_inputs(args)
             output = self.forward(*args, **kwargs)
-            for number, hook in list(self._forward_hooks.items()):
+            for number, hook in [*_global_forward_hooks.items(), *self._forward_hooks.items()]:
                 output = call(number, hook)
             return backward.watch_output(output)
         except Exception:
             for number, hook in list(self._forward_hooks.items()):
-                if hook.always_call and number not in called:
+                if number in self._always_called and number not in called:
                     output = call(number, hook)
             raise

@@ -53,3 +53,9 @@ class InstanceNorm2d(_InstanceNorm):
     """Gives each channel of each image in (N, C, H, W) or (C, H, W) mean 0 and variance 1."""
 
     _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Gives each channel of each volume in (N, C, D, H, W) or (C, D, H, W) mean 0 and variance 1."""
+
+    _ranks = (4, 5)

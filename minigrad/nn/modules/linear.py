@@ -47,6 +47,10 @@ class Linear(Module):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
+class NonDynamicallyQuantizableLinear(Linear):
+    """A Linear by another name, which PyTorch gives to the last projection of attention."""
+
+
 class Bilinear(Module):
     """One bilinear form of two inputs for each output feature: input1 @ weight[k] @ input2 + bias[k]."""
 

@@ -10,7 +10,13 @@ from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
 from minigrad.nn.modules.hooks import ModuleCall
-from minigrad.nn.modules.state import ModuleState
+from minigrad.nn.modules.hooks import register_module_forward_hook as register_module_forward_hook
+from minigrad.nn.modules.hooks import register_module_forward_pre_hook as register_module_forward_pre_hook
+from minigrad.nn.modules.state import IncompatibleKeys, ModuleState
+from minigrad.nn.modules.utils import DeviceLike
+from minigrad.nn.parameter import Parameter, is_lazy
+
+_IncompatibleKeys = IncompatibleKeys
 
 
 class Module(ModuleCall, ModuleState):
@@ -78,7 +84,7 @@ class Module(ModuleCall, ModuleState):
                 return x.to(probe(x).device)
             return x.to(*args, memory_format=memory_format if x.ndim == 4 else None, **kwargs)
 
-        if not (example := probe(ops.empty(0))).is_floating_point():
+        if not (example := probe(ops.empty(0, device="cpu"))).is_floating_point():
             raise TypeError(f"Module.to() only accepts floating point dtypes, but got {example.dtype}")
         return self._apply(convert)
 
@@ -98,6 +104,22 @@ class Module(ModuleCall, ModuleState):
         """Casts floating point parameters and buffers to float64."""
         return self.to(ops.float64)
 
+    def half(self) -> Self:
+        """Casts floating point parameters and buffers to float16."""
+        return self.to(ops.float16)
+
+    def bfloat16(self) -> Self:
+        """Casts floating point parameters and buffers to bfloat16."""
+        return self.to(ops.bfloat16)
+
+    def to_empty(self, *, device: DeviceLike, recurse: bool = True) -> Self:
+        """Gives parameters and buffers new memory on `device`, with arbitrary values: the way off the meta device."""
+        return self._apply(lambda x: ops.empty_like(x, device=device), recurse)
+
+    def share_memory(self) -> Self:
+        """Moves parameters and buffers to memory that other processes can write."""
+        return self._apply(lambda x: x.share_memory_())
+
     def type(self, dst_type: Any) -> Self:
         """Casts all parameters and buffers, integer ones too."""
         return self._apply(lambda x: x.type(dst_type))
@@ -105,16 +127,22 @@ class Module(ModuleCall, ModuleState):
     def compile(self, **options: Any) -> None:
         """Does nothing: see `minigrad.compile`."""
 
-    def _apply(self, fn: Callable[[Tensor], Tensor]) -> Self:
-        for child in self.children():
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        for child in self.children() if recurse else ():
             child._apply(fn)
-        for parameter in self._parameters.values():
+        for name, parameter in self._parameters.items():
             if parameter is None:
+                continue
+            if is_lazy(parameter):
+                parameter.data = fn(parameter.data)
                 continue
             # The parameter and its gradient keep their identity, because optimizers hold them.
             gradient = parameter.grad
             with no_grad():
                 if (converted := fn(parameter)) is parameter:
+                    continue
+                if converted.is_meta or parameter.is_meta:  # another class of tensor, so another object
+                    self._parameters[name] = Parameter(converted, parameter.requires_grad)
                     continue
                 parameter.grad = None
                 parameter.data = converted
@@ -122,7 +150,9 @@ class Module(ModuleCall, ModuleState):
                     gradient.data = fn(gradient)
                     parameter.grad = gradient
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer.data)
+            elif buffer is not None:
                 setattr(self, name, fn(buffer))
         return self
 
@@ -142,3 +172,8 @@ class Module(ModuleCall, ModuleState):
             return f"{self._get_name()}({''.join(settings)})"
         body = textwrap.indent("\n".join(settings + children), "  ")
         return f"{self._get_name()}(\n{body}\n)"
+
+
+def _addindent(text: str, spaces: int) -> str:
+    """Indents all lines but the first. Scripts that print their own summaries import it."""
+    return text.replace("\n", "\n" + " " * spaces)

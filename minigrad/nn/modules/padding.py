@@ -1,4 +1,4 @@
-"""Padding layers. `padding` is one amount for all sides, or (left, right) or (left, right, top, bottom)."""
+"""Padding layers. `padding` is one amount for all sides, or (left, right, top, bottom, ...)."""
 
 from __future__ import annotations
 
@@ -80,3 +80,45 @@ class ReplicationPad2d(_PadNd):
     """Pads the last two dimensions by repeating their edges."""
 
     _rank, _mode = 2, "replicate"
+
+
+class ConstantPad3d(_ConstantPadNd):
+    """Pads the last three dimensions with one value."""
+
+    _rank = 3
+
+
+class ZeroPad3d(_PadNd):
+    """Pads the last three dimensions with zeros."""
+
+    _rank = 3
+
+
+class ReflectionPad3d(_PadNd):
+    """Pads the last three dimensions with their mirror image, without repeating the edge."""
+
+    _rank, _mode = 3, "reflect"
+
+
+class ReplicationPad3d(_PadNd):
+    """Pads the last three dimensions by repeating their edges."""
+
+    _rank, _mode = 3, "replicate"
+
+
+class CircularPad1d(_PadNd):
+    """Pads the last dimension by wrapping round."""
+
+    _rank, _mode = 1, "circular"
+
+
+class CircularPad2d(_PadNd):
+    """Pads the last two dimensions by wrapping round."""
+
+    _rank, _mode = 2, "circular"
+
+
+class CircularPad3d(_PadNd):
+    """Pads the last three dimensions by wrapping round."""
+
+    _rank, _mode = 3, "circular"

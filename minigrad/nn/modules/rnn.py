@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -142,13 +143,25 @@ class RNNBase(_Recurrent):
         return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
 
     @property
-    def all_weights(self) -> list[list[Tensor]]:
-        """The parameters of each layer and direction."""
+    def _all_weights(self) -> list[list[str]]:
         return [
-            [weight for name in _WEIGHTS if (weight := self._weight(name + suffix)) is not None]
+            [name + suffix for name in _WEIGHTS if self._weight(name + suffix) is not None]
             for layer in range(self.num_layers)
             for suffix in self._suffixes(layer)
         ]
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters of each layer and direction."""
+        return [list(map(self._weight, names)) for names in self._all_weights]
+
+    @functools.cached_property
+    def _flat_weights_names(self) -> list[str]:
+        return [name for names in self._all_weights for name in names]
+
+    @property
+    def _flat_weights(self) -> list[Tensor]:
+        return list(map(self._weight, self._flat_weights_names))
 
     def flatten_parameters(self) -> None:
         """Does nothing: the kernels take the weights wherever they lie."""

@@ -48,8 +48,6 @@ class _TransformerLayer(Module):
         dtype: DType = None,
     ) -> None:
         super().__init__()
-        if isinstance(activation, str) and activation not in ("relu", "gelu"):
-            raise RuntimeError(f"activation must be 'relu', 'gelu' or a function, but got {activation!r}")
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         for name in self._attentions:
             self.add_module(name, MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common))
@@ -62,7 +60,7 @@ class _TransformerLayer(Module):
         for i in blocks:
             self.add_module(f"dropout{i}", Dropout(dropout))
         self.norm_first = norm_first
-        self.activation = getattr(F, activation) if isinstance(activation, str) else activation
+        self.activation = _get_activation_fn(activation) if isinstance(activation, str) else activation
 
     def _residual(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *args: Any) -> Tensor:
         output: Tensor = x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
@@ -128,7 +126,7 @@ class TransformerDecoderLayer(_TransformerLayer):
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
-        self.layers = ModuleList(copy.deepcopy(layer) for _ in range(num_layers))
+        self.layers = _get_clones(layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
 
     def _run(self, x: Tensor, *args: Tensor, **options: Any) -> Tensor:
@@ -249,3 +247,14 @@ class Transformer(Module):
     def generate_square_subsequent_mask(sz: int, device: DeviceLike = None, dtype: DType = None) -> Tensor:
         """The causal mask: -inf where a position would see a later one, else 0."""
         return ops.full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)
+
+
+def _get_clones(module: Module, N: int) -> ModuleList:
+    """`N` copies that start from the same weights."""
+    return ModuleList(copy.deepcopy(module) for _ in range(N))
+
+
+def _get_activation_fn(activation: str) -> Any:
+    if activation not in ("relu", "gelu"):
+        raise RuntimeError(f"activation must be 'relu', 'gelu' or a function, but got {activation!r}")
+    return getattr(F, activation)

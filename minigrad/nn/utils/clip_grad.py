@@ -56,3 +56,16 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float, f
     """Clamps each element of each gradient to ±clip_value."""
     for gradient in _gradients(parameters):
         gradient.clamp_(-float(clip_value), float(clip_value))
+
+
+@no_grad()
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor], max_norm: float, total_norm: Tensor, foreach: bool | None = None
+) -> None:
+    """`clip_grad_norm_`, given the norm that `get_total_norm` found."""
+    scale = (float(max_norm) / (total_norm + 1e-6)).clamp_max(1)
+    for gradient in _gradients(parameters):
+        gradient.mul_(scale)
+
+
+clip_grad_norm = clip_grad_norm_  # the older spelling

@@ -126,4 +126,4 @@ def remove(module: Layer, name: str) -> Layer:
 def is_pruned(module: Module) -> bool:
     """Whether this module or any below it has a pruned parameter."""
     hooks = (hook for layer in module.modules() for hook in layer._forward_pre_hooks.values())
-    return any(isinstance(hook.function, Pruning) for hook in hooks)
+    return any(isinstance(hook, Pruning) for hook in hooks)
