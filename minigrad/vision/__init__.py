@@ -5,7 +5,7 @@ from typing import Any
 from minigrad._missing import missing_name
 from minigrad.compat.version import vision_version
 
-__all__ = ["batches", "datasets", "ops", "transforms", "utils"]
+__all__ = ["batches", "datasets", "models", "ops", "transforms", "utils"]
 
 
 def __getattr__(name: str) -> Any:

@@ -88,7 +88,7 @@ class ArrayDataset(VisionDataset):
     @_derived
     def images(self) -> Bytes:
         """A view of `data` as a NumPy array [N, C, H, W]."""
-        return _channels_first(self.data)
+        return _channels_first(self._stored())
 
     @_derived
     def labels(self) -> Labels:
@@ -106,7 +106,11 @@ class ArrayDataset(VisionDataset):
     def __getitem__(self, index: int) -> tuple[Any, Any]:
         from PIL import Image
 
-        return self._transformed(Image.fromarray(np.asarray(self.data)[index]), self._target(index))
+        return self._transformed(Image.fromarray(self._stored()[index]), self._target(index))
+
+    def _stored(self) -> Bytes:
+        """`data` with the channels last."""
+        return np.asarray(self.data)
 
     def _target(self, index: int) -> Any:
         return self.targets[index]
@@ -117,7 +121,7 @@ class ArrayDataset(VisionDataset):
 
         if not isinstance(self.data, np.ndarray | Tensor):
             return None
-        is_grey_or_rgb = self.data.ndim == 3 or self.data.shape[3:] == (3,)
+        is_grey_or_rgb = self.data.ndim == 3 or self._stored().shape[3:] == (3,)
         is_bytes = np.asarray(self.data).dtype == np.uint8
         if not (is_grey_or_rgb and is_bytes) or ops.get_default_dtype() is not ops.float32:
             return None
@@ -127,7 +131,7 @@ class ArrayDataset(VisionDataset):
             return None
 
         def read(indices: Labels) -> list[Any]:
-            stored = _channels_first(self.data)
+            stored = _channels_first(self._stored())
             if min(stored.strides) < 0:  # Tensors have no negative strides.
                 batch = ImageBatch.of(np.ascontiguousarray(stored[indices]))
             else:

@@ -6,6 +6,7 @@ import contextlib
 import lzma
 import os
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
@@ -34,6 +35,7 @@ _READ_ERRORS = (
     MemoryError,
     RecursionError,
     tarfile.TarError,
+    zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
 )
@@ -59,9 +61,9 @@ def check_size(size: int, limit: int = MAX_FILE_BYTES) -> None:
         raise ValueError(f"a size of {size:,} bytes is outside the limit of {limit:,}")
 
 
-def read_bytes(stream: IO[bytes], count: int) -> Bytes:
+def read_bytes(stream: IO[bytes], count: int, limit: int = MAX_FILE_BYTES) -> Bytes:
     """Exactly `count` bytes. They come in chunks, since a decompressor would otherwise hold a second copy."""
-    check_size(count)
+    check_size(count, limit)
     result = np.empty(count, np.uint8)
     done = 0
     while done < count:
@@ -73,11 +75,11 @@ def read_bytes(stream: IO[bytes], count: int) -> Bytes:
     return result
 
 
-def parse_file(path: Path, parser: Parser[T]) -> T:
+def parse_file(path: Path, parser: Parser[T], limit: int = MAX_FILE_BYTES) -> T:
     """What `parser` makes of one file."""
     with reading(path), path.open("rb") as stream:
         size = path.stat().st_size
-        check_size(size)
+        check_size(size, limit)
         return parser(stream, size)
 
 

@@ -94,6 +94,53 @@ def _files_below(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
             yield from _files_below(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
 
 
+pil_loader = default_loader
+
+
+def has_file_allowed_extension(filename: str, extensions: str | tuple[str, ...]) -> bool:
+    """Whether the name ends in one of `extensions`, in any case."""
+    return filename.lower().endswith(tuple(map(str.lower, [extensions] if isinstance(extensions, str) else extensions)))
+
+
+def is_image_file(filename: str) -> bool:
+    """Whether `ImageFolder` would take a file of this name."""
+    return has_file_allowed_extension(filename, IMG_EXTENSIONS)
+
+
+def find_classes(directory: Root) -> tuple[list[str], dict[str, int]]:
+    """The names of the class folders in sorted order, and the label of each."""
+    if not os.path.isdir(directory):
+        raise _FolderNotFoundError(f"{directory} is not a folder")
+    with reading(directory):
+        names = sorted(entry.name for entry in os.scandir(directory) if entry.is_dir() and not _is_stray(entry.name))
+    if not names:
+        raise _FolderNotFoundError(f"{directory} has no class folders: expected files such as cat/1.png in it")
+    return names, {name: label for label, name in enumerate(names)}
+
+
+def make_dataset(
+    directory: Root, class_to_idx: dict[str, int] | None = None, extensions: str | tuple[str, ...] | None = None,
+    is_valid_file: Callable[[str], bool] | None = None, allow_empty: bool = False,
+) -> list[tuple[str, int]]:  # fmt: skip
+    """The path and the label of each sample."""
+    if (extensions is None) == (is_valid_file is None):
+        raise ValueError("a dataset of folders needs exactly one of `extensions` and `is_valid_file`")
+    directory, endings = (
+        os.path.expanduser(directory),
+        (extensions,) if isinstance(extensions, str) else extensions or (),
+    )
+    accept = is_valid_file or (lambda path: has_file_allowed_extension(path, endings))
+    samples = []
+    for name, label in sorted((find_classes(directory)[1] if class_to_idx is None else class_to_idx).items()):
+        folder = os.path.join(directory, name)
+        paths = sorted(filter(accept, _files_below(folder, (os.path.realpath(directory),))), key=os.path.split)
+        if not paths and not allow_empty:
+            wanted = f"ends in {', '.join(endings)}" if endings else "passes `is_valid_file`"
+            raise _FolderNotFoundError(f"the class folder {folder} has no file that {wanted}")
+        samples += [(path, label) for path in paths]
+    return samples
+
+
 class DatasetFolder(VisionDataset):
     """Samples kept as `root/CLASS/.../FILE` and read by `loader(path)`. Classes are numbered in sorted order.
 
@@ -111,35 +158,17 @@ class DatasetFolder(VisionDataset):
         allow_empty: bool = False,
     ) -> None:
         super().__init__(root, transform=transform, target_transform=target_transform)
-        if (extensions is None) == (is_valid_file is None):
-            raise ValueError(f"{type(self).__name__} needs exactly one of `extensions` and `is_valid_file`")
         self.loader, self.extensions = loader, extensions
         directory = os.path.expanduser(root)
         self.classes, self.class_to_idx = self.find_classes(directory)
-        endings = (extensions,) if isinstance(extensions, str) else tuple(extensions or ())
-        endings = tuple(ending.lower() for ending in endings)
-        accept = is_valid_file or (lambda path: path.lower().endswith(endings))
-        self.samples: list[tuple[str, int]] = []
-        for name, label in sorted(self.class_to_idx.items()):
-            folder = os.path.join(directory, name)
-            paths = sorted(filter(accept, _files_below(folder, (os.path.realpath(directory),))), key=os.path.split)
-            if not paths and not allow_empty:
-                wanted = f"ends in {', '.join(endings)}" if endings else "passes `is_valid_file`"
-                raise _FolderNotFoundError(f"the class folder {folder} has no file that {wanted}")
-            self.samples += [(path, label) for path in paths]
+        self.samples = self.make_dataset(directory, self.class_to_idx, extensions, is_valid_file, allow_empty)
         self.targets = [label for _, label in self.samples]
+
+    make_dataset = staticmethod(make_dataset)
 
     def find_classes(self, directory: str) -> tuple[list[str], dict[str, int]]:
         """The class names and the label of each. Override this to choose or to renumber the classes."""
-        if not os.path.isdir(directory):
-            raise _FolderNotFoundError(f"{directory} is not a folder")
-        with reading(directory):
-            names = sorted(
-                entry.name for entry in os.scandir(directory) if entry.is_dir() and not _is_stray(entry.name)
-            )
-        if not names:
-            raise _FolderNotFoundError(f"{directory} has no class folders: expected files such as cat/1.png in it")
-        return names, {name: label for label, name in enumerate(names)}
+        return find_classes(directory)
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -65,6 +65,20 @@ class Transform(Module):
         return ", ".join(f"{name}={vars(self)[name]!r}" for name in names if name in vars(self))
 
 
+class Sometimes(Transform):
+    """With probability `p`, applies `_change`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        self.p = check_probability(p)
+
+    def _change(self, img: Any) -> Any:
+        raise NotImplementedError
+
+    def forward(self, img: Any) -> Any:
+        return self._change(img) if uniform() < self.p else img
+
+
 class Compose:
     """Applies each of `transforms` in turn."""
 
@@ -93,18 +107,27 @@ class Lambda(Transform):
         return self.lambd(img)
 
 
-class RandomApply(Transform):
+class _Choosing(Transform):
+    def _chosen(self) -> Sequence[Function]:
+        """The transforms to apply this time."""
+        raise NotImplementedError
+
+    def forward(self, img: Any) -> Any:
+        return Compose(self._chosen())(img)
+
+
+class RandomApply(_Choosing):
     """With probability `p`, applies all of `transforms`."""
 
     def __init__(self, transforms: Sequence[Function], p: float = 0.5) -> None:
         super().__init__()
         self.transforms, self.p = transforms, check_probability(p)
 
-    def forward(self, img: Any) -> Any:
-        return Compose(self.transforms)(img) if uniform() < self.p else img
+    def _chosen(self) -> Sequence[Function]:
+        return self.transforms if uniform() < self.p else ()
 
 
-class RandomChoice(Transform):
+class RandomChoice(_Choosing):
     """Applies one of `transforms`, chosen evenly or by the weights `p`."""
 
     def __init__(self, transforms: Sequence[Function], p: Sequence[float] | None = None) -> None:
@@ -113,6 +136,17 @@ class RandomChoice(Transform):
             raise ValueError(f"RandomChoice needs transforms and a weight for each, but got {len(transforms)} and {p}")
         self.transforms, self.p = transforms, p
 
-    def forward(self, img: Any) -> Any:
+    def _chosen(self) -> Sequence[Function]:
         bounds = np.cumsum([1] * len(self.transforms) if self.p is None else self.p)
-        return self.transforms[int(bounds.searchsorted(uniform(0, bounds[-1]), "right"))](img)
+        return [self.transforms[int(bounds.searchsorted(uniform(0, bounds[-1]), "right"))]]
+
+
+class RandomOrder(_Choosing):
+    """Applies all of `transforms`, in a random order."""
+
+    def __init__(self, transforms: Sequence[Function]) -> None:
+        super().__init__()
+        self.transforms = transforms
+
+    def _chosen(self) -> Sequence[Function]:
+        return [self.transforms[i] for i in draws(len(self.transforms)).argsort()]

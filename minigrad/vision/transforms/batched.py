@@ -10,7 +10,7 @@ from PIL import Image
 
 from minigrad._tensor import Tensor
 from minigrad.vision.batches import ImageBatch
-from minigrad.vision.transforms import color, resampling, windows
+from minigrad.vision.transforms import autoaugment, color, resampling, windows
 from minigrad.vision.transforms.base import Compose, Function, Lambda
 from minigrad.vision.transforms.conversion import Normalize, ToTensor
 
@@ -24,7 +24,13 @@ _MOVE_BATCHES = (
 )
 # These go image by image, and give grey or RGB images, which can be packed into a batch again.
 _KEEP_PIL = (
+    autoaugment.AutoAugment,
+    autoaugment.RandAugment,
+    autoaugment.TrivialAugmentWide,
     color.ColorJitter,
+    color.GaussianBlur,
+    color.RandomSolarize,
+    resampling.RandomPerspective,
     color.Grayscale,
     color.RandomGrayscale,
     resampling.RandomAffine,
@@ -32,6 +38,11 @@ _KEEP_PIL = (
     resampling.RandomRotation,
     resampling.Resize,
 )
+
+_FIXED = {
+    "CenterCrop", "Compose", "ConvertImageDtype", "FiveCrop", "Grayscale", "ImageClassification", "Normalize",
+    "PILToTensor", "Pad", "Resize", "TenCrop", "ToDtype", "ToImage", "ToPILImage", "ToTensor",
+}  # fmt: skip
 
 _Images = ImageBatch | list[Image.Image]
 
@@ -51,7 +62,7 @@ def is_builtin(step: Any) -> bool:
 
 def is_fixed(step: Any) -> bool:
     """Whether it is built in, and draws no random number."""
-    return is_builtin(step) and not type(step).__name__.startswith(("Random", "ColorJitter"))
+    return is_builtin(step) and type(step).__name__ in _FIXED and all(map(is_fixed, getattr(step, "transforms", ())))
 
 
 def transform_batch(batch: ImageBatch, steps: Sequence[Any]) -> tuple[Tensor | list[Image.Image], Sequence[Function]]:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from minigrad.vision.transforms import functional as F
-from minigrad.vision.transforms.base import Transform, as_range, check_probability, draws, uniform
+from minigrad.vision.transforms.base import Sometimes, Transform, as_range, check_probability, draws, uniform
 from minigrad.vision.transforms.functional.conversion import Picture
+from minigrad.vision.transforms.functional.filters import odd_sizes
+from minigrad.vision.transforms.functional.windows import Sizes
 
 Amount = float | Sequence[float]
 
@@ -66,3 +68,71 @@ class ColorJitter(Transform):
             if bounds:
                 img = adjust(img, uniform(*bounds))
         return img
+
+
+class RandomInvert(Sometimes):
+    """With probability `p`, takes the negative."""
+
+    def _change(self, img: Picture) -> Picture:
+        return F.invert(img)
+
+
+class RandomAutocontrast(Sometimes):
+    """With probability `p`, stretches each channel from black to white."""
+
+    def _change(self, img: Picture) -> Picture:
+        return F.autocontrast(img)
+
+
+class RandomEqualize(Sometimes):
+    """With probability `p`, makes each channel's levels about equally common."""
+
+    def _change(self, img: Picture) -> Picture:
+        return F.equalize(img)
+
+
+class RandomSolarize(Sometimes):
+    """With probability `p`, inverts the values from `threshold` up."""
+
+    def __init__(self, threshold: float, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.threshold = threshold
+
+    def _change(self, img: Picture) -> Picture:
+        return F.solarize(img, self.threshold)
+
+
+class RandomPosterize(Sometimes):
+    """With probability `p`, keeps only the highest `bits` of each byte."""
+
+    def __init__(self, bits: int, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.bits = bits
+
+    def _change(self, img: Picture) -> Picture:
+        return F.posterize(img, self.bits)
+
+
+class RandomAdjustSharpness(Sometimes):
+    """With probability `p`, blurs with a factor below 1, or sharpens with one above."""
+
+    def __init__(self, sharpness_factor: float, p: float = 0.5) -> None:
+        super().__init__(p)
+        self.sharpness_factor = sharpness_factor
+
+    def _change(self, img: Picture) -> Picture:
+        return F.adjust_sharpness(img, self.sharpness_factor)
+
+
+class GaussianBlur(Transform):
+    """Blurs with the deviation `sigma`, or with a random one from that range."""
+
+    def __init__(self, kernel_size: Sizes, sigma: Amount = (0.1, 2.0)) -> None:
+        super().__init__()
+        self.kernel_size = odd_sizes(kernel_size)
+        self.sigma = as_range("sigma", sigma if isinstance(sigma, Sequence) else (sigma, sigma))
+        if self.sigma[0] <= 0:
+            raise ValueError(f"GaussianBlur: sigma should be positive, but got {sigma}")
+
+    def forward(self, img: Picture) -> Picture:
+        return F.gaussian_blur(img, self.kernel_size, uniform(*self.sigma))

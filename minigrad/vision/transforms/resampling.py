@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.vision.transforms import functional as F
-from minigrad.vision.transforms.base import Transform, as_range, random_box, uniform
+from minigrad.vision.transforms.base import Sometimes, Transform, as_range, draws, random_box, uniform
 from minigrad.vision.transforms.functional.conversion import Picture
 from minigrad.vision.transforms.functional.resampling import BILINEAR, NEAREST, InterpolationMode
 from minigrad.vision.transforms.functional.windows import Fill, Sizes, as_size
@@ -119,4 +119,28 @@ class RandomAffine(Transform):
         shear = (uniform(*self.shear[:2]), uniform(*self.shear[2:])) if self.shear else 0.0
         return F.affine(
             img, uniform(*self.degrees), move, scale, shear, self.interpolation, self.fill or 0, self.center
+        )
+
+
+class RandomPerspective(Sometimes):
+    """With probability `p`, moves each corner inward by up to `distortion_scale` of half the image."""
+
+    def __init__(
+        self, distortion_scale: float = 0.5, p: float = 0.5, interpolation: InterpolationMode = BILINEAR, fill: Fill = 0
+    ) -> None:
+        super().__init__(p)
+        self.distortion_scale, self.interpolation, self.fill = distortion_scale, InterpolationMode(interpolation), fill
+
+    @staticmethod
+    def get_params(width: int, height: int, distortion_scale: float) -> tuple[Any, Any]:
+        """The corners (x, y), clockwise from the top left, and random places for them."""
+        sides = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+        reach = (distortion_scale * np.array([width // 2, height // 2])).astype(int)
+        corners, moves = sides * (width - 1, height - 1), (draws(4, 2) * (reach + 1)).astype(int)
+        return corners.tolist(), (corners + (1 - 2 * sides) * moves).tolist()
+
+    def _change(self, img: Picture) -> Picture:
+        _, height, width = F.get_dimensions(img)
+        return F.perspective(
+            img, *self.get_params(width, height, self.distortion_scale), self.interpolation, self.fill or 0
         )

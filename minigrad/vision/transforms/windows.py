@@ -11,7 +11,14 @@ from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.vision.batches import ImageBatch
 from minigrad.vision.transforms import functional as F
-from minigrad.vision.transforms.base import Transform, as_range, check_probability, draws, random_box, uniform
+from minigrad.vision.transforms.base import (
+    Sometimes,
+    Transform,
+    as_range,
+    draws,
+    random_box,
+    uniform,
+)
 from minigrad.vision.transforms.functional.conversion import Picture, check_tensor
 from minigrad.vision.transforms.functional.windows import (
     Fill,
@@ -110,13 +117,29 @@ class RandomCrop(Transform):
         return _padded(batch, borders, self.fill, self.padding_mode).cropped(corners, self.size)
 
 
-class _Sometimes(Transform):
-    def __init__(self, p: float = 0.5) -> None:
+class FiveCrop(Transform):
+    """Gives a tuple of the four corners and the middle."""
+
+    def __init__(self, size: Sizes) -> None:
         super().__init__()
-        self.p = check_probability(p)
+        self.size = as_size(size)
+
+    def forward(self, img: Picture) -> tuple[Picture, ...]:
+        return F.five_crop(img, self.size)
 
 
-class RandomHorizontalFlip(_Sometimes):
+class TenCrop(Transform):
+    """FiveCrop of the image, and of its mirror image."""
+
+    def __init__(self, size: Sizes, vertical_flip: bool = False) -> None:
+        super().__init__()
+        self.size, self.vertical_flip = as_size(size), vertical_flip
+
+    def forward(self, img: Picture) -> tuple[Picture, ...]:
+        return F.ten_crop(img, self.size, self.vertical_flip)
+
+
+class RandomHorizontalFlip(Sometimes):
     """With probability `p`, mirrors the image from left to right."""
 
     def forward(self, img: Picture) -> Picture:
@@ -126,7 +149,7 @@ class RandomHorizontalFlip(_Sometimes):
         return batch.flipped(draws(len(batch)) < self.p)
 
 
-class RandomVerticalFlip(_Sometimes):
+class RandomVerticalFlip(Sometimes):
     """With probability `p`, mirrors the image from top to bottom."""
 
     def forward(self, img: Picture) -> Picture:
@@ -138,7 +161,7 @@ class RandomVerticalFlip(_Sometimes):
         return ImageBatch.of(images)
 
 
-class RandomErasing(_Sometimes):
+class RandomErasing(Sometimes):
     """With probability `p`, covers a rectangle of a tensor with `value`, or with normal noise if that is "random".
 
     `scale` bounds the rectangle's share of the area, and `ratio` its height over its width.

@@ -28,6 +28,11 @@ def get_image_size(img: Picture) -> list[int]:
     return get_dimensions(img)[:0:-1]
 
 
+def get_image_num_channels(img: Picture) -> int:
+    """The number of channels."""
+    return get_dimensions(img)[0]
+
+
 def _channels_first(array: Any) -> Tensor:
     return ops.from_numpy(np.atleast_3d(array).transpose(2, 0, 1).copy())
 

@@ -18,6 +18,7 @@ from PIL import Image
 
 from minigrad import ops
 from minigrad._tensor import Tensor
+from minigrad.nn.functional import interpolate
 from minigrad.vision.transforms.functional.conversion import Picture, get_dimensions
 from minigrad.vision.transforms.functional.windows import Fill, Sizes, as_size, crop, pil_color, tensor_color
 
@@ -111,6 +112,9 @@ def resize(
         rows, columns = _nearest_sources(height, new_height, mode), _nearest_sources(width, new_width, mode)
         return img[..., rows, :][..., columns]
     values = _as_floats(img)
+    if mode is InterpolationMode.BICUBIC and not antialias:
+        planes = interpolate(values.reshape(-1, 1, height, width), (new_height, new_width), mode="bicubic")
+        return _back_to(img.dtype, planes.view(*img.shape[:-2], new_height, new_width))
     rows = values.new_tensor(_filter_weights(height, new_height, mode, bool(antialias)))
     columns = values.new_tensor(_filter_weights(width, new_width, mode, bool(antialias)))
     return _back_to(img.dtype, rows @ (values @ columns.T))
@@ -138,10 +142,19 @@ def _rotation(degrees: float) -> Matrix:
 
 def _warp(img: Tensor, linear: Matrix, offset: Matrix, size: Sequence[int], mode: Any, fill: Fill) -> Tensor:
     """The image of `size` whose point (x, y) shows the point `linear @ (x, y) + offset` of `img`."""
-    mode = InterpolationMode(mode)
+    return _sample(img, _centres(size) @ linear.T + offset, mode, fill)
+
+
+def _centres(size: Sequence[int]) -> Matrix:
+    """[height, width, 2]: the (x, y) of each pixel."""
+    return np.indices(size, np.float64)[::-1].transpose(1, 2, 0) + 0.5
+
+
+def _sample(img: Tensor, points: Matrix, mode: Any, fill: Fill) -> Tensor:
+    """The image that shows these points of `img`."""
+    mode, size = InterpolationMode(mode), points.shape[:2]
     _, height, width = get_dimensions(img)
-    centres = np.indices(size)[::-1].transpose(1, 2, 0) + 0.5
-    x, y = np.moveaxis(centres @ linear.T + offset - 0.5, -1, 0)
+    x, y = np.moveaxis(points - 0.5, -1, 0)
     if mode is NEAREST:
         taps = [(np.rint(x), np.rint(y), 1.0)]
     elif mode is BILINEAR:
@@ -212,3 +225,26 @@ def affine(
     coefficients = np.column_stack([linear, offset]).ravel().tolist()
     resample, color = _pil_filter(interpolation), pil_color(fill, img)
     return img.transform(img.size, Image.Transform.AFFINE, coefficients, resample, fillcolor=color)
+
+
+def perspective(
+    img: Picture, startpoints: Sequence[Sequence[int]], endpoints: Sequence[Sequence[int]],
+    interpolation: InterpolationMode = BILINEAR, fill: Fill = None,
+) -> Picture:  # fmt: skip
+    """The projective map that takes four points (x, y) to four others."""
+    _, height, width = get_dimensions(img)
+    if np.shape(startpoints) != (4, 2) or np.shape(endpoints) != (4, 2):
+        raise ValueError(f"perspective needs four points (x, y) twice, but got {startpoints} and {endpoints}")
+    # The point (x, y) shows (u, v) = (a x + b y + c, d x + e y + f) / (g x + h y + 1), which is linear in a to h.
+    equations = [
+        [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
+        for (u, v), (x, y) in zip(startpoints, endpoints, strict=True)
+    ]
+    coefficients = np.linalg.lstsq(np.reshape(equations, (8, 8)), np.ravel(startpoints))[0]
+    if isinstance(img, Image.Image):
+        resample, color = _pil_filter(interpolation), pil_color(fill, img)
+        rounded = coefficients.astype(np.float32).tolist()  # as torchvision's are
+        return img.transform(img.size, Image.Transform.PERSPECTIVE, rounded, resample, fillcolor=color)
+    matrix = np.append(coefficients, 1).reshape(3, 3)
+    projected = _centres((height, width)) @ matrix[:, :2].T + matrix[:, 2]
+    return _sample(img, projected[..., :2] / projected[..., 2:], interpolation, fill)

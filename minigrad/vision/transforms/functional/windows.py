@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,6 +93,20 @@ def center_crop(img: Picture, output_size: Sizes) -> Picture:
     """The middle of the image, with a black border if the image is smaller than `output_size`."""
     size = as_size(output_size)
     return _window(img, *center_corner(get_dimensions(img)[1:], size), *size)
+
+
+def five_crop(img: Picture, size: Sizes) -> tuple[Picture, ...]:
+    """The top left, top right, bottom left and bottom right corners, and the middle."""
+    (_, height, width), (rows, columns) = get_dimensions(img), as_size(size)
+    if rows > height or columns > width:
+        raise ValueError(f"five_crop: the crop, {(rows, columns)}, is larger than the image, {(height, width)}")
+    corners = itertools.product((0, height - rows), (0, width - columns))
+    return *(crop(img, top, left, rows, columns) for top, left in corners), center_crop(img, size)
+
+
+def ten_crop(img: Picture, size: Sizes, vertical_flip: bool = False) -> tuple[Picture, ...]:
+    """`five_crop` of the image, and of its mirror image."""
+    return five_crop(img, size) + five_crop(vflip(img) if vertical_flip else hflip(img), size)
 
 
 def pad(img: Picture, padding: Sizes, fill: Fill = 0, padding_mode: str = "constant") -> Picture:

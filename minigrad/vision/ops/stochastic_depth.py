@@ -1,4 +1,4 @@
-"""Layers for image models."""
+"""Dropping whole residual branches."""
 
 from __future__ import annotations
 
