@@ -45,6 +45,8 @@ def test_values_and_gradients(expression):
         "s.abs(), s.pow(2), s.float(), s.to(lib.float32), s.clone().mul_(2), s.clone().zero_(), s.norm(), s.sum(0)",
         "x[:, :3] @ s, s @ x[:, 0], lib.sparse.mm(s, s.t()), d.sparse_mask(s.coalesce()), d.to_sparse(1)",
         "s[2], s[2, 3], s.index_select(1, lib.tensor([3, 3, 0])), lib.cat([s, s], 1), lib.zeros_like(s)",
+        "lib.stack([s, s * 2], 1), s.unsqueeze(-1), s.type(lib.FloatTensor), s.type().split('.', 1)[1]",
+        "(s if lib.__name__ == 'minigrad' else s.to_dense()) @ x[:, :6].reshape(2, 4, 3)",
         "lib.bmm(x[:, :6].reshape(2, 3, 4).relu().to_sparse(), x[:, :4].reshape(2, 4, 2))",
         "lib.sparse.DoubleTensor(s._indices(), s._values(), s.shape), lib.nn.functional.linear(s, x.t())",
     ],
@@ -120,3 +122,9 @@ def test_asking_for_the_gradient_leaves_grad_alone():
     (gradient,) = minigrad.autograd.grad(table(minigrad.tensor([2, 2])).sum(), table.weight)
     assert np.array_equal(gradient.to_dense().numpy(), [[0], [0], [2]])
     assert table.weight.grad is None
+
+
+def test_a_sparse_gradient_follows_its_module_to_another_dtype():
+    table = minigrad.nn.Embedding(3, 1, sparse=True)
+    table(minigrad.tensor([2])).sum().backward()
+    assert_matches(table.double().weight.grad.to_dense(), np.array([[0.0], [0], [1]]))

@@ -35,6 +35,13 @@ def _to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     return input.to(args[0].entries, *args[1:], **kwargs)
 
 
+@handles("type")
+def _type(input: SparseTensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    if dtype is None:
+        return ".sparse.".join(input.entries.type().rsplit(".", 1))
+    return input.with_entries(input.entries.type(dtype))
+
+
 @handles("pow", "__pow__")
 def _power(input: SparseTensor, exponent: float) -> Any:
     return NotImplemented if is_tensor(exponent) or exponent <= 0 else _on_entries("pow", True, input, exponent)
@@ -175,6 +182,18 @@ def _transpose(input: SparseTensor, dim0: int, dim1: int) -> Any:
 
 handles("t", "T")(lambda input: _transpose(input, 0, -1) if input.ndim <= 2 else NotImplemented)
 handles("mT")(lambda input: _transpose(input, -2, -1))
+
+
+@handles("unsqueeze")
+def _unsqueeze(input: SparseTensor, dim: int) -> SparseTensor:
+    dim, coordinates = wrap_dim("unsqueeze", dim, input.ndim + 1), input.coordinates
+    if dim > input.sparse_dim():
+        return input.with_entries(input.entries.unsqueeze(dim - input.sparse_dim() + 1))
+    coordinates = ops.cat([coordinates[:dim], coordinates.new_zeros(1, len(input.entries)), coordinates[dim:]])
+    return SparseTensor(coordinates, input.entries, (*input.shape[:dim], 1, *input.shape[dim:]), input.is_sorted)
+
+
+handles("stack")(lambda tensors, dim=0: _cat([x.unsqueeze(dim) for x in tensors], dim))
 
 
 @handles("cat")

@@ -38,10 +38,14 @@ def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: fl
 
 @handles("mm", "mv", "matmul", "__matmul__")
 def spmm(input: Tensor, mat2: Tensor) -> Tensor:
-    """`mm`, where the second factor may also be a vector."""
+    """`mm`, where the second factor may also be a vector, or a dense batch."""
     if _C.is_grad_enabled() and any(getattr(x, "is_variable", False) for x in (input, mat2)):
         raise NotImplementedError("mm: the gradient of a sparse leaf would be dense; use sparse.mm for its entries'")
-    return mm(input, mat2.unsqueeze(1)).squeeze(1) if mat2.ndim == 1 else mm(input, mat2)
+    if mat2.ndim == 2:
+        return mm(input, mat2)
+    rows = mat2.movedim(-2, 0) if mat2.ndim > 2 else mat2
+    product = mm(input, rows.unsqueeze(-1).flatten(1)).view(len(input), *rows.shape[1:])
+    return product.movedim(0, -2).contiguous() if mat2.ndim > 2 else product
 
 
 @handles("linear")

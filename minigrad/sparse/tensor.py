@@ -158,7 +158,18 @@ class SparseTensor(Tensor, is_rare=True):
 
     is_leaf = property(lambda self: self.entries.is_leaf)
     grad_fn = property(lambda self: self.entries.grad_fn)
-    data = property(lambda self: self.with_entries(self.entries.data))
+
+    @property
+    def data(self) -> Tensor:
+        """The same entries, off the tape."""
+        return self.with_entries(self.entries.data)
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        if not isinstance(value, SparseTensor):
+            raise RuntimeError("the data of a sparse tensor must be sparse")
+        vars(_C.TensorBase)["data"].__set__(self, value)  # the shape, dtype and device
+        self.become(value)
 
     @property
     def grad(self) -> Tensor | None:
