@@ -35,7 +35,7 @@ def main():
         return minigrad.nn.functional.cross_entropy(functional_call(net, weights, images), labels)
 
     estimates = []
-    for steps in (20, 30):
+    for steps in (40, 60):
         values = lanczos(lambda vector: jvp(grad(loss), (point,), (vector,))[1], len(point), steps)[:3]
         print(f"{steps} products:", ", ".join(f"{value:.3f}" for value in values))
         estimates.append(values)

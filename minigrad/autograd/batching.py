@@ -29,7 +29,7 @@ def map_with_dims(function: Callable[[Any, Any], Any], nest: Any, dims: Any, rol
 
 
 def _count_samples(args: tuple[Any, ...], in_dims: Any) -> int:
-    sizes = set()
+    sizes: set[int] = set()
 
     def note(x: Tensor, dim: int | None) -> None:
         if dim is not None and not -x.ndim <= dim < x.ndim:

@@ -24,12 +24,16 @@ _OLD_FACTORS: dict[tuple[str, int], list[dict[int, str]]] = {
 _FACTORIES = ("empty", "zeros", "ones", "full", "rand", "randn", "randint", "randperm", "arange", "linspace", "eye")
 _WIDENING = ("sum", "prod", "mean", "cumsum", "cumprod", "nansum")  # with `out`, they compute in its dtype
 
+_IN_PLACE_OPERATORS = {"__iadd__": "add_", "__isub__": "sub_", "__itruediv__": "div_"}
+
 
 def call_in_other_form(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The result of the call, or NotImplemented if it has none of these forms."""
     name = function.__name__.removesuffix("_")
     if kwargs.get("out") is not None:
         return _call_with_out(function, args, kwargs.pop("out"), kwargs)
+    if method := _IN_PLACE_OPERATORS.get(function.__name__):  # which take their methods' keywords
+        return getattr(args[0], method)(*args[1:], **kwargs)
     if name == "scatter" and "reduce" in kwargs:
         result = _scatter_reducing(*args, **kwargs)
         return args[0].copy_(result) if function.__name__.endswith("_") else result

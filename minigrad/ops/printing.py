@@ -52,6 +52,8 @@ def set_printoptions(
 
 def describe(tensor: Tensor) -> str:
     """The elements, followed by whatever they do not reveal: an unusual dtype, the history."""
+    if (samples := _C.all_samples(tensor)) is not tensor:
+        return f"a batch under vmap, each of shape {list(tensor.shape)}:\n{describe(samples)}"
     notes = []
     if not tensor.numel() and tensor.ndim != 1:
         notes.append(f"size={tuple(tensor.shape)}")

@@ -36,6 +36,8 @@ class FusedOptimizer(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. `closure` recomputes the loss, which is then returned."""
+        if _C.is_transformed():  # the fused kernels know nothing of batches or tangents
+            raise NotImplementedError("step: inside vmap or forward mode, write the update in ops, as w - rate * grad")
         loss = None
         if closure is not None:
             with enable_grad():

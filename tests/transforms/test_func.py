@@ -300,3 +300,35 @@ def test_a_tape_recorded_around_transforms_can_be_stepped_and_checked():
     assert tape.check_against_torch(loss).ok
     assert len(list(tape.backward(loss))) > 10
     minigrad.testing.assert_close(w.grad, wanted)
+
+
+@twin_test
+def test_ops_that_check_their_values(lib):
+    p, labels = noise(lib, 2, 3).sigmoid(), lib.tensor([0, 2])
+    functional = lib.nn.functional
+    return lib.vmap(lambda p, label: functional.binary_cross_entropy(p, functional.one_hot(label, 3).double()))(
+        p, labels
+    )
+
+
+def test_a_batch_prints_and_an_optimizer_refuses_it():
+    shown = []
+    func.vmap(lambda x: shown.append(repr(x)) or x)(minigrad.tensor([1, 2]))
+    assert shown == ["a batch under vmap, each of shape []:\ntensor([1, 2])"]
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="update in ops"):
+        minigrad.optim.SGD([minigrad.ones(1, requires_grad=True)], 0.1).step()
+
+
+def test_linear_algebra_under_transforms():
+    def program(lib):
+        def f(a):
+            square = a @ a.mT + lib.eye(3, dtype=a.dtype)
+            parts = lib.linalg.solve(square, a), lib.linalg.cholesky(square), lib.linalg.det(a), lib.linalg.svdvals(a)
+            return sum(part.sin().sum() for part in (*parts, lib.linalg.eigvalsh(square), lib.linalg.qr(a).R.abs()))
+
+        x = noise(lib, 2, 3, 3)
+        if lib is not minigrad:  # PyTorch's own vmap(hessian) disagrees here with its plain backward passes
+            return [lib.stack([lib.autograd.functional.hessian(f, a) for a in x])] * 2
+        return lib.vmap(lib.func.hessian(f))(x), lib.vmap(lib.func.jacfwd(lib.func.jacrev(f)))(x)
+
+    agree(program)

@@ -86,7 +86,10 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     if input.dtype is not ops.int64:
         raise RuntimeError(f"one_hot: labels must be int64, but got {input.dtype}")
     if input.numel():
-        least, most = int(input.amin()), int(input.amax())
+        labels = _C.all_samples(input)
+        least, most = int(labels.amin()), int(labels.amax())
+        if num_classes == -1 and labels is not input:
+            raise RuntimeError("one_hot: under vmap, give num_classes, which must be the same for all samples")
         num_classes = most + 1 if num_classes == -1 else num_classes
         if least < 0 or most >= num_classes:
             raise RuntimeError(

@@ -142,7 +142,7 @@ def binary_cross_entropy(
     if target.dtype != input.dtype or not input.is_floating_point():
         raise RuntimeError(f"{op}: expected one floating dtype, but got {input.dtype} and a {target.dtype} target")
     losses = _C.bernoulli_loss(input, target)
-    if losses.numel() > 0 and not losses.detach().amax().item() >= 0:  # NaN marks a value outside [0, 1]
+    if losses.numel() > 0 and losses.detach().amax().isnan():  # NaN marks a value outside [0, 1]
         for name, values in ("input", input), ("target", target):
             _check_values(
                 op, values, (values >= 0) & (values <= 1), f"all elements of {name} should be between 0 and 1"
