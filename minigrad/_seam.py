@@ -54,6 +54,11 @@ class Interceptor:
         _C.remove_interceptor(self)
 
 
+# A replayed call runs no Python, so a tool that counts on hooks must decide which calls may replay. By thread: what
+# `minigrad.replay` calls instead of replaying, with itself, its plain function, and the arguments.
+replay_supervisors: dict[int, Callable[[Any, Callable[..., Any], Any, Any], Any]] = {}
+
+
 def scoped(kind: Kind) -> Callable[[_Function], _Function]:
     """A decorator that makes each call of a function a scope."""
 

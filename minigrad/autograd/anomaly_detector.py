@@ -135,6 +135,7 @@ class Detector(threading.local, Interceptor, Observer):
         self._modules: tuple[Any, ...] = ()
         self._inside: list[tuple[_C.Entry, _Note]] | None = None  # the entries of the call that is running
         self._blames: dict[int, tuple[weakref.ref[Tensor], _Blame]] = {}  # by the tensor's id
+        self._bad_calls = weakref.WeakValueDictionary[int, _Call]()  # by the sequence number of each entry
         self._pass = _Pass(-1)
 
     def switch(self, mode: bool, check_nan: bool) -> tuple[bool, bool]:
@@ -195,6 +196,10 @@ class Detector(threading.local, Interceptor, Observer):
         if bad := [y for y in outputs if not holds_finite(y)]:
             call.constants = [x for x in leaves_of(arguments, float) if not np.isfinite(x)]
             call.blames += call.forward_blames()
+            # Under a transform, a tensor passes from one op to the next without a Python object that lasts.
+            earlier = [source.sequence for node, _ in inside for source, _ in node.next_functions if source]
+            call.blames += [_likeliest(it.blames) for key in earlier if (it := self._bad_calls.get(key)) and it.blames]
+            self._bad_calls.update(dict.fromkeys(call.sequences, call))
         for y in bad + [y._base for y in bad if id(y) in call.ids and y._base is not None] if call.blames else ():
             forget = functools.partial(self._blames.pop, id(y))  # the reference that it is given serves as the default
             self._blames[id(y)] = weakref.ref(y, forget), _likeliest(call.blames)

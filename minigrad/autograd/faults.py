@@ -145,6 +145,8 @@ def _extent(array: Array) -> str:
 
 def values_of(tensor: Any) -> Array:
     """The elements of a tensor of either library, with bfloat16 as float32. The array may share the tensor's memory."""
+    if tensor.is_sparse:
+        tensor = tensor.detach().to_dense()
     if tensor.dtype.itemsize == 2 and str(tensor.dtype).endswith("bfloat16"):
         tensor = tensor.detach().float()
     array: Array = tensor.numpy(force=True)
@@ -153,4 +155,6 @@ def values_of(tensor: Any) -> Array:
 
 def holds_finite(tensor: Any) -> bool:
     """Whether every element of a tensor is finite. It usually costs one sum."""
+    if tensor.is_sparse:
+        tensor = tensor._values()
     return (not tensor.dtype.is_complex and _C.has_finite_sum(tensor)) or is_finite(values_of(tensor))

@@ -59,7 +59,7 @@ class Symptom(NamedTuple):
 
 def real(tensor: Tensor) -> Tensor:
     """In a type that statistics can be taken in."""
-    tensor = tensor.detach()
+    tensor = tensor.detach().to_dense() if tensor.is_sparse else tensor.detach()
     return tensor.abs() if tensor.is_complex() else tensor if tensor.element_size() > 2 else tensor.float()
 
 

@@ -228,3 +228,28 @@ def test_the_tools_take_narrow_and_complex_numbers(dtype):
     assert [row.mistake for row in tape.grade(loss, [(w, w.grad), (w, -w.grad)]).rows] == ["", "sign"]
     with pytest.raises(RuntimeError, match=r"forward pass of div at .* put NaN"), minigrad.autograd.detect_anomaly():
         (x @ w * 0 / 0).abs().sum().backward()
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f, x: minigrad.func.vmap(f)(x),
+        lambda f, x: minigrad.func.jvp(f, (x,), (x,))[1],
+        lambda f, x: minigrad.func.vmap(minigrad.func.grad(lambda row: f(row).sum()))(x),
+    ],
+    ids=["vmap", "jvp", "vmap of grad"],
+)
+def test_the_tools_work_around_a_transform(transform):
+    model, x = nn.Sequential(nn.Linear(4, 6), nn.LayerNorm(6), nn.Tanh()), minigrad.randn(5, 4)
+    optimizer = optim.SGD(model.parameters(), lr=0.01)
+    (expected,) = minigrad.autograd.grad(transform(model, x).square().sum(), model[0].weight)
+    with study.monitor(model, optimizer) as monitor:
+        with study.record() as tape:
+            loss = transform(model, x).square().sum()
+        assert tape.check_against_torch(loss).ok
+        assert "tanh" in [step.entry.op for step in tape.backward(loss)]
+        optimizer.step()
+    assert minigrad.equal(model[0].weight.grad, expected)
+    assert (monitor.steps, [row["layer"] for row in monitor.rows() if row["update"]]) == (1, ["0", "1"])
+    with pytest.raises(RuntimeError, match=r"forward pass of log at .* put NaN"), minigrad.autograd.detect_anomaly():
+        transform(lambda v: (-v.abs()).log() * v, x.requires_grad_()).sum().backward()

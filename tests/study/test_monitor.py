@@ -330,6 +330,16 @@ def test_it_works_beside_a_tape_and_anomaly_mode_and_stays_out_of_copies():
     assert not model._forward_hooks
 
 
+def test_sparse_gradients():
+    model, tokens = nn.Sequential(nn.Embedding(20, 4, sparse=True), nn.Linear(4, 1)), minigrad.arange(9)
+    optimizer = optim.SGD(model.parameters(), lr=0.1)
+    with study.monitor(model, optimizer) as monitor, minigrad.autograd.detect_anomaly():
+        for _ in range(3):
+            model(tokens).square().mean().backward()
+            optimizer.step()
+    assert found(monitor)["stale_gradients"].layer == "0"
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match=r"must be a minigrad\.nn\.Module, not list"):
         study.monitor([])

@@ -15,28 +15,32 @@ from minigrad.study import page
 # Acts as a user would, and leaves what it saw after each action in the page's title.
 DRIVER = """<script>
 const text = (id) => document.getElementById(id).innerText.replace(/\\s+/g, " ");
+// Labels that reach out of their cell, and so print over a neighbour.
+const cells = () => [...document.querySelectorAll("#tensors > div")];
+const spills = () => cells().filter((cell) => cell.scrollWidth > cell.clientWidth).length;
 document.title = JSON.stringify(ACTIONS.map((action) => {
   if (action.startsWith("#")) document.querySelector(action).dispatchEvent(new MouseEvent("click"));
   else document.body.dispatchEvent(new KeyboardEvent("keydown", { key: action, bubbles: true }));
-  const ids = ["op", "progress", "rule", "line", "story", "tensors", "place", "renamed"];
+  const ids = ["op", "progress", "rule", "line", "story", "tensors", "place", "renamed", "marks", "found"];
   const seen = Object.fromEntries(ids.map((id) => [id, text(id)]));
   const count = (selector) => document.querySelectorAll(selector).length;
   return { ...seen, errors, graph: document.getElementById("graph").textContent, costs: text("cost-chart"),
-           maps: count("canvas"), drawn: count(".node"), curves: count(".curve[d^=M]"), images: count("img") };
+           maps: count("canvas"), drawn: count(".node"), curves: count(".curve[d^=M]"), images: count("img"),
+           badges: count(".badge"), crosses: count(".crosses[d^=M]"), spills: spills() };
 }));
 </script>"""
 CATCH_ERRORS = "<head><script>const errors = []; onerror = (message) => errors.push(message)</script>"
 
 
-def browse(path, *actions):
+def browse(path, *actions, size="1440,900", driver=DRIVER):
     text = path.read_text(encoding="utf-8").replace("<head>", CATCH_ERRORS, 1)
-    path.write_text(text + DRIVER.replace("ACTIONS", json.dumps(actions)), encoding="utf-8")
+    path.write_text(text + driver.replace("ACTIONS", json.dumps(actions)), encoding="utf-8")
     options = [
         "--headless",
         "--no-sandbox",
         "--disable-gpu",
         "--disable-background-networking",
-        "--window-size=1440,900",
+        f"--window-size={size}",
     ]
     command = ["chromium", *options, f"--user-data-dir={path.parent / 'profile'}", "--dump-dom", path.as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
@@ -109,6 +113,54 @@ def test_ten_thousand_entries_open_and_more_are_refused(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="10,000 entries, and a page holds at most 9,999"):
         tape.save_html(tmp_path / "refused.html")
     assert not (tmp_path / "refused.html").exists()
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("size", ["1280,720", "1000,720"])
+def test_no_label_prints_over_another(tmp_path, size):
+    study.explain(tmp_path / "lenet.html")
+    assert [view["spills"] for view in browse(tmp_path / "lenet.html", *["ArrowRight"] * 12, size=size)] == [0] * 12
+
+
+@pytest.mark.browser
+def test_the_page_marks_what_the_checks_found_and_a_quiz_hides_the_answers(tmp_path):
+    w = leaf([4.0, 0.0])
+    with study.record() as tape:
+        y = w * w.detach()
+        loss = minigrad.where(w > 0, w.sqrt(), y).sum()
+    tape.grade(loss, [(y, [0, -1])])
+    tape.save_html(tmp_path / "tape.html")
+    (view,) = browse(tmp_path / "tape.html", "#marks button")
+    assert re.findall("first NaN|wrong|cut", view["marks"]) == ["first NaN", "wrong", "cut"]
+    assert (view["op"], view["badges"], view["crosses"], "put NaN at [1]" in view["found"]) == ("sqrt", 3, 1, True)
+    tape.save_html(tmp_path / "quiz.html", quiz=True)
+    hidden, rule, answer = browse(tmp_path / "quiz.html", "#marks button", "#reveal", " ")
+    assert (hidden["rule"], rule["rule"]) == ("?", "da = g / (2 * y)")
+    assert ["0.25" in view["tensors"] for view in (hidden, rule, answer)] == [False, False, True]
+
+
+@pytest.mark.browser
+def test_the_monitors_page_overlays_runs_and_names_stay_text(tmp_path):
+    name, monitors = "</script><img src=x onerror=alert(1)>$title", []
+    for clears in True, False:
+        model = nn.Sequential()
+        model.add_module(name, nn.Linear(2, 2))
+        optimizer = minigrad.optim.SGD(model.parameters(), lr=0.01)
+        with study.monitor(model, optimizer, name=name) as monitor:
+            for _ in range(3):
+                if clears:
+                    optimizer.zero_grad()
+                model(minigrad.ones(2)).square().sum().backward()
+                optimizer.step()
+        monitors.append(monitor)
+    monitors[0].save_html(tmp_path / "run.html", monitors[1], title=name)
+    driver = """<script>document.querySelector(".finding[tabindex]").click();
+    const count = (selector) => document.querySelectorAll(selector).length;
+    document.title = JSON.stringify([{ errors, text: document.body.innerText, images: count("img"),
+      lines: count("#update-time .series"), chosen: count("#update-time .chosen") }]);</script>"""
+    (view,) = browse(tmp_path / "run.html", driver=driver)
+    assert (view["images"], view["lines"], view["chosen"]) == (0, 2, 1)
+    assert all(text in view["text"] for text in (name, "no findings", "stale_gradients"))
 
 
 def test_a_notebook_gets_the_table_and_the_page():

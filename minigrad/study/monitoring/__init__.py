@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from os import PathLike
@@ -11,8 +13,10 @@ from typing import Any, Self
 
 from minigrad import _C, nn, optim
 from minigrad._files import atomic_write
+from minigrad._seam import replay_supervisors
 from minigrad._spreadsheets import write_csv
 from minigrad.autograd.faults import holds_finite
+from minigrad.nn.modules.hooks import RemovableHandle
 from minigrad.study import page
 from minigrad.study.monitoring import first_bad_step, modes, picture
 from minigrad.study.monitoring.diagnosis import diagnose
@@ -70,19 +74,22 @@ class Monitor:
         self._probe: Probe | None = None
         self._mode_check: modes.ModeCheck | None = None
         self._cleanup: ExitStack | None = None
-        self._hooked: set[nn.Module] = set()
+        self._entrances = [model]  # the modules that the user's loop calls
+        self._handles: list[RemovableHandle] = []
+        self._steps_per_call = weakref.WeakKeyDictionary[Any, int]()  # of each function under `minigrad.replay`
+        self._outer_supervisor: Any = None
         self._parameters: list[nn.Parameter] = []
         self._thread, self._random_state = 0, b""
 
     def __enter__(self) -> Self:
         if self._cleanup is not None:
             raise RuntimeError("this monitor is already watching")
-        self._cleanup, self._thread, self._hooked = ExitStack(), threading.get_ident(), set()
-        self._hook(self._model)
-        for optimizer in self._optimizers:
-            self._cleanup.callback(optimizer.register_step_pre_hook(_Hook(self, self._before_update)).remove)
-        for optimizer in self._optimizers[-1:]:
-            self._cleanup.callback(optimizer.register_step_post_hook(_Hook(self, self._after_update)).remove)
+        self._cleanup, self._thread = ExitStack(), threading.get_ident()
+        self._outer_supervisor = replay_supervisors.get(self._thread)
+        self._cleanup.callback(self._supervise, self._outer_supervisor)
+        self._cleanup.callback(self._unhook)
+        self._supervise(self._call_replayed)
+        self._hook()
         self._begin_step()
         return self
 
@@ -91,22 +98,56 @@ class Monitor:
         cleanup, self._cleanup = self._cleanup, None
         cleanup.close()
         self._log.stop()
+        self._end_mode_check()  # which Ctrl-C may have cut short
         probe = self._end_probe()
         with unseen():
             # A loop may stop at the sight of a bad loss, before any update.
             if bad := [loss for loss in (self._loss, self._log.latest) if loss and not holds_finite(loss.value)]:
                 self._keep_bad_step(bad[0])
+            elif isinstance(error := exception[1], ArithmeticError) and re.search(r"\b(nan|inf)\b", str(error), re.I):
+                self._keep_bad_step(None)  # as `fit` does, from a step that was replayed
             if probe and (bad or probe.losses) and not self.samples:
                 self._add_sample(probe)
         self._loss = self._log.latest = None
 
-    def _hook(self, module: nn.Module) -> None:
-        if module not in self._hooked and self._cleanup is not None:
-            self._hooked.add(module)
-            before = module.register_forward_pre_hook(_Hook(self, self._before_forward))
-            after = module.register_forward_hook(_Hook(self, self._after_forward), with_kwargs=True, always_call=True)
-            self._cleanup.callback(before.remove)
-            self._cleanup.callback(after.remove)
+    def _hook(self) -> None:
+        before, after = _Hook(self, self._before_forward), _Hook(self, self._after_forward)
+        for module in self._entrances:
+            self._handles.append(module.register_forward_pre_hook(before))
+            self._handles.append(module.register_forward_hook(after, with_kwargs=True, always_call=True))
+        self._handles += [each.register_step_pre_hook(_Hook(self, self._before_update)) for each in self._optimizers]
+        self._handles += [
+            last.register_step_post_hook(_Hook(self, self._after_update)) for last in self._optimizers[-1:]
+        ]
+
+    def _unhook(self) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+
+    def _supervise(self, supervisor: Any) -> None:
+        replay_supervisors.pop(threading.get_ident(), None)
+        replay_supervisors.update({threading.get_ident(): supervisor} if supervisor else {})
+
+    def _call_replayed(self, replayed: Any, plain: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Runs a function plainly in a measured step, and to learn how many steps it takes. Else it hides the hooks."""
+        if self._probe or replayed not in self._steps_per_call:
+            start = self.steps
+            result = plain(*args, **kwargs)
+            self._steps_per_call[replayed] = self.steps - start
+            return result
+        self._log.stop()
+        self._unhook()
+        self._supervise(self._outer_supervisor)
+        try:
+            result = replayed(*args, **kwargs)
+        finally:
+            self._supervise(self._call_replayed)
+            self._hook()
+        if steps := self._steps_per_call[replayed]:
+            self.steps += steps - 1
+            self._before_update()
+            self._after_update()
+        return result
 
     # Each step
 
@@ -125,20 +166,24 @@ class Monitor:
 
     def _before_forward(self, module: nn.Module, args: Any) -> None:
         self._random_state = first_bad_step.random_state()
-        if module is self._model and not _C.is_grad_enabled() and not self._mode_check:
+        if module is self._model and not (_C.is_grad_enabled() or self._mode_check or _C.is_transformed()):
             flags = tuple(member.training for member in module.modules())
             if flags not in self._modes_checked and len(self._modes_checked) < _MOST_MODES:
                 self._modes_checked.add(flags)
                 self._mode_check = modes.ModeCheck(module, self.steps).__enter__()
 
     def _after_forward(self, module: nn.Module, args: Any, kwargs: Any, result: Any = None) -> None:
-        if module is self._model and (check := self._mode_check):
-            self._mode_check = None
+        if module is self._model and self._mode_check:
+            self._end_mode_check()
+        elif result is not None and _C.is_grad_enabled() and not _C.is_transformed():
+            self._log.after_module(module, args, kwargs, result, self._random_state)
+
+    def _end_mode_check(self) -> None:
+        check, self._mode_check = self._mode_check, None
+        if check:
             check.__exit__()
             if check.finding:
                 self._events.setdefault("wrong_mode", check.finding)
-        elif result is not None and _C.is_grad_enabled():
-            self._log.after_module(module, args, kwargs, result, self._random_state)
 
     def _on_backward(self, loss: Loss) -> None:
         self._loss_total, self._loss_count = self._loss_total + float(loss.value), self._loss_count + 1
@@ -164,9 +209,11 @@ class Monitor:
         if probe := self._end_probe():
             with unseen():
                 self._add_sample(probe)
-            if self._model not in probe.outermost:  # The loop calls its parts.
-                for module in probe.outermost:
-                    self._hook(module)
+            parts = [module for module in probe.outermost if module not in self._entrances]
+            if parts and self._model not in probe.outermost:
+                self._entrances += parts
+                self._unhook()
+                self._hook()
         self.steps += 1
         self._begin_step()
 

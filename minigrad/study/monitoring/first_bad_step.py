@@ -86,6 +86,8 @@ class CallLog(Interceptor):
 
     def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
         kind, function, args, kwargs = scope
+        if _C.is_transformed():
+            return proceed(scope)
         is_backward = function is _C.run_backward and args[-1]
         state = random_state()
         self._switch(False)

@@ -70,7 +70,7 @@ class Probe(Interceptor):
         kind, function, args, _ = scope
         if function is _C.run_backward:
             return self._backward(scope, proceed)
-        if self._is_in_backward or not _C.is_grad_enabled():
+        if self._is_in_backward or not _C.is_grad_enabled() or _C.is_transformed():
             return proceed(scope)
         if function is _C.recurrence:
             self._watch_time(*args, **scope.kwargs)
