@@ -332,12 +332,12 @@ def test_it_works_beside_a_tape_and_anomaly_mode_and_stays_out_of_copies():
 
 def test_sparse_gradients():
     model, tokens = nn.Sequential(nn.Embedding(20, 4, sparse=True), nn.Linear(4, 1)), minigrad.arange(9)
-    optimizer = optim.SGD(model.parameters(), lr=0.1)
+    optimizer = optim.SGD(model[1].parameters(), lr=0.1)
     with study.monitor(model, optimizer) as monitor, minigrad.autograd.detect_anomaly():
         for _ in range(3):
             model(tokens).square().mean().backward()
             optimizer.step()
-    assert found(monitor)["stale_gradients"].layer == "0"
+    assert found(monitor)["not_in_optimizer"].layer == "0"
 
 
 def test_bad_arguments():
