@@ -144,13 +144,15 @@ def for_each_sample(function: Callable[[Sequence[Any]], Sequence[Any]], values: 
 
 
 class _NumpyWatch(_seam.Interceptor):
-    """Notices if values leave for NumPy or for lists."""
+    """Notices if values leave for NumPy or for lists, other than inside a Function, which accounts for that."""
 
     saw_values_leave = False
 
     def scope(self, scope: _seam.Scope, proceed: Callable[[_seam.Scope], Any]) -> Any:
-        self.saw_values_leave |= scope.function in (_C.to_numpy, _C.TensorBase.tolist)
-        return proceed(scope)
+        saw = self.saw_values_leave or scope.function in (_C.to_numpy, _C.TensorBase.tolist)
+        result = proceed(scope)
+        self.saw_values_leave = saw or (self.saw_values_leave and scope.kind != "function")
+        return result
 
 
 def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]) -> tuple[Any, Sequence[Any]]:

@@ -94,7 +94,7 @@ def gradgradcheck(
         grad_outputs = [
             (g[..., 0] if gen_non_contig_grad_outputs else g[..., 0].clone()).requires_grad_() for g in pairs
         ]
-    cotangents = _as_tuple(grad_outputs)
+    cotangents = tuple(map(_real, _as_tuple(grad_outputs)))
 
     def gradients(*values: Any) -> Any:
         outputs = [y for y in _outputs(func, values[: len(arguments)]) if y.requires_grad]
@@ -150,13 +150,18 @@ def _varied(arguments: tuple[Any, ...]) -> list[int]:
 
 
 def _outputs(func: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Tensor]:
-    if outputs := [y for y in _as_tuple(func(*arguments)) if isinstance(y, Tensor)]:
+    if outputs := [_real(y) for y in _as_tuple(func(*arguments)) if isinstance(y, Tensor)]:
         return outputs
     raise TypeError("gradcheck: the function must return a tensor or a tuple of tensors")
 
 
+def _real(x: Tensor) -> Tensor:
+    """A complex number is checked as a pair of real ones."""
+    return _C.view_as_real(x) if x.is_complex() else x
+
+
 def _flat(x: Tensor) -> NDArray[np.float64]:
-    return np.array(x.numpy(force=True), dtype=np.float64).ravel()
+    return np.array(_real(x).numpy(force=True), dtype=np.float64).ravel()
 
 
 def _problems(
@@ -173,7 +178,7 @@ def _problems(
     varied = _varied(arguments)
     inputs = [arguments[i] for i in varied]
     for i, x in zip(varied, inputs, strict=True):
-        if x.dtype != ops.float64:
+        if _real(x).dtype != ops.float64:
             warnings.warn(f"gradcheck: {names[i]} is {x.dtype}; finite differences need float64", stacklevel=2)
         if any(stride == 0 and size > 1 for stride, size in zip(x.stride(), x.shape, strict=True)):
             raise RuntimeError(f"gradcheck: the elements of {names[i]} share memory; pass its .contiguous() copy")
@@ -216,16 +221,18 @@ def _by_input(by_output: list[list[Any]]) -> list[list[Any]]:
 
 def _units(x: Tensor) -> Tensor:
     """A tensor like `x` for each of its elements, with 1 there and 0 elsewhere."""
-    return ops.eye(x.numel(), dtype=x.dtype, device=x.device).view(x.numel(), *x.shape)
+    real = _real(x)
+    units = ops.eye(real.numel(), dtype=real.dtype, device=x.device).view(real.numel(), *real.shape)
+    return _C.view_as_complex(units) if x.is_complex() else units
 
 
 def _position(flat_index: int, tensor: Tensor) -> list[int]:
-    return [int(i) for i in np.unravel_index(flat_index, tensor.shape)]
+    return [int(i) for i in np.unravel_index(flat_index, _real(tensor).shape)]
 
 
 def _analytical_jacobians(output: Tensor, inputs: list[Tensor], is_batched: bool = False) -> list[NDArray[np.float64]]:
     """For each input, a matrix with a row for each element of the output."""
-    jacobians = [np.zeros((output.numel(), x.numel())) for x in inputs]
+    jacobians = [np.zeros((output.numel(), _real(x).numel())) for x in inputs]
     if output.requires_grad and output.numel():
         for rows, unit in [(slice(None), _units(output))] if is_batched else enumerate(_units(output)):
             gradients = grad(output, inputs, unit, True, is_grads_batched=is_batched, materialize_grads=True)
@@ -245,7 +252,7 @@ def _forward_jacobians(
             results = _outputs(func, tuple(dual if x is arguments[i] else x for x in arguments))
             return tuple(ops.zeros_like(y) if (t := _C.tangent_of(y)) is None else t for y in results)
 
-    if not (count := arguments[i].numel()):
+    if not (count := _real(arguments[i]).numel()):
         return [np.zeros((y.numel(), 0)) for y in outputs]
     units = _units(arguments[i])
     found = (
@@ -258,9 +265,9 @@ def _numerical_jacobians(
     func: Callable[..., Any], arguments: tuple[Any, ...], x: Tensor, outputs: list[Tensor], eps: float
 ) -> list[NDArray[np.float64]]:
     """For each output, a matrix with a column for each element of `x`."""
-    jacobians = [np.zeros((y.numel(), x.numel())) for y in outputs]
-    elements = x.data  # Nudging in place also reaches a function that closes over `x`, as a module does.
-    for column, index in enumerate(np.ndindex(*x.shape)):
+    elements = _real(x.data)  # Nudging in place also reaches a function that closes over `x`, as a module does.
+    jacobians = [np.zeros((y.numel(), elements.numel())) for y in outputs]
+    for column, index in enumerate(np.ndindex(*elements.shape)):
         original = elements[index].item()
         try:
             for sign in (1, -1):

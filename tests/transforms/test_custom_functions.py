@@ -131,3 +131,19 @@ def test_gradcheck_checks_forward_mode_and_batches():
     assert gradcheck(WrongJvp.apply, x)
     with pytest.raises(GradcheckError, match="forward mode gives 1 "):
         gradcheck(WrongJvp.apply, x, check_forward_ad=True)
+
+
+def test_gradcheck_sees_a_missing_conjugate():
+    class Unconjugated(Function):
+        @staticmethod
+        def forward(ctx, z):
+            return z * 1j
+
+        @staticmethod
+        def backward(ctx, g):
+            return g * 1j
+
+    z = minigrad.view_as_complex(noise(minigrad, 4, 2)).requires_grad_()
+    assert gradcheck(lambda z: minigrad.fft.fft(z * z).exp(), z, check_forward_ad=True, check_batched_grad=True)
+    assert gradgradcheck(lambda z: minigrad.fft.fft(z) ** 2, z, check_fwd_over_rev=True)
+    assert not gradcheck(Unconjugated.apply, z, raise_exception=False)
