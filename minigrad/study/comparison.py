@@ -79,7 +79,7 @@ def compare(ours: Callable[..., Any], theirs: Callable[..., Any], *inputs: Any) 
     torch = real_torch()
     if isinstance(ours, torch.nn.Module) or isinstance(theirs, minigrad.nn.Module):
         raise TypeError("compare: the first argument must be minigrad's, and the second its PyTorch twin")
-    held = list(ours.state_dict().values()) if modules_of(ours) else []
+    held = list(ours.state_dict().values()) if isinstance(ours, minigrad.nn.Module) else []
     for tensor in leaves_of(inputs, Tensor | torch.Tensor | np.ndarray) + held:
         if re.search("float16|complex", str(tensor.dtype)):
             raise ValueError(f"compare: it needs float32 or float64, not {tensor.dtype}. Use tape.check_against_torch.")

@@ -27,6 +27,7 @@ from minigrad.study.monitoring.records import Finding, Findings, Sample
 MOST_SAMPLES = 200
 _USUAL_GAP = 30  # steps between samples, once the run is under way
 _MOST_MODES = 16  # combinations of the modules' modes that are checked
+_MODULE_HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 _MEASURES = "mean", "spread", "gradient_spread", "dead", "saturated", "update"
 
 
@@ -136,13 +137,19 @@ class Monitor:
             self._steps_per_call[replayed] = self.steps - start
             return result
         self._log.stop()
-        self._unhook()
+        # The same hooks go back under the same keys, since replay records again if a module's attributes change.
+        hidden = [(handle, handle._hooks.pop(handle.id)) for handle in self._handles if handle.id in handle._hooks]
+        for module in self._entrances:
+            module._hooked = any(getattr(module, name) for name in _MODULE_HOOKS)
         self._supervise(self._outer_supervisor)
         try:
             result = replayed(*args, **kwargs)
         finally:
             self._supervise(self._call_replayed)
-            self._hook()
+            for handle, hook in hidden:
+                handle._hooks[handle.id] = hook
+            for module in self._entrances:
+                module._hooked = True
         if steps := self._steps_per_call[replayed]:
             self.steps += steps - 1
             self._before_update()
@@ -197,7 +204,8 @@ class Monitor:
             if self._probe:
                 self._probe.keep_weights()
             if "nonfinite" not in self._events:
-                numbers = [g for p in self._parameters if (g := p.grad) is not None]
+                # A replayed step may have cleared its gradients already, and then only the weights can tell.
+                numbers = [g for p in self._parameters if (g := p.grad) is not None] or [*self._parameters]
                 if not all(map(holds_finite, [*numbers, self._loss.value] if self._loss else numbers)):
                     self._keep_bad_step(self._loss)
         finally:
