@@ -18,7 +18,8 @@ class _EveryTensor(type):
 class Variable(metaclass=_EveryTensor):
     """Makes a leaf on the memory of `data`: `data.detach().requires_grad_(requires_grad)`. Any tensor counts as one."""
 
-    def __new__(cls, data: Tensor, requires_grad: bool = False) -> Any:
+    def __new__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Any:
+        # `volatile` has had no effect since PyTorch 0.4.
         if not isinstance(data, _C.TensorBase):
             raise TypeError(f"Variable: data must be a tensor, not {type(data).__name__}")
         return data.detach().requires_grad_(requires_grad)
