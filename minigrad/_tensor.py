@@ -246,8 +246,6 @@ class Tensor(_C.TensorBase):
         source = self.new_empty(0) if source is None else source
         if hasattr(source, "untyped"):  # a storage
             source = source.elements.view(getattr(source, "dtype", self.dtype))
-        if hasattr(source, "untyped"):  # a storage
-            source = source.elements.view(getattr(source, "dtype", self.dtype))
         if not isinstance(source, Tensor) or source.dtype != self.dtype:
             raise TypeError(
                 f"set_: expected a tensor of {self.dtype}, but got {getattr(source, 'dtype', type(source))}"

@@ -18,7 +18,7 @@ from minigrad import _types
 from minigrad._aliases import Aliases
 from minigrad._missing import missing_name
 from minigrad._tensor import Tensor
-from minigrad.compat import stand_ins
+from minigrad.compat import stand_ins, torchviz
 from minigrad.compat.version import INTERFACE_VERSION, vision_version
 
 _STARTUP = str(Path(__file__).parent / "compat" / "startup")
@@ -26,6 +26,9 @@ _AS_PYTORCH = "torch", INTERFACE_VERSION
 
 
 class _TorchAliases(Aliases):
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        return torchviz.find_spec(path) if name == torchviz.MODULE else super().find_spec(name, path, target)
+
     def exec_module(self, module: Any) -> None:
         super().exec_module(module)
         _consult_the_tables()

@@ -1,0 +1,100 @@
+"""Ways of writing that public projects use, most of them old. Each must give what PyTorch gives."""
+
+# ruff: noqa: E501
+import warnings
+
+import numpy as np
+import pytest
+import torch
+
+from minigrad.run import as_torch
+
+PREAMBLE = """
+import copy, inspect, math, numpy as np, torch, torchvision
+from torch import nn, optim
+from torch.autograd import Variable
+from torch.nn import functional as F
+x = torch.tensor([[1.0, -2.0, 3.0], [0.5, 4.0, -1.0]])
+w, layer = x.clone().requires_grad_(), nn.Linear(3, 2, bias=False)
+layer.weight.data.copy_(x)
+"""
+
+# The last statement of each is its result.
+IDIOMS = [
+    "w._grad = x; optim.SGD([w], 0.5).step(); w",
+    "x.new().resize_as_(x).zero_().add_(0.5, x).addcmul_(2, x, x).addcdiv_(-torch.tensor(2.0), x, x)",
+    "x.sub(np.float64(0.5), x).add(0.1 / x.norm(), x)",
+    "y = Variable(x, volatile=True); y.volatile = False; y, y.volatile, isinstance(y, Variable)",
+    "F.softmax(x), F.log_softmax(x[None]), nn.LogSoftmax()(x), F.tanh(x), F.sigmoid(x)",
+    "nn.init.constant(x, 2), nn.init.xavier_uniform(x, gain=0), nn.init.kaiming_normal(w).shape",
+    "nn.init.uniform(x, 1, 1), nn.init.normal(x, 1, 0), nn.init.orthogonal(w).shape",
+    "w.sum().backward(); nn.utils.clip_grad_norm([w], 1), w.grad",
+    "torch.autograd.grad([w * w], [w], grad_outputs=[x], only_inputs=True)",
+    "torch.autograd.grad(layer(x).sum(), layer.parameters())",
+    "from torch.autograd.function import InplaceFunction; issubclass(InplaceFunction, torch.autograd.Function)",
+    "nn.KLDivLoss(size_average=False)(x, x.abs()), F.mse_loss(x, 2 * x, reduce=False)",
+    "torch.linspace(0, 7, 4, dtype=torch.int64), torch.eye(*x.shape), torch.ger(x[0], x[1])",
+    "torch.LongTensor(range(3)), torch.LongTensor(np.arange(3, dtype=np.int32)), torch.FloatTensor(np.ones(2))",
+    "torch.FloatTensor(x), torch.FloatTensor(torch.Size([2, 1])).shape, x.type(torch.LongTensor), x.new([1, 2])",
+    "x.view(-1)[1 : 1 + np.prod(x.size())].size() + (1,), np.arange(9)[torch.tensor(2) : torch.tensor(2) + 3]",
+    "x[range(2), torch.tensor([2, 0])] = x.max(); x[(x > 0) * (x < 4)] -= 1; x",
+    "torch.scatter(x, 1, torch.tensor([[0], [1]]), 0), x.norm(2, 1, keepdim=True), x.norm(dim=(0, 1))",
+    "'%.2f %d' % (x.sum(), x.sum()), f'{x.sum():.1f}', math.exp(x[0, 0]), 0.9 ** x[0, 0], round(float(x.sum()))",
+    "np.random.RandomState(0).shuffle(x.numpy()); x, np.mean([x.sum(), x.max()]), np.float64(2) * x",
+    "weight = layer.weight; del layer._parameters['weight']; layer.weight = 2 * weight; layer(x)",
+    "layer.weight.org = x; layer.weight.data *= 2; layer.weight.org, layer(x)",
+    "issubclass(nn.LSTM, nn.RNNBase), issubclass(nn.BatchNorm2d, nn.modules.batchnorm._BatchNorm)",
+    "'fused' in inspect.signature(optim.AdamW).parameters, hasattr(F, 'scaled_dot_product_attention')",
+    "from torch.optim.optimizer import required; optim.Optimizer([w], {'lr': required, 'f': 1} | {'lr': 1}).defaults['f']",
+    "a = optim.Optimizer([w], {'rho': 1}); optim.SGD(a.param_groups, lr=0.1).param_groups[0]['rho']",
+    "y = x.bfloat16().mT; y = y / (y.norm(dim=(-2, -1), keepdim=True) + 1e-7); w.data.add_(y.mT, alpha=-0.5)",
+    "torch.linalg.lstsq(x.T[None], x.T[None]).solution.round(decimals=3)",
+    "torch.spmm(torch.sparse.FloatTensor(torch.tensor([[0, 1], [1, 0]]), x[0, :2], torch.Size([2, 2])), x)",
+    "x.bfloat16().dtype == torch.bfloat16, torch.addmm(x[:, :1], x, x.t(), alpha=-2.0, beta=1.0)",
+    "torch.Tensor().set_(x.untyped_storage(), 1, (2,), (2,)), x.storage().size(), x[1].storage_offset()",
+    "torch.cuda.manual_seed_all(0); torch.backends.cudnn.enabled = True; torch.cuda.get_rng_state_all()",
+    "nn.parallel.data_parallel is not None, nn.DataParallel(layer)(x), torch.compile(layer)(x)",
+    "isinstance(x.dtype, torch.dtype), isinstance(x.layout, torch.layout), isinstance(torch.channels_last, torch.memory_format)",
+    "torch.backends.mps.is_available(), torch.xpu.is_available()",
+    "torch.get_num_interop_threads() > 0, torch.set_flush_denormal(False) in (True, False), torch.typename(x)",
+    "torch.is_storage(x), torch.is_nonzero(x[0, 0]), torch.is_same_size(x, w), torch.numel(x)",
+    "w.grad_fn, (w * 2).grad_fn.next_functions[0][0].variable is w, w._is_view(), w.t()._is_view()",
+    "copy.deepcopy(optim.Adam([w])).param_groups[0]['lr'], optim.lr_scheduler._LRScheduler.__name__.strip('_')",
+    "from torch.nn.modules.conv import _ConvNd; from torch.nn.modules.loss import _Loss, _WeightedLoss; 1",
+    "from torch.utils._pytree import tree_map, tree_flatten, tree_unflatten as u; tree_map(abs, [x]), u(*tree_flatten({1: x}))[1]",
+    "from torch.nn.common_types import _size_2_t; from torch.nn import _reduction; _reduction.get_enum('sum')",
+    "torch.nn.grad.conv2d_input((1, 1, 2, 3), x[None, None, :1, :1], x[None, None])",
+    "torch._VF.dropout(x, 0.5, False), torch._C._nn.gelu(x), torch._weight_norm(x, x[:, :1], 0)",
+    "torch.layer_norm(x, (3,)), torch.conv_transpose2d(x[None], x[None, None]), torch.max_pool2d(x[None], 2)",
+    "torch.dropout(x, 0.5, False), torch.pairwise_distance(x, 2 * x), torch.pdist(x), torch.selu(x), torch.threshold(x, 0, 1)",
+    "torch.range(1, 2, 0.5), torch.range(3, 0, -2), torch.scalar_tensor(1), torch.rsub(x, 1, 2), torch.chain_matmul(x, x.T)",
+    "tuple(torch.triangular_solve(x, x[:, :2], transpose=True)), torch.embedding(x, torch.tensor([1]))",
+    "torch.batch_norm(x, x[0], x[1], None, None, True, 0.1, 1.0, False), torch.constant_pad_nd(x, (1, 0), 2)",
+    "torch.nn.grad.conv1d_weight(x[None], (1, 2, 2), x[None, :1, :2]), torch.norm_except_dim(x, 2, 1)",
+    "[torch.jit.isinstance(v, list[torch.Tensor]) for v in ([x], [1], x)], torch.jit.isinstance((1, x), tuple[int, int])",
+    "state = torch.get_rng_state(); torch.random.fork_rng([])(torch.rand)(1); torch.equal(state, torch.get_rng_state())",
+    "torchvision.ops.misc.FrozenBatchNorm2d(2, eps=3.0)(x[None, :, None])",
+]
+
+
+def plain(value):
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "detach"):
+        return str(value.dtype).partition(".")[2], np.round(value.tolist(), 4).tolist()
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def result_of(idiom):
+    statements, _, last = idiom.rpartition("; ")
+    with warnings.catch_warnings(action="ignore"):
+        exec(PREAMBLE + statements, names := {})
+        return names["torch"], plain(eval(last, names))
+
+
+@pytest.mark.parametrize("idiom", IDIOMS)
+def test_an_idiom_gives_pytorchs_result(idiom):
+    reference, expected = result_of(idiom)
+    with as_torch():
+        library, result = result_of(idiom)
+    assert reference is torch is not library and result == expected
