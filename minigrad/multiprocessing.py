@@ -12,12 +12,15 @@ from multiprocessing import *  # noqa: F403
 from multiprocessing.connection import wait
 from typing import Any
 
+from minigrad._missing import missing_name
+
+_missing = missing_name(__name__)
 _STRATEGIES = {"file_descriptor", "file_system"}
 _strategy = "file_descriptor"
 
 
 def __getattr__(name: str) -> Any:
-    return getattr(multiprocessing, name)
+    return getattr(multiprocessing, name) if name in ("context", "process", "connection") else _missing(name)
 
 
 def set_sharing_strategy(new_strategy: str) -> None:

@@ -73,6 +73,8 @@ IDIOMS = [
     "torch.nn.grad.conv1d_weight(x[None], (1, 2, 2), x[None, :1, :2]), torch.norm_except_dim(x, 2, 1)",
     "[torch.jit.isinstance(v, list[torch.Tensor]) for v in ([x], [1], x)], torch.jit.isinstance((1, x), tuple[int, int])",
     "state = torch.get_rng_state(); torch.random.fork_rng([])(torch.rand)(1); torch.equal(state, torch.get_rng_state())",
+    "from PIL import Image; import io; Image.fromarray(np.uint8(x.abs())).save(f := io.BytesIO(), 'PNG'); "
+    "[torchvision.io.decode_image(torch.tensor([*f.getvalue()]).byte(), m) for m in ('UNCHANGED', torchvision.io.ImageReadMode.RGB)]",
     "torchvision.ops.misc.FrozenBatchNorm2d(2, eps=3.0)(x[None, :, None])",
 ]
 

@@ -94,6 +94,8 @@ def test_imports_that_scripts_make_in_passing(tmp_path):
         from torch.distributed import ReduceOp, destroy_process_group, init_process_group
         from torch.distributed.fsdp.wrap import size_based_auto_wrap_policy
         from torch.nn.parallel import DistributedDataParallel
+        from torch.nn.parallel.data_parallel import DataParallel
+        from torch.multiprocessing.spawn import ProcessContext, spawn
         from torch.optim.adamw import AdamW
         from torch.utils.data._utils.collate import default_collate
         from torch.utils.data.dataloader import DataLoader, default_collate as same
@@ -111,6 +113,7 @@ def test_imports_that_scripts_make_in_passing(tmp_path):
         torch._dynamo.config.suppress_errors = True
         assert Doubler()(3) == 6 and not isinstance(Doubler(), DistributedDataParallel)
         assert AdamW is torch.optim.AdamW and same is default_collate and not torch.onnx.is_in_onnx_export()
+        assert torch.nn.parallel.data_parallel(Doubler(), 3) == 6 and torch.multiprocessing.spawn(print, nprocs=0) is None
         assert importlib.metadata.version("torch") == torch.__version__
         torch._foreach_addcmul_(xs := [torch.ones(1), torch.zeros(1)], xs, xs, [2, 3])
         assert [x.item() for x in torch._foreach_add(xs, xs, alpha=2)] == [9, 0]

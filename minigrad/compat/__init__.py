@@ -9,6 +9,7 @@ from minigrad._aliases import Aliases
 from minigrad._missing import missing_name
 
 NAMES = ("accelerator", "backends", "jit", "version")
+_ALSO_FUNCTIONS = ("data_parallel", "spawn")
 
 
 class _ModulesFromTables:
@@ -26,6 +27,10 @@ class _ModulesFromTables:
 
     def exec_module(self, module: Any) -> None:
         module.__getattr__ = missing_name(module.__name__)
+        package, _, name = module.__name__.rpartition(".")
+        if name in _ALSO_FUNCTIONS:  # Importing the module puts it in the function's place, so it is made callable.
+            setattr(module, name, function := getattr(sys.modules[package], name))
+            module.__class__ = type("module", (type(module),), {"__call__": staticmethod(function)})
 
 
 sys.meta_path.insert(0, Aliases({f"minigrad.{name}": f"minigrad.compat.{name}" for name in NAMES}))

@@ -23,6 +23,10 @@ def _all(names: str, value: Any) -> dict[str, Any]:
     return dict.fromkeys(names.split(), value)
 
 
+def _below(package: str, names: str, value: Any) -> dict[str, Any]:
+    return {f"{package}.{name}": value for name in names.split()}
+
+
 def _from(module: str, names: str) -> dict[str, At]:
     return {name: At(f"{module}:{name}") for name in names.split()}
 
@@ -56,6 +60,8 @@ _NO_PROFILER = Lacks("its own profiler is minigrad.study.profile")
 _INTERNAL = Lacks("that is one of PyTorch's internals")
 _NO_DEVICE = Lacks("it computes on the CPU and on one CUDA device")
 _NO_MODEL = Lacks("its vision models are those for classification")
+_IN_TIMM = Lacks("it has a few classic classifiers; timm, which runs on minigrad, has the others")
+_NO_FAMILY = Lacks("it does not have this family of distributions")
 _NO_READER = Lacks("it does not read this dataset; load it with PyTorch's reader, or as an image folder")
 
 # Every module and name below these resolves, to a stand-in unless NAMES has it.
@@ -72,6 +78,22 @@ OUT_OF_SCOPE: dict[str, str] = {
     **_all("torch.mps torch.xpu torch.mtia", _NO_DEVICE),
     **_all("torchvision.models.detection torchvision.models.segmentation torchvision.models.video", _NO_MODEL),
     "torchvision.models.optical_flow": _NO_MODEL,
+    **_below("torchvision.models", "convnext densenet efficientnet googlenet inception maxvit mnasnet", _IN_TIMM),
+    **_below("torchvision.models", "mobilenetv3 regnet shufflenetv2 swin_transformer vision_transformer", _IN_TIMM),
+    **_below(
+        "torchvision.datasets", "caltech celeba cityscapes coco dtd eurosat fer2013 flickr flowers102", _NO_READER
+    ),
+    **_below(
+        "torchvision.datasets", "food101 gtsrb imagenet inaturalist kitti lfw lsun omniglot places365", _NO_READER
+    ),
+    **_below("torchvision.datasets", "oxford_iiit_pet stanford_cars stl10 sun397 ucf101 usps voc", _NO_READER),
+    **_below("torchvision", "io tv_tensors", Lacks("it reads images with io.read_image, as plain tensors")),
+    **_below("torch.nn.parallel", "comm parallel_apply replicate scatter_gather _functions", _ONE_PROCESS),
+    **_below("torch.cuda", "graphs streams", _NO_DEVICE),
+    **_below("torch.utils", "collect_env mkldnn module_tracker weak", _INTERNAL),
+    **_all("torch.multiprocessing.reductions torch.backends.quantized torch.nn.attention.bias", _INTERNAL),
+    **_below("torch.distributions", "continuous_bernoulli fishersnedecor inverse_gamma kumaraswamy", _NO_FAMILY),
+    **_below("torch.distributions", "lkj_cholesky logistic_normal von_mises wishart generalized_pareto", _NO_FAMILY),
 }
 
 # Modules that PyTorch has and minigrad does not, and where minigrad keeps their names.
@@ -92,6 +114,9 @@ KEPT_IN: dict[str, str] = {
     "torch.utils.model_zoo": "minigrad.hub",
     "torch._functorch": "minigrad.func",
     "torch._VF": "minigrad",
+    "torch.multiprocessing.spawn": "minigrad.multiprocessing",
+    **_below("torch.multiprocessing", "pool", "multiprocessing.pool"),
+    **_below("torch.multiprocessing", "queue", "multiprocessing.queues"),
     "torch._C._nn": "minigrad.nn.functional",
 }
 
@@ -269,6 +294,20 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "torch.serialization": {"SourceChangeWarning": type("SourceChangeWarning", (Warning,), {})},
     "torchvision": {**_all("disable_beta_transforms_warning", _IGNORED), "_is_tracing": _NO},
+    **_all(
+        "torchvision.io torchvision.io.image",
+        _from("minigrad.compat.images", "ImageReadMode decode_image read_file read_image"),
+    ),
+    "torchvision.models": _all(
+        "densenet121 densenet161 densenet169 densenet201 DenseNet inception_v3 Inception3 googlenet mobilenet_v3_small "
+        "mobilenet_v3_large efficientnet_b0 convnext_tiny shufflenet_v2_x1_0 vit_b_16 swin_t",
+        _IN_TIMM,
+    ),
+    "torch.distributions": _all(
+        "ContinuousBernoulli FisherSnedecor InverseGamma Kumaraswamy LKJCholesky LogisticNormal VonMises Wishart",
+        _NO_FAMILY,
+    ),
+    "torch.utils.deterministic": {"fill_uninitialized_memory": False},
     "torchvision.datasets": _all(
         "CelebA LSUN LSUNClass ImageNet STL10 Omniglot QMNIST USPS Places365 INaturalist CocoDetection CocoCaptions "
         "VOCDetection VOCSegmentation Cityscapes Caltech101 Caltech256 Flowers102 Food101 OxfordIIITPet",
