@@ -76,6 +76,14 @@ def test_a_backward_pass_is_not_autocast():
     assert minigrad.equal(x.grad, wanted)
 
 
+def test_autocast_reaches_inside_transforms():
+    x = minigrad.randn(2, 3, 3)
+    with minigrad.autocast("cpu"):
+        assert minigrad.equal(minigrad.vmap(lambda a: a @ a)(x), x @ x)
+        assert minigrad.func.jvp(lambda a: a @ a, (x,), (x,))[1].dtype is minigrad.bfloat16
+        assert minigrad.vmap(minigrad.func.grad(lambda a: (a @ a).sum()))(x).dtype is minigrad.float32
+
+
 @pytest.mark.parametrize("cast_inputs", [None, "float32"])
 def test_custom_fwd_and_custom_bwd(cast_inputs):
     def seen_by(lib):

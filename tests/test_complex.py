@@ -68,6 +68,25 @@ def test_values_and_gradients(expression):
     assert_same_derivatives(expression, samples())
 
 
+@pytest.mark.parametrize("expression", ARITHMETIC + TRANSFORMS[::3] + EIGENSYSTEMS)
+def test_in_single_precision_and_under_jvp_and_vmap(expression):
+    tensors = samples()
+    single = {name: x.to(torch.cfloat if x.is_complex() else torch.float) for name, x in tensors.items()}
+    got = function_of(minigrad, expression, single)(*map(ours, single.values()))
+    torch.testing.assert_close(
+        theirs(got), function_of(torch, expression, single)(*single.values()), rtol=1e-4, atol=1e-5
+    )
+
+    points = tuple(tensors.values())
+    directions = tuple(x.flip(0) for x in points)
+    mine, reference = (function_of(lib, expression, tensors) for lib in (minigrad, torch))
+    tangent = minigrad.func.jvp(mine, tuple(map(ours, points)), tuple(map(ours, directions)))[1]
+    torch.testing.assert_close(theirs(tangent), torch.autograd.functional.jvp(reference, points, directions)[1])
+    if "[x > 0]" not in expression:
+        batch = minigrad.vmap(mine)(*(ours(torch.stack(pair)) for pair in zip(points, directions, strict=True)))
+        torch.testing.assert_close(theirs(batch), torch.stack([reference(*points), reference(*directions)]))
+
+
 @pytest.mark.parametrize(
     "expression",
     lines("""
@@ -96,9 +115,22 @@ def test_numbers_samples_and_assertions():
     z = minigrad.randn(100_000, dtype=minigrad.cfloat)
     assert (z.var().item(), z.imag.var().item()) == pytest.approx((1, 0.5), abs=0.02)
     assert minigrad.rand_like(z).mean().item() == pytest.approx(0.5 + 0.5j, abs=0.01)
+    assert minigrad.nn.Linear(1, 1).to(minigrad.cfloat).to(minigrad.cdouble).bias.dtype is minigrad.cdouble
     assert not minigrad.allclose(z, z.conj())
     with pytest.raises(AssertionError, match="not close"):
         minigrad.testing.assert_close(z, z.conj())
+
+
+def test_gradcheck_sees_the_imaginary_parts():
+    class Unconjugated(minigrad.autograd.Function):
+        forward = staticmethod(lambda ctx, z: z * 1j)
+        backward = staticmethod(lambda ctx, g: g * 1j)
+
+    z = ours(samples()["a"][0]).requires_grad_()
+    assert minigrad.autograd.gradcheck(lambda z: z.exp() * z.abs(), z) and minigrad.autograd.gradgradcheck(
+        minigrad.exp, z
+    )
+    assert not minigrad.autograd.gradcheck(Unconjugated.apply, z, raise_exception=False)
 
 
 def test_a_fourier_layer_trains_under_adam_as_in_pytorch():

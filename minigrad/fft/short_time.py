@@ -99,11 +99,11 @@ def istft(
         raise RuntimeError("istft: return_complex must be False for a onesided input, and True for a complex window")
 
     frames = (fft.ifft if return_complex else fft.irfft)(input.mT, n_fft, norm="ortho" if normalized else None)
-    signal = _overlap_add(frames * weights.conj(), hop)
-    coverage = _overlap_add(weights.abs().square().expand(input.size(-1), n_fft), hop)
+    signal = _overlap_add(frames * weights, hop)
+    coverage = _overlap_add(weights.square().expand(input.size(-1), n_fft), hop)
     start = n_fft // 2 if center else 0
     kept = slice(start, len(coverage) - start if length is None else start + length)
-    if not coverage[kept].numel() or coverage[kept].min() < 1e-11:
+    if not coverage[kept].numel() or coverage[kept].abs().min() < 1e-11:
         raise RuntimeError("istft: some samples have no weight in any window; use a smaller hop_length, or center=True")
     signal = signal[..., kept] / coverage[kept]
     return signal if length is None else pad(signal, (0, length - signal.size(-1)))

@@ -6,6 +6,7 @@ moved to the other direction.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,24 +28,33 @@ def _occurrences(spectrum: Tensor, length: int, dim: int) -> Tensor:
     return counts
 
 
+def _along(x: Tensor, kind: str, size: int, dim: int, norm: str) -> Tensor:
+    shape = list(x.shape)
+    shape[dim] = size // 2 + 1 if kind == "rfft" else size
+    out = _C.empty(shape, dtype=x.dtype.to_real() if kind == "irfft" else x.dtype.to_complex(), device="cpu")
+    with np.errstate(all="ignore"):
+        getattr(np.fft, kind)(_C.to_numpy(x), size, dim, norm, _C.to_numpy(out))
+    return out
+
+
 class Fourier(Function):
     """`kind` of an input that has the right sizes already. `dims` count from the end, so a batch may lead."""
 
     formula = "dx = the adjoint transform of g"
 
     @staticmethod
-    def forward(x: Tensor, kind: str, sizes: tuple[int, ...], dims: tuple[int, ...], norm: str | None) -> Tensor:
-        values = x.numpy(force=True)
-        with np.errstate(all="ignore"):
-            if len(dims) == 1:
-                result = getattr(np.fft, kind)(values, sizes[0], dims[0], norm)
-            else:
-                result = getattr(np.fft, f"{kind}n")(values, sizes, dims, norm)
-        return _C.move_to(_C.from_numpy(result), x.device)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.options = inputs[1:]
+    def forward(ctx: Any, x: Tensor, kind: str, sizes: tuple[int, ...], dims: tuple[int, ...], norm: str) -> Tensor:
+        ctx.options = kind, sizes, dims, norm
+        steps = [(kind.replace("r", ""), size, dim) for size, dim in zip(sizes, dims, strict=True)]
+        steps[-1] = kind, sizes[-1], dims[-1]
+        # In single precision NumPy is up to ten times slower unless it has to divide, so it does, and that is undone.
+        undoes = x.dtype.to_real().itemsize == 4 and norm == ("forward" if kind.startswith("i") else "backward")
+        result = x.detach().cpu()
+        for step in steps if kind == "irfft" else reversed(steps):  # the halved dimension is next to the real signal
+            result = _along(result, *step, OPPOSITE_NORM[norm] if undoes else norm)
+        if undoes:
+            (result if kind == "irfft" else _C.view_as_real(result)).mul_(math.prod(sizes))
+        return _C.move_to(result, x.device)
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:
@@ -99,5 +109,5 @@ def transform(name: str, kind: str, x: Tensor, s: Sequence[int] | None, dim: Dim
         raise RuntimeError(f"{name}: invalid number of data points ({min(sizes)}) specified")
     for d, size in zip(dims, sizes, strict=True):
         x = _resized(x, d, size // 2 + 1 if kind == "irfft" and d == dims[-1] else size)
-    result: Tensor = Fourier.apply(x, kind, tuple(sizes), dims, norm)
+    result: Tensor = Fourier.apply(x, kind, tuple(sizes), dims, norm or "backward")
     return result

@@ -36,17 +36,15 @@ class Eig(Function):
     formula = "dA = V^-H (diag(gL) + V^H gV / conj(L[j] - L[i])) V^H, where gV leaves each column's length alone"
 
     @staticmethod
-    def forward(A: Tensor) -> Any:
+    def forward(ctx: Any, A: Tensor) -> Any:
         try:
             results = np.linalg.eig(A.numpy(force=True))
         except np.linalg.LinAlgError as error:
             raise LinAlgError(f"eig: {error}") from None
-        return tuple(_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        L, V = (_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*output)
+        ctx.save_for_backward(L, V)
+        return L, V
 
     @staticmethod
     def backward(ctx: Any, gL: Tensor | None, gV: Tensor | None) -> Any:

@@ -24,7 +24,8 @@ def _check_parts(name: str, a: Tensor, b: Tensor) -> None:
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """real + imag * 1j."""
     _check_parts("complex", real, imag)
-    return _C.view_as_complex(_C.stack(broadcast_tensors(real, imag), -1))
+    parts = (real, imag) if real.shape == imag.shape else broadcast_tensors(real, imag)
+    return _C.view_as_complex(_C.stack(parts, -1))
 
 
 @op

@@ -80,12 +80,12 @@ class Module(ModuleCall, ModuleState):
             return like.new_empty(0, dtype=ops.float32).to(*args, **kwargs)
 
         def convert(x: Tensor) -> Tensor:
-            if not x.is_floating_point():
+            if not x.is_floating_point() and not (x.is_complex() and example.is_complex()):
                 return x.to(probe(x).device)
             return x.to(*args, memory_format=memory_format if x.ndim == 4 else None, **kwargs)
 
-        if not (example := probe(ops.empty(0, device="cpu"))).is_floating_point():
-            raise TypeError(f"Module.to() only accepts floating point dtypes, but got {example.dtype}")
+        if not (example := probe(ops.empty(0, device="cpu"))).dtype.to_real().is_floating_point:
+            raise TypeError(f"Module.to() only accepts floating point or complex dtypes, but got {example.dtype}")
         return self._apply(convert)
 
     def cpu(self) -> Self:
