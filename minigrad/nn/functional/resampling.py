@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from minigrad import ops
+from minigrad import _C, ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.nn.functional.pooling import adaptive_avg_pool1d, adaptive_avg_pool2d
@@ -162,6 +162,8 @@ def _taps(
 
 def _weighted_sums(x: Tensor, dim: int, pixels: Tensor, weights: Tensor) -> Tensor:
     """A product with a banded matrix, written so that an infinity reaches only the outputs that read it."""
+    if x.device.type == "cpu":
+        return _C.resample(x, dim, pixels, weights)
     (first, *others), (share, *shares) = (
         pixels.unbind(),
         weights.view(*pixels.shape, *[1] * (x.ndim - 1 - dim)).unbind(),
@@ -177,8 +179,12 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Deals out the channels of (N, C, ...), so that neighbours come from different ones of `groups` groups."""
     if input.ndim < 3 or groups <= 0 or input.shape[1] % groups:
         raise RuntimeError(f"channel_shuffle: cannot split (N, C, ...) = {tuple(input.shape)} into {groups} groups")
-    order = ops.arange(input.shape[1], device=input.device).view(groups, input.shape[1] // groups).T
-    return input.index_select(1, order.flatten())
+    return (
+        input.unflatten(1, (groups, input.shape[1] // groups))
+        .transpose(1, 2)
+        .clone(memory_format=ops.contiguous_format)
+        .flatten(1, 2)
+    )
 
 
 @op
