@@ -46,6 +46,11 @@ BUILDERS = {
     "relaxed bernoulli": lambda d, x: d.RelaxedBernoulli(1 + x[0, 0].exp(), logits=x),
     "relaxed one-hot": lambda d, x: d.RelaxedOneHotCategorical(1 + x[0, 0].exp(), logits=x),
     "student": lambda d, x: d.StudentT(2 + x.exp(), x, x.sigmoid()),
+    "inverse gamma": lambda d, x: d.InverseGamma(2 + x.exp(), x.exp()),
+    "fisher": lambda d, x: d.FisherSnedecor(2 + x.exp(), 4 + x[0].exp()),
+    "kumaraswamy": lambda d, x: d.Kumaraswamy(1 + x.exp(), 1 + x[0].exp()),
+    "continuous bernoulli": lambda d, x: d.ContinuousBernoulli(logits=x),
+    "logistic normal": lambda d, x: d.LogisticNormal(x, x.sigmoid()),
     "weibull": lambda d, x: d.Weibull(x.exp(), 1 + x.exp()),
     "squashed": lambda d, x: d.TransformedDistribution(
         d.Normal(x[0], 1), [d.AffineTransform(x, -x.sigmoid(), 1), d.TanhTransform(), d.SoftplusTransform()]
@@ -61,12 +66,19 @@ FORMULAS = [
 ]  # fmt: skip
 # PyTorch's trigamma has nine digits, and its multinomial takes log(n!) in float32.
 ROUNDED_IN_PYTORCH = {
+    ("inverse gamma", "p.entropy()"),
     ("beta", "p.entropy()"),
     ("beta", "d.kl_divergence(p, q)"),
     ("beta", "d.kl_divergence(p, d.Normal(x, 2))"),
     ("multinomial", "p.entropy()"),
 }
-LACKING = {("gamma", "p.cdf(value)"), ("chi2", "p.cdf(value)"), ("pareto", "d.kl_divergence(p, d.Normal(x, 2))")}
+LACKING = {
+    ("kumaraswamy", "p.mode"),
+    *(("continuous bernoulli", formula) for formula in FORMULAS if "kl_" in formula),
+    ("gamma", "p.cdf(value)"),
+    ("chi2", "p.cdf(value)"),
+    ("pareto", "d.kl_divergence(p, d.Normal(x, 2))"),
+}
 
 
 @pytest.mark.parametrize("name", BUILDERS)
@@ -125,6 +137,17 @@ def test_the_gradient_of_a_gamma_sample_keeps_its_quantile(a):
         density = mpmath.exp((a - 1) * mpmath.log(x) - x - mpmath.loggamma(a))
         cdf_slope = mpmath.diff(lambda a: mpmath.gammainc(a, 0, x, regularized=True), a)  # noqa: B023
         assert slope == pytest.approx(float(-cdf_slope / density), rel=1e-8 if a < 100 else 1e-4)
+
+
+def test_von_mises():
+    minigrad.manual_seed(0)
+    p = minigrad.distributions.VonMises(minigrad.tensor(1.0).double(), 3)
+    angles = minigrad.arange(1000).double() * (2 * math.pi / 1000)
+    shares = p.log_prob(angles).exp() * (2 * math.pi / 1000)
+    assert (shares.sum().item(), (shares * (angles - 1).cos()).sum().item()) == pytest.approx(
+        (1, 1 - p.variance.item())
+    )
+    assert (p.sample((10_000,)) - 1).cos().mean().item() == pytest.approx(1 - p.variance.item(), abs=0.015)
 
 
 def test_pytorchs_module_paths():

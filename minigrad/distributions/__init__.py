@@ -5,6 +5,7 @@ import sys
 from minigrad._aliases import Aliases
 from minigrad._missing import missing_name
 from minigrad.distributions.bernoulli import Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson
+from minigrad.distributions.bounded import ContinuousBernoulli, Kumaraswamy, VonMises
 from minigrad.distributions.categorical import (
     Categorical,
     Multinomial,
@@ -13,7 +14,16 @@ from minigrad.distributions.categorical import (
 )
 from minigrad.distributions.constraint_registry import biject_to, transform_to
 from minigrad.distributions.distribution import Distribution, ExponentialFamily
-from minigrad.distributions.gamma import Beta, Chi2, Dirichlet, Exponential, Gamma, StudentT
+from minigrad.distributions.gamma import (
+    Beta,
+    Chi2,
+    Dirichlet,
+    Exponential,
+    FisherSnedecor,
+    Gamma,
+    InverseGamma,
+    StudentT,
+)
 from minigrad.distributions.independent import Independent
 from minigrad.distributions.kl import kl_divergence, register_kl
 from minigrad.distributions.mixture_same_family import MixtureSameFamily
@@ -23,6 +33,7 @@ from minigrad.distributions.relaxed import RelaxedBernoulli, RelaxedOneHotCatego
 from minigrad.distributions.transformed_distribution import (
     HalfCauchy,
     HalfNormal,
+    LogisticNormal,
     LogNormal,
     Pareto,
     TransformedDistribution,
@@ -58,12 +69,14 @@ __all__ = [
     "Cauchy",
     "Chi2",
     "ComposeTransform",
+    "ContinuousBernoulli",
     "CumulativeDistributionTransform",
     "Dirichlet",
     "Distribution",
     "ExpTransform",
     "Exponential",
     "ExponentialFamily",
+    "FisherSnedecor",
     "Gamma",
     "Geometric",
     "Gumbel",
@@ -71,8 +84,11 @@ __all__ = [
     "HalfNormal",
     "Independent",
     "IndependentTransform",
+    "InverseGamma",
+    "Kumaraswamy",
     "Laplace",
     "LogNormal",
+    "LogisticNormal",
     "LowRankMultivariateNormal",
     "LowerCholeskyTransform",
     "MixtureSameFamily",
@@ -97,6 +113,7 @@ __all__ = [
     "Transform",
     "TransformedDistribution",
     "Uniform",
+    "VonMises",
     "Weibull",
     "biject_to",
     "identity_transform",
@@ -108,13 +125,14 @@ __all__ = [
 # PyTorch has a module for each distribution, where a family shares one here.
 _FAMILIES = {
     "bernoulli": ("binomial", "geometric", "negative_binomial", "poisson"),
+    "bounded": ("continuous_bernoulli", "kumaraswamy", "von_mises"),
     "categorical": ("multinomial", "one_hot_categorical"),
     "distribution": ("exp_family",),
-    "gamma": ("beta", "chi2", "dirichlet", "exponential", "studentT"),
+    "gamma": ("beta", "chi2", "dirichlet", "exponential", "fishersnedecor", "inverse_gamma", "studentT"),
     "multivariate_normal": ("lowrank_multivariate_normal",),
     "normal": ("cauchy", "gumbel", "laplace"),
     "relaxed": ("relaxed_bernoulli", "relaxed_categorical"),
-    "transformed_distribution": ("half_cauchy", "half_normal", "log_normal", "pareto", "weibull"),
+    "transformed_distribution": ("half_cauchy", "half_normal", "log_normal", "logistic_normal", "pareto", "weibull"),
 }
 _HOMES = {name: family for family, names in _FAMILIES.items() for name in names}
 sys.meta_path.insert(0, Aliases({f"{__name__}.{name}": f"{__name__}.{home}" for name, home in _HOMES.items()}))

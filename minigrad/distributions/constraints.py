@@ -164,3 +164,8 @@ positive_definite = _Rule("positive_definite", lambda x: _is_symmetric(x) & (lin
 positive_semidefinite = _Rule(
     "positive_semidefinite", lambda x: _is_symmetric(x) & (linalg.eigvalsh(x) >= 0).all(-1), 2
 )
+
+
+# The names of these classes in PyTorch.
+_GreaterThan, _GreaterThanEq, _LessThan, _IndependentConstraint = greater_than, greater_than_eq, less_than, independent
+_Interval, _HalfOpenInterval, _IntegerInterval = interval, half_open_interval, integer_interval

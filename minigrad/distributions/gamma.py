@@ -281,3 +281,77 @@ class StudentT(Distribution):
 
     def _log_normalizer(self) -> Tensor:
         return self.scale.log() + (math.pi * self.df).log() / 2 + (self.df / 2).lgamma() - ((self.df + 1) / 2).lgamma()
+
+
+class InverseGamma(Distribution):
+    """The reciprocal of Gamma(concentration, rate)."""
+
+    support = constraints.positive
+    arg_constraints = {"concentration": constraints.positive, "rate": constraints.positive}
+    has_rsample = True
+    concentration: Tensor
+    rate: Tensor
+
+    def __init__(self, concentration: Value, rate: Value, validate_args: Flag = None) -> None:
+        self._set_parameters(validate_args, concentration=concentration, rate=rate)
+
+    @property
+    def _gamma(self) -> Gamma:
+        return Gamma(self.concentration, self.rate, validate_args=False)
+
+    @property
+    def mean(self) -> Tensor:
+        return ops.where(self.concentration > 1, self.rate / (self.concentration - 1), math.inf)
+
+    @property
+    def mode(self) -> Tensor:
+        return self.rate / (self.concentration + 1)
+
+    @property
+    def variance(self) -> Tensor:
+        return ops.where(self.concentration > 2, self.mean.square() / (self.concentration - 2), math.inf)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return 1 / self._gamma.rsample(sample_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._check_value(value)
+        return self._gamma.log_prob(1 / value) - 2 * value.log()
+
+    def entropy(self) -> Tensor:
+        return self._gamma.entropy() + 2 * (self.rate.log() - self.concentration.digamma())
+
+
+class FisherSnedecor(Distribution):
+    """The F distribution: the ratio of two chi-squared variables, each over its degrees of freedom."""
+
+    support = constraints.positive
+    arg_constraints = {"df1": constraints.positive, "df2": constraints.positive}
+    has_rsample = True
+    df1: Tensor
+    df2: Tensor
+
+    def __init__(self, df1: Value, df2: Value, validate_args: Flag = None) -> None:
+        self._set_parameters(validate_args, df1=df1, df2=df2)
+
+    @property
+    def mean(self) -> Tensor:
+        return ops.where(self.df2 > 2, self.df2 / (self.df2 - 2), math.nan)
+
+    @property
+    def mode(self) -> Tensor:
+        return ops.where(self.df1 > 2, (1 - 2 / self.df1) * self.df2 / (self.df2 + 2), math.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        spread = 2 * (self.df1 + self.df2 - 2) / (self.df1 * (self.df2 - 4))
+        return ops.where(self.df2 > 4, self.mean.square() * spread, math.nan)
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        top, bottom = (Gamma(df / 2, df, validate_args=False).rsample(sample_shape) for df in (self.df1, self.df2))
+        return top / bottom
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        self._check_value(value)
+        a, b, odds = self.df1 / 2, self.df2 / 2, value * self.df1 / self.df2
+        return a * odds.log() - (a + b) * odds.log1p() - value.log() - log_beta(ops.stack([a, b], -1))

@@ -21,6 +21,7 @@ from minigrad.distributions.transforms import (
     ComposeTransform,
     ExpTransform,
     PowerTransform,
+    StickBreakingTransform,
     Transform,
     widened,
 )
@@ -119,6 +120,23 @@ class LogNormal(TransformedDistribution):
 
     def entropy(self) -> Tensor:
         return self.loc + self.base_dist.entropy()
+
+
+class LogisticNormal(TransformedDistribution):
+    """A probability vector: the `StickBreakingTransform` of a normal vector that is one shorter."""
+
+    def __init__(self, loc: Value, scale: Value, validate_args: Flag = None) -> None:
+        loc, scale = (x.reshape(x.shape or 1) for x in broadcast_all(loc, scale))
+        self._normal = Normal(loc, scale, validate_args)
+        super().__init__(self._normal, StickBreakingTransform(), validate_args)
+
+    @property
+    def loc(self) -> Tensor:
+        return self._normal.loc
+
+    @property
+    def scale(self) -> Tensor:
+        return self._normal.scale
 
 
 class _Folded(TransformedDistribution):

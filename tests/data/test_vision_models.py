@@ -46,6 +46,7 @@ def test_layers_keys_and_published_weights_are_torchvisions(name):
         ("resnet18", {"num_classes": 7}),
         ("resnet50", {"replace_stride_with_dilation": [False, True, True], "width_per_group": 8, "groups": 2}),
         ("squeezenet1_1", {}),
+        ("densenet121", {}),
         ("mobilenet_v2", {"width_mult": 0.35}),
     ],
 )

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
+import torch.nn.utils.prune
 from layer_checks import assert_matches_torch, normal
 from nn_twins import agree, noise, seeded, twin_test, with_gradients
 
@@ -95,3 +96,23 @@ def test_layer(layer):
         return module(lib.tensor(VOLUME)), module.state_dict(), repr(module)
 
     agree(program)
+
+
+@twin_test
+def test_subclasses_of_private_bases(lib):
+    class Standardized(lib.nn.modules.conv._ConvNd):
+        def forward(self, x):
+            return lib.nn.functional.conv2d(x, self.weight - self.weight.mean(), self.bias, self.stride, self.padding)
+
+    class EveryOther(lib.nn.utils.prune.BasePruningMethod):
+        PRUNING_TYPE = "unstructured"
+
+        def compute_mask(self, t, default_mask):
+            mask = default_mask.clone()
+            mask.view(-1)[::2] = 0
+            return mask
+
+    layer = seeded(lib, Standardized(4, 2, (3, 3), (1, 1), (1, 1), (1, 1), False, (0, 0), 1, True, "zeros"))
+    lib.nn.utils.prune.l1_unstructured(layer, "weight", 0.3, importance_scores=noise(lib, 2, 4, 3, 3))
+    EveryOther.apply(layer, "weight")
+    return layer(lib.tensor(IMAGE)), repr(layer), lib.nn.LSTM(2, 3, bidirectional=True)._all_weights

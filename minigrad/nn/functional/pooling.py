@@ -16,7 +16,9 @@ __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_max_pool1d",
+    "adaptive_max_pool1d_with_indices",
     "adaptive_max_pool2d",
+    "adaptive_max_pool2d_with_indices",
     "avg_pool1d",
     "avg_pool2d",
     "lp_pool1d",
@@ -34,6 +36,7 @@ Ints = int | Sequence[int]
 OutputSize = int | Sequence[int | None] | None
 
 max_pool1d_with_indices = functools.partial(max_pool1d, return_indices=True)
+adaptive_max_pool1d_with_indices = functools.partial(adaptive_max_pool1d, return_indices=True)
 max_pool2d_with_indices = functools.partial(max_pool2d, return_indices=True)
 
 
@@ -63,6 +66,9 @@ def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
 def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Max pooling to a given height and width. None keeps the input's. It can also return the maxima's positions."""
     return _C.adaptive_max_pool2d(input, _resolve(output_size, input), return_indices)
+
+
+adaptive_max_pool2d_with_indices = functools.partial(adaptive_max_pool2d, return_indices=True)
 
 
 def root_of_sums(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from minigrad import _C, ops
@@ -145,9 +146,9 @@ def multilabel_margin_loss(
     _check_shape(op, input, target)
     _check_values(op, target, (target >= -1) & (target < classes), f"targets must be in [-1, {classes})")
     scores, labels = input.reshape(-1, classes), target.reshape(-1, classes)
-    is_listed = ((labels < 0).cumsum(1) == 0).to(input.dtype)
-    counts = ops.zeros_like(is_listed).scatter_add(1, labels.clamp_min(0), is_listed)  # how often each is a label
-    others = _C.where(counts > 0, -ops.finfo(input.dtype).max / 2, scores + 1)
-    shortfalls = (others.unsqueeze(1) - scores.unsqueeze(2)).relu_().sum(2)
-    losses = (shortfalls * counts).mean(1).reshape(input.shape[:-1])
+    rows, places = ((labels < 0).cumsum(1) == 0).nonzero().unbind(1)  # one pair for each label that is listed
+    listed = rows * classes + labels[rows, places]
+    others = (scores + 1).flatten().index_fill(0, listed, -math.inf).view_as(scores)
+    shortfalls = (others[rows] - scores.flatten()[listed].unsqueeze(1)).relu_().mean(1)
+    losses = scores.new_zeros(len(scores)).index_add(0, rows, shortfalls).reshape(input.shape[:-1])
     return _reduce(losses, chosen_reduction(size_average, reduce, reduction))

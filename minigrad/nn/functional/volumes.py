@@ -5,6 +5,7 @@ Pooling is separable: it pools each slice as an image, and then the slices, as t
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,11 +18,13 @@ from minigrad.nn.functional.pooling import Ints, OutputSize, per_dimension, root
 __all__ = [
     "adaptive_avg_pool3d",
     "adaptive_max_pool3d",
+    "adaptive_max_pool3d_with_indices",
     "avg_pool3d",
     "conv3d",
     "conv_transpose3d",
     "lp_pool3d",
     "max_pool3d",
+    "max_pool3d_with_indices",
 ]
 
 
@@ -164,3 +167,7 @@ def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
 def adaptive_max_pool3d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Max pooling to a given depth, height and width. None keeps the input's."""
     return _adaptive("adaptive_max_pool3d", _C.adaptive_max_pool2d, input, output_size, return_indices)
+
+
+max_pool3d_with_indices = functools.partial(max_pool3d, return_indices=True)
+adaptive_max_pool3d_with_indices = functools.partial(adaptive_max_pool3d, return_indices=True)

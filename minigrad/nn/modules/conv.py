@@ -235,3 +235,6 @@ class SeparableConv2d(Module):
     def forward(self, input: Tensor) -> Tensor:
         output: Tensor = self.pointwise(self.depthwise(input))
         return output
+
+
+_ConvTransposeMixin = _ConvTransposeNd  # its older name

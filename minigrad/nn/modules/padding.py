@@ -34,6 +34,18 @@ class _ConstantPadNd(_PadNd):
         self.value = value
 
 
+class _ReflectionPadNd(_PadNd):
+    _mode = "reflect"
+
+
+class _ReplicationPadNd(_PadNd):
+    _mode = "replicate"
+
+
+class _CircularPadNd(_PadNd):
+    _mode = "circular"
+
+
 class ConstantPad1d(_ConstantPadNd):
     """Pads the last dimension with one value."""
 
@@ -58,28 +70,28 @@ class ZeroPad2d(_PadNd):
     _rank = 2
 
 
-class ReflectionPad1d(_PadNd):
+class ReflectionPad1d(_ReflectionPadNd):
     """Pads the last dimension with its mirror image, without repeating the edge."""
 
-    _rank, _mode = 1, "reflect"
+    _rank = 1
 
 
-class ReflectionPad2d(_PadNd):
+class ReflectionPad2d(_ReflectionPadNd):
     """Pads the last two dimensions with their mirror image, without repeating the edge."""
 
-    _rank, _mode = 2, "reflect"
+    _rank = 2
 
 
-class ReplicationPad1d(_PadNd):
+class ReplicationPad1d(_ReplicationPadNd):
     """Pads the last dimension by repeating its edges."""
 
-    _rank, _mode = 1, "replicate"
+    _rank = 1
 
 
-class ReplicationPad2d(_PadNd):
+class ReplicationPad2d(_ReplicationPadNd):
     """Pads the last two dimensions by repeating their edges."""
 
-    _rank, _mode = 2, "replicate"
+    _rank = 2
 
 
 class ConstantPad3d(_ConstantPadNd):
@@ -94,31 +106,31 @@ class ZeroPad3d(_PadNd):
     _rank = 3
 
 
-class ReflectionPad3d(_PadNd):
+class ReflectionPad3d(_ReflectionPadNd):
     """Pads the last three dimensions with their mirror image, without repeating the edge."""
 
-    _rank, _mode = 3, "reflect"
+    _rank = 3
 
 
-class ReplicationPad3d(_PadNd):
+class ReplicationPad3d(_ReplicationPadNd):
     """Pads the last three dimensions by repeating their edges."""
 
-    _rank, _mode = 3, "replicate"
+    _rank = 3
 
 
-class CircularPad1d(_PadNd):
+class CircularPad1d(_CircularPadNd):
     """Pads the last dimension by wrapping round."""
 
-    _rank, _mode = 1, "circular"
+    _rank = 1
 
 
-class CircularPad2d(_PadNd):
+class CircularPad2d(_CircularPadNd):
     """Pads the last two dimensions by wrapping round."""
 
-    _rank, _mode = 2, "circular"
+    _rank = 2
 
 
-class CircularPad3d(_PadNd):
+class CircularPad3d(_CircularPadNd):
     """Pads the last three dimensions by wrapping round."""
 
-    _rank, _mode = 3, "circular"
+    _rank = 3

@@ -185,21 +185,25 @@ class _AdaptivePoolNd(Module):
         self.output_size: Any = output_size
 
 
-class AdaptiveAvgPool1d(_AdaptivePoolNd):
+class _AdaptiveAvgPoolNd(_AdaptivePoolNd):
+    pass
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Averages (N, C, L) down to a given length, whatever L is."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool1d(input, self.output_size)
 
 
-class AdaptiveAvgPool2d(_AdaptivePoolNd):
+class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Averages (N, C, H, W) down to a given size, whatever H and W are. None keeps a side as it is."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(input, self.output_size)
 
 
-class AdaptiveAvgPool3d(_AdaptivePoolNd):
+class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Averages (N, C, D, H, W) down to a given size. None keeps a side as it is."""
 
     def forward(self, input: Tensor) -> Tensor:

@@ -5,8 +5,9 @@ An `amount` is a count if it is an integer, and otherwise a share of what has no
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from numbers import Integral
+from typing import Any, Self
 
 from minigrad import ops
 from minigrad._missing import missing_name
@@ -15,8 +16,18 @@ from minigrad.nn.modules.module import Module
 from minigrad.nn.utils.reparametrize import Layer, _ComputedWeight
 
 __all__ = [
-    "L1Unstructured", "RandomUnstructured", "custom_from_mask", "global_unstructured", "identity", "is_pruned",
-    "l1_unstructured", "ln_structured", "random_unstructured", "remove",
+    "BasePruningMethod",
+    "L1Unstructured",
+    "RandomUnstructured",
+    "custom_from_mask",
+    "global_unstructured",
+    "identity",
+    "is_pruned",
+    "l1_unstructured",
+    "ln_structured",
+    "random_structured",
+    "random_unstructured",
+    "remove",
 ]  # fmt: skip
 
 __getattr__ = missing_name(__name__)
@@ -70,47 +81,92 @@ def identity(module: Layer, name: str) -> Layer:
     return custom_from_mask(module, name, _mask(module, name))
 
 
-def L1Unstructured(weights: Tensor) -> Tensor:
-    """The `pruning_method` that drops the smallest weights."""
-    return weights.abs()
+class BasePruningMethod:
+    """A way to choose what to prune. A subclass defines `compute_mask`, and `apply` puts it to work on a module."""
+
+    PRUNING_TYPE = "unstructured"  # which is shown only what is not yet pruned, as a vector; any other is shown it all
+
+    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
+        """The mask for the scores `t`, which has at least the zeros of `default_mask`."""
+        raise NotImplementedError(f"{type(self).__name__} must define compute_mask")
+
+    def _next_mask(self, scores: Tensor, mask: Tensor) -> Tensor:
+        if self.PRUNING_TYPE != "unstructured" or (alive := mask != 0).all():
+            return self.compute_mask(scores, mask.clone())
+        return mask.masked_scatter(alive, self.compute_mask(scores[alive], mask[alive]).to(mask))
+
+    @classmethod
+    def apply(
+        cls, module: Module, name: str, *args: Any, importance_scores: Tensor | None = None, **kwargs: Any
+    ) -> Self:
+        """Prunes a parameter by `cls(*args, **kwargs)`. The scores are by default its values."""
+        method, scores = cls(*args, **kwargs), getattr(module, name) if importance_scores is None else importance_scores
+        custom_from_mask(module, name, method._next_mask(scores.detach(), _mask(module, name)))
+        return method
+
+    def prune(self, t: Tensor, default_mask: Tensor | None = None, importance_scores: Tensor | None = None) -> Tensor:
+        """A pruned copy of a tensor."""
+        mask = ops.ones_like(t) if default_mask is None else default_mask
+        return t * self.compute_mask(t if importance_scores is None else importance_scores, mask)
 
 
-def RandomUnstructured(weights: Tensor) -> Tensor:
-    """The `pruning_method` that drops weights at random."""
-    return ops.rand_like(weights)
+class L1Unstructured(BasePruningMethod):
+    """Drops the smallest weights: a share of them if `amount` is a float, and otherwise that many."""
+
+    def __init__(self, amount: float) -> None:
+        self.amount = amount
+
+    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
+        return _without_lowest(t.abs().flatten(), default_mask.flatten(), self.amount).view(t.shape)
+
+
+class RandomUnstructured(L1Unstructured):
+    """Drops weights at random."""
+
+    def compute_mask(self, t: Tensor, default_mask: Tensor) -> Tensor:
+        return super().compute_mask(ops.rand_like(t), default_mask)
 
 
 def global_unstructured(
-    parameters: Iterable[tuple[Module, str]], pruning_method: Callable[[Tensor], Tensor], *, amount: float
-) -> None:
-    """Prunes `amount` of the elements of all the (module, name) pairs together."""
-    pairs = list(parameters)
-    weights, masks = [getattr(*pair).detach().flatten() for pair in pairs], [_mask(*pair) for pair in pairs]
-    alive = ops.cat([mask.flatten() for mask in masks]) != 0
-    kept = _without_lowest(pruning_method(ops.cat(weights)), alive, amount)
+    parameters: Iterable[tuple[Module, str]], pruning_method: type[BasePruningMethod],
+    importance_scores: dict[tuple[Module, str], Tensor] | None = None, **kwargs: Any,
+) -> None:  # fmt: skip
+    """Prunes the elements of all the (module, name) pairs together, by `pruning_method(**kwargs)`."""
+    pairs = [(module, name) for module, name in parameters]
+    scores = ops.cat([(importance_scores or {}).get(pair, getattr(*pair)).detach().flatten() for pair in pairs])
+    masks = [_mask(*pair) for pair in pairs]
+    kept = pruning_method(**kwargs)._next_mask(scores, ops.cat([mask.flatten() for mask in masks]))
     for pair, mask, part in zip(pairs, masks, kept.split([mask.numel() for mask in masks]), strict=True):
         custom_from_mask(*pair, part.view_as(mask))
 
 
-def l1_unstructured(module: Layer, name: str, amount: float) -> Layer:
+def l1_unstructured(module: Layer, name: str, amount: float, importance_scores: Tensor | None = None) -> Layer:
     """Prunes the smallest elements."""
-    global_unstructured([(module, name)], L1Unstructured, amount=amount)
+    L1Unstructured.apply(module, name, amount, importance_scores=importance_scores)
     return module
 
 
 def random_unstructured(module: Layer, name: str, amount: float) -> Layer:
     """Prunes elements at random."""
-    global_unstructured([(module, name)], RandomUnstructured, amount=amount)
+    RandomUnstructured.apply(module, name, amount)
     return module
 
 
-def ln_structured(module: Layer, name: str, amount: float, n: float | str, dim: int) -> Layer:
+def ln_structured(
+    module: Layer, name: str, amount: float, n: float | str, dim: int, importance_scores: Tensor | None = None
+) -> Layer:
     """Prunes the whole slices along `dim` that have the smallest n-norm."""
-    weight, mask = getattr(module, name).detach().movedim(dim, 0), _mask(module, name).movedim(dim, 0)
+    scores = getattr(module, name) if importance_scores is None else importance_scores
+    weight, mask = scores.detach().movedim(dim, 0), _mask(module, name).movedim(dim, 0)
     if weight.ndim < 2:
         raise ValueError(f"ln_structured: {name} needs two or more dimensions, but has shape {list(weight.shape)}")
     kept = _without_lowest(weight.flatten(1).norm(n, 1), mask.flatten(1).any(1), amount)
     return custom_from_mask(module, name, kept.view(-1, *[1] * (mask.ndim - 1)).expand_as(mask).movedim(0, dim))
+
+
+def random_structured(module: Layer, name: str, amount: float, dim: int) -> Layer:
+    """Prunes whole slices along `dim` at random."""
+    return ln_structured(module, name, amount, 1, dim, ops.rand_like(getattr(module, name)))
 
 
 def remove(module: Layer, name: str) -> Layer:

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-from minigrad import hub
 from minigrad._missing import missing_name
+from minigrad.hub import download_url_to_file
 from minigrad.vision.datasets.files import DatasetError, Root, reading
 
 __getattr__ = missing_name(__name__)
@@ -53,7 +53,7 @@ def download_url(
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as staging:
-        hub.download_url_to_file(url, arrived := Path(staging, path.name))
+        download_url_to_file(url, arrived := Path(staging, path.name))
         if not check_integrity(arrived, md5):
             raise DatasetError(f"{url} has the MD5 {calculate_md5(arrived)}, but {md5} was expected")
         arrived.replace(path)

@@ -10,6 +10,7 @@ from minigrad.vision.models._api import get_model_weights as get_model_weights
 from minigrad.vision.models._api import get_weight as get_weight
 from minigrad.vision.models._api import list_models as list_models
 from minigrad.vision.models.alexnet import *
+from minigrad.vision.models.densenet import *
 from minigrad.vision.models.mobilenetv2 import *
 from minigrad.vision.models.resnet import *
 from minigrad.vision.models.squeezenet import *

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from minigrad import hub, nn, ops, serialization
+from minigrad import nn, ops, serialization
 from minigrad._tensor import Tensor
+from minigrad.hub import load_state_dict_from_url
 from minigrad.vision.transforms import functional as F
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -86,7 +87,7 @@ class WeightsEnum(enum.Enum):
     def get_state_dict(self, progress: bool = True, check_hash: bool = True) -> Any:
         """The weights, which are downloaded on first use."""
         if not self.url.startswith(_HUB):
-            return hub.load_state_dict_from_url(self.url, progress=progress, check_hash=check_hash)
+            return load_state_dict_from_url(self.url, progress=progress, check_hash=check_hash)
         try:
             from huggingface_hub import hf_hub_download
         except ImportError:
