@@ -35,7 +35,7 @@ endif()
 file(GLOB engine_sources CONFIGURE_DEPENDS
      cpp/tensor/*.cpp cpp/seam/*.cpp cpp/kernels/*.cpp cpp/kernels/cpu/runtime/*.cpp
      cpp/kernels/cpu/convolution/planning/*.cpp cpp/autograd/*.cpp cpp/ops/*.cpp
-     cpp/ops/elementwise/*.cpp cpp/transforms/*.cpp)
+     cpp/ops/elementwise/*.cpp cpp/transforms/*.cpp cpp/replay/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS cpp/python/*.cpp)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/kernels/cpu/*.cpp cpp/kernels/cpu/convolution/*.cpp
      cpp/ops/elementwise/instantiate/cpu*.cpp)

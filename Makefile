@@ -26,7 +26,7 @@ test-page: build .venv/test-installed
 
 check-sanitizers: .venv/build-installed .venv/test-installed
 	tools/check_sanitizers.sh $(KERNEL_TESTS) tests/test_random_programs.py tests/test_tape.py tests/test_tensor.py \
-	  tests/test_engine_edges.py
+	  tests/test_engine_edges.py tests/replaying
 
 check-release: build .venv/test-installed
 	tools/check_release.sh

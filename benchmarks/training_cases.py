@@ -133,7 +133,19 @@ for name in MODELS:
 for name in ["small mlp", "wide mlp", "lenet", "vgg"]:
     CASES[f"gradient penalty, {name}"] = Case(functools.partial(gradient_penalty, name))
 for model in ["lenet", "wide mlp"]:
-    for name in ["SGD", "Adagrad", "RMSprop", "Adadelta", "Adam", "AdamW", "Adamax", "NAdam"]:
+    for name in [
+        "SGD",
+        "Adagrad",
+        "RMSprop",
+        "Adadelta",
+        "Adam",
+        "AdamW",
+        "Adamax",
+        "NAdam",
+        "ASGD",
+        "Rprop",
+        "Adafactor",
+    ]:
         CASES[f"{name} step, {model}"] = Case(functools.partial(optimizer_step, name, model))
     for action in ["save", "load"]:
         CASES[f"{action}, {model}"] = Case(functools.partial(saving, action, model))

@@ -36,6 +36,7 @@ from minigrad.sparse.tensor import sparse_coo as sparse_coo
 from minigrad.sparse.tensor import sparse_coo_tensor as sparse_coo_tensor
 
 if TYPE_CHECKING:
+    from minigrad.replaying import replay as replay
     from minigrad.serialization import load as load
     from minigrad.serialization import save as save
 
@@ -45,9 +46,9 @@ conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, 
 
 _LAZY_MODULES = (
     *compat.NAMES, "distributions", "fft", "func", "models", "multiprocessing", "overrides", "serialization", "study",
-    "special", "hub", "testing", "training", "utils", "vision",
+    "replaying", "special", "hub", "testing", "training", "utils", "vision",
 )  # fmt: skip
-_LAZY_FUNCTIONS = {"load": "serialization", "save": "serialization", "vmap": "func"}
+_LAZY_FUNCTIONS = {"replay": "replaying", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")
 
 

@@ -40,6 +40,10 @@ class Interceptor:
         """Gives the result of a call, usually `proceed(scope)`."""
         return proceed(scope)
 
+    def setting(self) -> object:
+        """None if it must hear of every call. One that only changes kernels gives its state, and `replay` goes on."""
+        return None
+
     def before_op(self, op: _C.Op, arguments: tuple[Any, ...]) -> None:
         """A primitive is about to run, with an argument for each of `op.parameters`."""
 

@@ -33,6 +33,7 @@ class Generator:
         seed = int(seed)
         if not -(2**63) <= seed < 2**64:
             raise ValueError(f"manual_seed: the seed must fit in 64 bits, but got {seed}")
+        _C.refuse_replay("seeds a generator")
         _STATE.pack_into(self._state, 0, seed % 2**64, 0)
         return self
 

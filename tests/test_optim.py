@@ -28,6 +28,10 @@ CASES = [
     ("RAdam", {"betas": (0.5, 0.9), "weight_decay": 0.1, "decoupled_weight_decay": True}),
     ("NAdam", {"weight_decay": 0.1}),
     ("NAdam", {"momentum_decay": 0.1, "weight_decay": 0.1, "decoupled_weight_decay": True}),
+    ("ASGD", {}),
+    ("ASGD", {"lambd": 0.1, "t0": 2, "weight_decay": 0.1, "maximize": True}),
+    ("Rprop", {}),
+    ("Rprop", {"etas": (0.3, 2.0), "step_sizes": (0.005, 0.03), "maximize": True}),
 ]
 every_optimizer = pytest.mark.parametrize(("name", "options"), CASES)
 
@@ -74,6 +78,55 @@ def test_steps_and_state_match_pytorch(name, options):
         assert got["state"][number].keys() == state.keys()
         assert_same([got["state"][number][key] for key in state], state.values())
     assert repr(our_optimizer) == repr(their_optimizer)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "shapes", "tolerance"),
+    [
+        ("Adafactor", {}, [(), (7,), (5, 9), (2, 3, 4)], 1e-10),
+        ("Adafactor", {"lr": 0.6, "eps": (0.5, 2.0), "d": 1.2, "weight_decay": 0.1}, [(7,), (5, 9)], 1e-10),
+        ("Muon", {}, [(6, 20), (20, 6)], 2**-6),  # a few roundings of bfloat16
+        ("Muon", {"nesterov": False, "ns_steps": 3, "adjust_lr_fn": "match_rms_adamw"}, [(6, 20), (20, 6)], 2**-6),
+    ],
+)  # fmt: skip
+def test_matrix_optimizers_move_as_pytorchs_do(name, options, shapes, tolerance):
+    def changes_and_state(lib):
+        starts = [np.random.default_rng(0).normal(size=shape) for shape in shapes]
+        params = [lib.tensor(start, requires_grad=True) for start in starts]
+        optimizer = getattr(lib.optim, name)(params, **options)
+        train(lib, params, optimizer, range(7))
+        return [p.detach().numpy() - start for p, start in zip(params, starts, strict=True)], optimizer.state_dict()
+
+    (ours, got), (theirs, expected) = changes_and_state(minigrad), changes_and_state(torch)
+    for a, b in zip(ours, theirs, strict=True):
+        assert np.linalg.norm(a - b) <= tolerance * np.linalg.norm(b)
+    assert got["param_groups"] == expected["param_groups"]
+    for number, state in expected["state"].items():
+        assert_same([got["state"][number][key] for key in state], state.values())
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("SparseAdam", {}),
+        ("SparseAdam", {"betas": (0.5, 0.6), "maximize": True}),
+        ("SGD", {"momentum": 0.9}),
+        ("Adagrad", {}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Sparse invariant")
+def test_sparse_gradients_move_as_in_pytorch(name, options):
+    def trained(lib):
+        table = lib.tensor(np.random.default_rng(0).normal(size=(9, 4)), requires_grad=True)
+        optimizer = getattr(lib.optim, name)([table], lr=0.1, **options)
+        for rows in [1, 3, 1], [0, 3], [8]:
+            optimizer.zero_grad()
+            lib.nn.functional.embedding(lib.tensor(rows), table, sparse=True).sin().sum().backward()
+            optimizer.step()
+            assert table.grad.is_sparse
+        return [table]
+
+    assert_same(trained(minigrad), trained(torch))
 
 
 @every_optimizer

@@ -14,6 +14,7 @@ struct IndexBounds {
   int64_t lowest, length;
 
   constexpr bool admits(int64_t index) const { return index >= lowest && index < length; }
+  void fields(FieldVisitor& visit) { visit(op, kind, dim, lowest, length), visit.may_raise(); }
 
   [[noreturn]] void reject(int64_t index) const {
     if (dim < 0) throw_error(kind, {op, ": target ", index, " is out of bounds for ", length, " classes"});

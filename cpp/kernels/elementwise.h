@@ -18,11 +18,15 @@ struct Strided : Address {
     while (strides.size() < ndim) strides.push_back(0);
   }
   void* first() const { return data ? data : const_cast<char*>(number); }
+  void fields(FieldVisitor& visit) {
+    visit(static_cast<Address&>(*this), dtype, device, strides);
+    if (!storage) visit.bytes(number, item_size(dtype));
+  }
 
-  DType dtype;
+  DType dtype{};
   Device device = Device::cpu;  // a GPU's kernel may read one value from the CPU
   Shape strides;
-  alignas(8) char number[16];
+  alignas(8) char number[16] = {};
 };
 
 inline Strided strided(const Tensor& x, const Shape& shape) {
@@ -39,6 +43,7 @@ struct Map {
 
   std::span<const Strided> inputs() const { return {sources, size_t(input_count)}; }
   void operands(OperandVisitor& visit) { visit.read(sources[0], sources[1], sources[2], sources[3]).write(out); }
+  void fields(FieldVisitor& visit) { visit(op, dtype, shape, out, sources, input_count); }
 };
 
 // The same, for an op that computes in a complex dtype.

@@ -6,6 +6,9 @@
 // `cuda_kernel`.
 #pragma once
 
+#include <functional>
+
+#include "kernels/fields.h"
 #include "kernels/widening.h"
 
 namespace mg::kernels {
@@ -52,6 +55,7 @@ struct Launch {
   virtual ~Launch() = default;
   virtual void run() const = 0;
   virtual void operands(OperandVisitor& visit) = 0;
+  virtual void fields(FieldVisitor& visit) = 0;
 
   Device device;
 };
@@ -61,8 +65,16 @@ struct LaunchOf final : Launch {
   LaunchOf(Device device, const Kernel& kernel) : Launch(device), kernel(kernel) {}
   void run() const override { run_on(device, kernel); }
   void operands(OperandVisitor& visit) override { kernel.operands(visit); }
+  void fields(FieldVisitor& visit) override { visit(kernel); }
 
   Kernel kernel;
+};
+
+// Code that reads values on the host, and hands none on to its caller. So a replay can simply call it again.
+struct HostCall {
+  std::string name;
+  std::function<void(const Tensors&)> function;
+  const void* owner = nullptr;  // null for a check; else, such as an optimizer, it may write to any lasting tensor
 };
 
 // Hears of all that this thread computes. It costs one branch per launch while there is none.
@@ -74,9 +86,19 @@ struct LaunchObserver {
 
   // `reader` is about to see the values of `x` outside any kernel.
   virtual void host_reads(const Tensor& x, const char* reader) = 0;
+
+  // `x` is new, and was filled outside any kernel.
+  virtual void host_wrote(const Tensor& x) = 0;
+
+  // The observer makes the call.
+  virtual void host_call(HostCall call, const Tensors& tensors) = 0;
 };
 
 inline thread_local constinit LaunchObserver* launch_observer = nullptr;
+
+inline void call_on_host(HostCall call, const Tensors& tensors) {
+  launch_observer ? launch_observer->host_call(std::move(call), tensors) : call.function(tensors);
+}
 
 template <class Kernel>
 void launch(Device device, const Kernel& kernel);

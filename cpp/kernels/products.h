@@ -9,6 +9,8 @@ namespace mg::kernels {
 struct Matrices : Address {
   int64_t row_stride = 0, column_stride = 0;
   Shape batch_strides;
+
+  void fields(FieldVisitor& visit) { visit(static_cast<Address&>(*this), row_stride, column_stride, batch_strides); }
 };
 
 // out[batch..., m, n] = a[batch..., m, k] b[batch..., k, n] + addend[m, n], for a contiguous `out` that is not empty.

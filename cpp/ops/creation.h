@@ -5,6 +5,9 @@
 
 namespace mg {
 
+// Where the tensors that Python makes go, unless it names a device.
+inline Device default_device = Device::cpu;
+
 Tensor full(const Shape& shape, Scalar value, DType dtype, Device device);
 inline Tensor zeros(const Shape& shape, DType dtype, Device device) { return full(shape, 0, dtype, device); }
 

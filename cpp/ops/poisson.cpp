@@ -19,8 +19,11 @@ Tensor poisson(const Tensor& x, Draw draw) {
   if (interceptor) return poisson_op.intercept(x, draw);
   check(is_floating(x.dtype()), "poisson: expected a floating-point tensor, but got ", x.dtype());
   const Tensor rates = elements_of(to(move_to(x.alias(), Device::cpu), DType::float64));
-  check(!x.numel() || (item(amin(rates)).as<double>() >= 0 && std::isfinite(item(amax(rates)).as<double>())),
-        "poisson: each rate must be finite and at least 0");
+  const auto check_range = [](const Tensors& extremes) {
+    check(item(extremes[0]).as<double>() >= 0 && std::isfinite(item(extremes[1]).as<double>()),
+          "poisson: each rate must be finite and at least 0");
+  };
+  if (x.numel()) kernels::call_on_host({"check rates", check_range}, {amin(rates), amax(rates)});
   const Tensor counts = empty_as(rates, x.shape());
   launch(Device::cpu, kernels::Poisson{draw, rates, counts});
   const Tensor out = move_to(to(counts, x.dtype()), x.device());

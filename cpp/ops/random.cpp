@@ -52,6 +52,13 @@ void check_integers_fit(const char* op, int64_t low, int64_t high, DType dtype) 
   check(low >= start && high <= end, op, ": ", dtype, " cannot hold all of the integers in [", low, ", ", high, ")");
 }
 
+// The least weight, and the least and the greatest total.
+void check_weights(const Tensors& extremes) {
+  check(item(extremes[0]).as<double>() >= 0 && std::isfinite(item(extremes[2]).as<double>()),
+        "multinomial: the weights contain inf, nan or an element < 0");
+  check(item(extremes[1]).as<double>() >= DBL_MIN, "multinomial: the weights of a distribution sum to 0");
+}
+
 Tensor uniform(const Shape& shape, Device device, Draw draw) {
   return uniform_(empty(shape, DType::float64, device), 0, 1, draw);
 }
@@ -137,8 +144,10 @@ Tensor bernoulli_(const Tensor& self, const Operand& probability, Draw draw) {
   check_floating("bernoulli_", p);
   check(broadcasts_to(p.shape(), self.shape()), "bernoulli_: probabilities of shape ", p.shape(),
         " do not broadcast to ", self.shape());
-  if (p.numel())
-    for (const Tensor& extreme : {amin(p), amax(p)}) check_probability("bernoulli_", item(extreme).as<double>());
+  const auto check_range = [](const Tensors& extremes) {
+    for (const Tensor& extreme : extremes) check_probability("bernoulli_", item(extreme).as<double>());
+  };
+  if (p.numel()) kernels::call_on_host({"check probabilities", check_range}, {amin(p), amax(p)});
   return overwrite(bernoulli_op, self, DType::boolean, [&](const Tensor& out) {
     copy_elements(out, uniform_(empty(out.shape(), computed_in(p.dtype()), p.device()), 0, 1, draw) < p);
   });
@@ -176,9 +185,7 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement, Draw 
 
   const Tensor w = to(detach(weights), DType::float64), running = cumsum(w, last);
   const Tensor totals = narrow(running, last, choices - 1, 1);
-  check(item(amin(w)).as<double>() >= 0 && std::isfinite(item(amax(totals)).as<double>()),
-        "multinomial: the weights contain inf, nan or an element < 0");
-  check(item(amin(totals)).as<double>() >= DBL_MIN, "multinomial: the weights of a distribution sum to 0");
+  kernels::call_on_host({"check weights", check_weights}, {amin(w), amin(totals), amax(totals)});
 
   // A uniform point below the total falls in each weight's stretch of the running sum with the right probability.
   if (replacement || count == 1) return searchsorted(running, uniform(shape, w.device(), draw) * totals, true);

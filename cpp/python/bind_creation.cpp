@@ -24,8 +24,6 @@ Tensor in_format(const Tensor& x, const MemoryFormat& format) {
   return pixels.is_contiguous() ? x : permute(contiguous(pixels), {0, 3, 1, 2});
 }
 
-Device default_device = Device::cpu;
-
 // What a new tensor is like unless the keywords say otherwise.
 struct Defaults {
   Shape shape;

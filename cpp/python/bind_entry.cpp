@@ -4,6 +4,7 @@
 #include "python/entry_object.h"
 #include "python/pybind.h"
 #include "python/tensor_object.h"
+#include "replay/recorder.h"
 #include "transforms/vmap.h"
 
 namespace mg::python {
@@ -33,6 +34,7 @@ HookHandle add_rule_hook(Entry& entry, const py::function& function) {
   hook->function = steal(function);
   entry.rule_hooks.push_back([hook, op = entry.op](const Tensors& grad_inputs, const Tensors& grad_outputs) {
     if (hook->is_removed) return grad_inputs;
+    if (replay::Recorder* recorder = replay::Recorder::current()) recorder->refuse("runs a hook of a grad_fn");
     const py::object result =
         wrap(hook->function)(wrap(Convert<Tensors>::to(grad_inputs)), wrap(Convert<Tensors>::to(grad_outputs)));
     return result.is_none() ? grad_inputs : gradients_in(result.ptr(), op);

@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "kernels/launch.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/views.h"
@@ -117,6 +118,7 @@ class NestedReader {
         elements[i] = number.as<T>();
       }
     });
+    if (kernels::launch_observer) kernels::launch_observer->host_wrote(out);
     return out;
   }
 

@@ -2,6 +2,7 @@
 
 #include "python/binder.h"
 #include "python/generator.h"
+#include "replay/recorder.h"
 
 namespace mg::python {
 namespace {
@@ -20,6 +21,10 @@ Draw Convert<Draw>::from(PyObject* generator) {
                    "generator must be a minigrad.Generator, but got ", Py_TYPE(generator)->tp_name);
   Draw draw;
   std::memcpy(&draw, PyByteArray_AS_STRING(state.get()), sizeof draw);
+  if (replay::Recorder* recorder = replay::Recorder::current()) {
+    const auto pinned = std::make_shared<Object>(Object::steal(PyMemoryView_FromObject(state.get())));
+    recorder->take_draw({pinned, reinterpret_cast<Draw*>(PyByteArray_AS_STRING(state.get()))});
+  }
   const Draw next{draw.seed, draw.number + 1};
   std::memcpy(PyByteArray_AS_STRING(state.get()), &next, sizeof next);
   return draw;

@@ -4,6 +4,7 @@
 
 #include "ops/creation.h"
 #include "ops/views.h"
+#include "replay/recorder.h"
 
 namespace mg::python {
 namespace {
@@ -21,6 +22,7 @@ Object new_object(PyTypeObject* type, const Tensor& tensor) {
   Object object = Object::steal(type->tp_alloc(type, 0));
   new (&tensor_in(object.get())) Tensor(tensor);
   tensor.impl()->python_object = object.get();
+  if (replay::Recorder* recorder = replay::Recorder::current()) recorder->meet_new(tensor);
   return object;
 }
 
@@ -29,7 +31,7 @@ PyObject* create(PyTypeObject* type, PyObject* args, PyObject*) {
   PyObject* data = nullptr;
   if (!PyArg_ParseTuple(args, "|O!", base_type, &data)) return nullptr;
   try {
-    const Tensor tensor = data ? tensor_in(data).alias() : zeros({0}, default_dtype, Device::cpu);
+    const Tensor tensor = data ? Convert<Tensor>::from(data).alias() : zeros({0}, default_dtype, Device::cpu);
     tensor.impl()->counts_writes = true;
     return new_object(type, tensor).release();
   } catch (const std::exception&) {
@@ -118,6 +120,7 @@ bool is_tensor(PyObject* object) { return Py_TYPE(object) == tensor_class || PyO
 
 Tensor Convert<Tensor>::from(PyObject* object) {
   if (!is_tensor(object)) throw WrongType{};
+  if (replay::Recorder* recorder = replay::Recorder::current()) recorder->meet(tensor_in(object));
   return tensor_in(object);
 }
 
@@ -130,6 +133,7 @@ Object Convert<Tensor>::to(const Tensor& tensor) {
 }
 
 Tensor PythonHook::call(const Tensor& gradient) {
+  if (replay::Recorder* recorder = replay::Recorder::current()) recorder->refuse("runs a tensor's hook");
   const Object callable = function;  // the hook may remove itself
   const Object result = Object::steal(PyObject_CallOneArg(callable.get(), Convert<Tensor>::to(gradient).get()));
   if (result.get() == Py_None) return {};

@@ -7,6 +7,8 @@
 
 namespace mg {
 
+inline uint64_t storages_made = 0;
+
 struct Storage {
   Storage(int64_t bytes, Device device) : data(allocate(bytes, device)), bytes(bytes), device(device) {}
 
@@ -19,7 +21,8 @@ struct Storage {
     if (!lender) deallocate(data, bytes, device);
   }
 
-  void* const data;
+  void* data;  // only a replay's placeholders move
+  const uint64_t serial = ++storages_made;
   const int64_t bytes;
   const Device device;
   const bool read_only = false;

@@ -52,6 +52,9 @@ class _Caster(Interceptor):
     def __init__(self) -> None:
         self.hears_only = _names_to_hear()
 
+    def setting(self) -> object:
+        return [(name, _state.dtypes[name]) for name in sorted(_state.enabled)]
+
     def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
         enabled, name = _state.enabled, scope.function.__name__
         if not enabled:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from minigrad import ops
+from minigrad._deferred import require
 from minigrad._tensor import Tensor
 from minigrad._types import Size
 from minigrad.autograd.grad_mode import no_grad
@@ -175,9 +176,8 @@ class Distribution:
         if not isinstance(values, Tensor):
             raise ValueError(f"{type(self).__name__}: {name} must be a tensor, but got {type(values).__name__}")
         valid = holds(values) if holds else values == values
-        if not valid.all():
-            found = values.detach().expand(valid.shape)[~valid][0].item()
-            raise ValueError(f"{type(self).__name__}: {name} must satisfy {rule}, but found the invalid value {found}")
+        problem = f"{type(self).__name__}: {name} must satisfy {rule}, but found the invalid value"
+        require(valid, values, lambda found: ValueError(f"{problem} {found}"))
 
     def __repr__(self) -> str:
         tensors = {name: ops.as_tensor(vars(self)[name]) for name in self.arg_constraints if name in vars(self)}

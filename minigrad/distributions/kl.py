@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from minigrad import linalg, ops
+from minigrad._deferred import require
 from minigrad._tensor import Tensor
 from minigrad.distributions.bernoulli import Bernoulli, Binomial, Geometric, Poisson, _Coin
 from minigrad.distributions.categorical import Categorical, OneHotCategorical
@@ -94,8 +95,8 @@ def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tens
 
 @register_kl(Binomial, Binomial)
 def _binomial(p: Binomial, q: Binomial) -> Tensor:
-    if (p.total_count < q.total_count).any():
-        raise NotImplementedError("KL of two Binomial distributions needs at least as many tosses in p as in q")
+    problem = "KL of two Binomial distributions needs at least as many tosses in p as in q"
+    require(~(p.total_count < q.total_count), p.total_count, lambda _: NotImplementedError(problem))
     return (p.total_count * _bernoulli(p, q)).masked_fill(p.total_count > q.total_count, math.inf)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from minigrad import _C, _types
+from minigrad._deferred import require
 from minigrad._settings import resolve_device
 from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
@@ -91,8 +92,8 @@ def normal(
         if size is None:
             raise TypeError("normal: expected a size, as neither mean nor std is a tensor")
         return leaf(_C.empty(size, **options).normal_(float(mean), float(std), generator=generator), requires_grad)
-    if not (bool((std >= 0).all()) if is_tensor(std) else std >= 0):
-        raise RuntimeError("normal: std must be at least 0 everywhere")
+    deviations = std if is_tensor(std) else _C.from_nested(std, None)
+    require(deviations >= 0, deviations, lambda _: RuntimeError("normal: std must be at least 0 everywhere"))
     values = _C.randn_like(tensors[0] + tensors[-1], generator=generator, **options) * std + mean
     # As in PyTorch, a sample is on the tape, but gives the distribution's parameters a gradient of zero.
     values = values.copy_(values.detach()) if may_be_differentiated(values) else values

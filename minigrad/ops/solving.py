@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from minigrad import _C, return_types
+from minigrad._deferred import check_values
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import may_be_differentiated, method, op
 from minigrad.ops.creation import eye
@@ -38,10 +39,18 @@ def _factored(
     name: str, factor: Callable[[Tensor, bool], Sequence[Tensor]], A: Tensor, checks: bool
 ) -> Sequence[Tensor]:
     check_matrices(name, A)
-    try:
-        return factor(A, checks)
-    except ValueError as error:
-        raise LinAlgError(f"{name}: {error}") from None
+
+    def checked(A: Tensor) -> Sequence[Tensor]:
+        try:
+            return factor(A, checks)
+        except ValueError as error:
+            raise LinAlgError(f"{name}: {error}") from None
+
+    if not (checks and _C.is_recording()):
+        return checked(A)
+    results = factor(A, False)  # A replay looks at `info`, and factors again only to say what went wrong.
+    check_values(lambda failed, A: failed and checked(A), results[-1].any(), A.detach())
+    return results
 
 
 def _broadcast_solve(name: str, A: Tensor, B: Tensor, solver: Callable[[Tensor], Tensor]) -> Tensor:

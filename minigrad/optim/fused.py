@@ -9,16 +9,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from minigrad import _C, ops
+from minigrad._deferred import runs_in_replays
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import enable_grad
 from minigrad.optim.optimizer import Group, Optimizer, Params
+from minigrad.sparse.gradients import dense_gradients, kept_gradients
 
 _NOT_NEGATIVE = (
     "lr", "lr_decay", "eps", "weight_decay", "momentum", "momentum_decay", "alpha", "rho", "initial_accumulator_value",
 )  # fmt: skip
 
 # Each optimizer has one of these options, which tells its state dicts from those of other kinds.
-_DEFINING = ("dampening", "lr_decay", "alpha", "rho", "betas")
+_DEFINING = ("dampening", "lr_decay", "alpha", "rho", "betas", "lambd", "etas", "beta2_decay", "ns_steps")
 
 
 class FusedOptimizer(Optimizer):
@@ -42,13 +44,23 @@ class FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        self._step()
+        return loss
+
+    @runs_in_replays
+    def _step(self) -> None:
+        if not kept_gradients:  # No sparse gradient exists.
+            return self._update_groups()
+        with dense_gradients(self._parameters()):
+            self._update_groups()
+
+    def _update_groups(self) -> None:
         for group in self.param_groups:
             # All parameters have taken the same number of steps, unless some have gone without a gradient.
             for steps_taken, params in _C.group_by_step(group["params"], self.state):
                 if not steps_taken:
                     self._initialize(group, params)
                 self._update(group, params, steps_taken + 1)
-        return loss
 
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         """The moments' names in the kernel's order, with None for those that these options do not use."""
@@ -80,7 +92,7 @@ class FusedOptimizer(Optimizer):
         betas = options.get("betas", (0, 0))
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ValueError(f"{owner}: betas must be two numbers in [0, 1), but got {betas}")
-        if options["differentiable"]:
+        if options.get("differentiable"):
             raise NotImplementedError(f"{owner}: minigrad lacks differentiable=True; write the update in tensor ops")
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:

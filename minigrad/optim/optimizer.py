@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.nn.modules.hooks import RemovableHandle
 from minigrad.ops.exchange import as_ours
@@ -19,7 +20,7 @@ Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 required: Any = object()
 
 # State that is one number per parameter. It keeps its own dtype and stays on the CPU.
-_COUNTERS = ("step", "mu_product")
+_COUNTERS = ("step", "mu_product", "eta", "mu")
 
 # Stand-ins for the options that a schedule sets. It may leave them out of range, as a linear cycle does after its end.
 _IN_RANGE = {"lr": 0.0, "momentum": 0.0, "betas": (0.0, 0.0)}
@@ -163,6 +164,8 @@ class _HookedStep:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         args = (self.optimizer, *args)
+        if self.before or self.after:
+            _C.refuse_replay("runs an optimizer's hooks")
         for hook in list(self.before.values()):
             args, kwargs = hook(self.optimizer, args, kwargs) or (args, kwargs)
         loss = type(self.optimizer).step(*args, **kwargs)

@@ -37,6 +37,7 @@ def embedding(input: Tensor, weight: Tensor, padding: int | None) -> Tensor:
 
 
 def _accumulate(weight: Tensor, gradient: SparseTensor) -> None:
+    _C.refuse_replay("makes a sparse gradient")
     if id(weight) not in kept_gradients:
         weakref.finalize(weight, kept_gradients.pop, id(weight))
         owner = weakref.ref(weight)

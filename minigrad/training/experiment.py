@@ -90,6 +90,7 @@ class Experiment:
             "objective": self._smoothed_loss,
             "scheduler": self.scheduler,
             "patience": self.settings.patience,
+            "replay": self._replays(),
         }
         with seeded(self.settings.seed + 2**32):  # a stream for dropout that no run's initial weights use
             return fit(self.model, self.optimizer, engine=self.engine, **defaults | options)
@@ -101,6 +102,11 @@ class Experiment:
     def served(self, batches: ImageBatches) -> Batches:
         """`batches` as tensors of the model's library."""
         return batches
+
+    def _replays(self) -> bool:
+        """The user's own model may rely on side effects, and stochastic depth runs other kernels in each step."""
+        is_built_in = self.engine is minigrad and not model_files.is_file(self.settings.model)
+        return is_built_in and self.settings.stochastic_depth == 1
 
     def _in_order(self, split: Split) -> Batches:
         return self.served(ImageBatches(split, self.data.inputs, device=self.settings.device))

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import minigrad
 from minigrad import nn, optim
+from minigrad._deferred import check_values
 from minigrad._tensor import Tensor
 from minigrad.training.checkpoints import TrainingState
 from minigrad.training.errors import DivergedError, SettingsError
@@ -39,6 +40,7 @@ def fit(
     checkpoint: str | PathLike[str] | None = None,
     identity: Mapping[str, Any] | None = None,
     strict: bool = True,
+    replay: bool = False,
     on_step: Callable[[Step], object] | None = None,
     on_epoch: Callable[[Epoch], object] | None = None,
     engine: ModuleType = minigrad,
@@ -58,6 +60,7 @@ def fit(
             same bits as if it had never stopped.
         identity: Plain values that describe this run. A checkpoint written with other values is refused.
         strict: Also refuse a checkpoint that began with other options of the optimizer or schedule, or on other data.
+        replay: Run each step under `minigrad.replay`. That is faster and gives the same bits, within its limit.
         on_step, on_epoch: Called after each step, and after each epoch once its checkpoint is written.
         engine: The library that the model is written in. Pass `torch` to train a PyTorch twin, without checkpoints.
     """
@@ -70,9 +73,12 @@ def fit(
         raise SettingsError("fit: patience and ReduceLROnPlateau need validation data")
     if checkpoint is not None and engine is not minigrad:
         raise SettingsError(f"fit: only minigrad models can be checkpointed, but the engine is {engine.__name__}")
+    if replay and engine is not minigrad:
+        raise SettingsError(f"fit: only minigrad models can be replayed, but the engine is {engine.__name__}")
 
     loss_of = criterion or engine.nn.functional.cross_entropy
     objective = objective or (lambda outputs, targets, _: loss_of(outputs, targets))
+    step = _training_step(model, optimizer, objective, replay)
     batch_scheduler = scheduler if schedule_by == "batch" and not on_plateau else None
     state = TrainingState(model, optimizer, scheduler, getattr(train, "generator", None), identity or {})
     if checkpoint is not None:
@@ -87,7 +93,7 @@ def fit(
 
     while len(history.epochs) < epochs and not history.stalled(patience):
         number, start, lr = len(history.epochs) + 1, time.perf_counter(), _rate(optimizer)
-        train_loss = _train_epoch(model, optimizer, batch_scheduler, objective, train, number, on_step)
+        train_loss = _train_epoch(model, optimizer, batch_scheduler, step, train, number, on_step)
         val_loss = val_accuracy = None
         if validation is not None:
             val_loss, val_accuracy = evaluate(model, validation, loss_of, engine=engine)
@@ -112,11 +118,37 @@ def fit(
     return history
 
 
+class _NotFiniteError(Exception):
+    """Holds a loss that is NaN or infinite."""
+
+
+def _stop_unless_finite(loss: Tensor) -> None:
+    if not math.isfinite(value := loss.item()):
+        raise _NotFiniteError(value)
+
+
+def _training_step(
+    model: nn.Module, optimizer: optim.Optimizer, objective: Objective, replay: bool
+) -> Callable[[Any, Any], Tensor]:
+    def step(inputs: Any, targets: Any) -> Tensor:
+        optimizer.zero_grad()
+        loss = objective(model(inputs), targets, inputs)
+        if replay:  # Either way it stops before the weights change.
+            check_values(_stop_unless_finite, loss)
+        else:
+            _stop_unless_finite(loss)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return minigrad.replay(step) if replay else step
+
+
 def _train_epoch(
     model: nn.Module,
     optimizer: optim.Optimizer,
     scheduler: optim.lr_scheduler.LRScheduler | None,
-    objective: Objective,
+    step: Callable[[Any, Any], Tensor],
     batches: Batches,
     epoch: int,
     on_step: Callable[[Step], object] | None,
@@ -127,13 +159,12 @@ def _train_epoch(
         batches.set_epoch(epoch)
     total, count = 0.0, 0
     for number, (inputs, targets) in enumerate(batches, 1):
-        optimizer.zero_grad()
-        loss = objective(model(inputs), targets, inputs)
-        value = loss.item()
-        if not math.isfinite(value):  # before the weights change
+        try:
+            value = step(inputs, targets).item()
+        except _NotFiniteError as error:
+            value = error.args[0]
+        if not math.isfinite(value):
             _require_finite(value, f"at step {number} of epoch {epoch},", _rate(optimizer), [(inputs, targets)])
-        loss.backward()
-        optimizer.step()
         if scheduler is not None:
             scheduler.step()
         total += value * len(targets)

@@ -43,7 +43,7 @@ class Check:
 
 
 def verify(settings: Settings, data: Data, steps: int = STEPS) -> list[Check]:
-    """Compares logits, loss and gradients in float32 and float64, and the weights after `steps` float64 steps."""
+    """Compares logits, loss and gradients in both precisions, and the weights after `steps` replayed float64 steps."""
     images, labels = _clear_batch(settings, data)
     checks = []
     for dtype in TOLERANCE:

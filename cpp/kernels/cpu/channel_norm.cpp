@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/cpu/lines.h"
+#include "kernels/cpu/runtime/piece_work.h"
 #include "kernels/cpu/runtime/scratch.h"
 #include "kernels/normalization.h"
 
@@ -24,7 +25,7 @@ struct Block {
   MG_INLINE void prefetch(const T* array, Piece<T> at) const { __builtin_prefetch(array + at.offset + ahead); }
 
   // Sums the pairs that the pass gives over each channel. They must be zero beyond their piece.
-  void sum(Pair<double>* totals, auto prepare) const {
+  void sum(Pair<double>* totals, auto prepare, const PieceWork* before = nullptr) const {
     std::fill_n(totals, channels, Pair<double>{});
     each_run([&](int64_t c, int64_t width, int64_t first, int64_t last, auto of_channel) {
       const auto term = prepare(of_channel);
@@ -35,18 +36,22 @@ struct Block {
         for (int j = 0; j < width; ++j) totals[c + j] = totals[c + j] + Pair<double>{sums.first[j], sums.second[j]};
         return;
       }
-      for (int64_t offset = first; offset < last; offset += sample_stride)
+      for (int64_t offset = first; offset < last; offset += sample_stride) {
+        if (before) (*before)(offset, offset + plane);
         sums =
             sums + Row<T>{plane}.lane_sums([&](Piece<T> at) { return term(Piece<T>{offset + at.offset, at.count}); });
+      }
       totals[c] = totals[c] + Pair<double>{sum_lanes(sums.first), sum_lanes(sums.second)};
     });
   }
 
-  void each(auto prepare) const {
+  void each(auto prepare, const PieceWork* after = nullptr) const {
     each_run([&](int64_t, int64_t width, int64_t first, int64_t last, auto of_channel) {
       const auto body = prepare(of_channel);
-      for (int64_t offset = first; offset < last; offset += sample_stride)
+      for (int64_t offset = first; offset < last; offset += sample_stride) {
         Row<T>{width * plane}.each([&](Piece<T> at) { body(Piece<T>{offset + at.offset, at.count}); });
+        if (after) (*after)(offset, offset + plane);
+      }
     });
   }
 
@@ -131,6 +136,7 @@ void channel_norm(const kernels::ChannelNorm& kernel) {
   T *const running_mean = kernel.running_mean.data<T>(), *const running_var = kernel.running_var.data<T>();
   const int64_t group_size = kernel.groups.group_size;
   const bool uses_running = kernel.groups.uses_running;
+  const PieceWork* const epilogue = kernel.groups.plane >= PieceWork::shortest ? take_piece_work(tensors.out) : nullptr;
 
   for_each_block<T>(kernel.groups, [&](const Block<T>& block) {
     const Scratch<Pair<double>> moments(block.channels);
@@ -154,12 +160,14 @@ void channel_norm(const kernels::ChannelNorm& kernel) {
         shift[j] = bias ? bias[block.first_channel + j] : 0;
       }
     }
-    block.each([&](auto of_channel) {
-      return [=, mean = of_channel(centre), a = of_channel(scale), b = of_channel(shift)](Piece<T> at) {
-        block.prefetch(y, at);
-        at.store(y, (at.load(x) - mean) * a + b);
-      };
-    });
+    block.each(
+        [&](auto of_channel) {
+          return [=, mean = of_channel(centre), a = of_channel(scale), b = of_channel(shift)](Piece<T> at) {
+            block.prefetch(y, at);
+            at.store(y, (at.load(x) - mean) * a + b);
+          };
+        },
+        epilogue);
   });
 }
 
@@ -177,6 +185,7 @@ void channel_norm_backward(const kernels::ChannelNormBackward& kernel) {
   const int64_t slices = slice_count(kernel.groups);
   const bool uses_running = kernel.groups.uses_running;
   const Scratch<Pair<double>> shares(slices * channels);  // of the bias's and the weight's gradients
+  const PieceWork* const prologue = take_piece_work(tensors.grad);
 
   for_each_block<T>(kernel.groups, [&](const Block<T>& block) {
     const Scratch<T> coefficients(4 * block.channels);
@@ -185,12 +194,15 @@ void channel_norm_backward(const kernels::ChannelNormBackward& kernel) {
     for (int64_t c = 0, group = block.first_group; c < block.channels; c += group_size, ++group)
       std::fill_n(centre + c, group_size, means[group]);
     Pair<double>* const sums = &shares[block.first_group * group_size];
-    block.sum(sums, [&](auto of_channel) {
-      return [=, mean = of_channel(centre)](Piece<T> at) {
-        block.prefetch(g, at), block.prefetch(x, at);
-        return Pair<Vec<T>>{at.load(g), at.load(g) * (at.load(x) - mean)};
-      };
-    });
+    block.sum(
+        sums,
+        [&](auto of_channel) {
+          return [=, mean = of_channel(centre)](Piece<T> at) {
+            block.prefetch(g, at), block.prefetch(x, at);
+            return Pair<Vec<T>>{at.load(g), at.load(g) * (at.load(x) - mean)};
+          };
+        },
+        prologue);
 
     const double share = 1.0 / (block.samples * block.plane * group_size);
     for (int64_t c = 0, group = block.first_group; c < block.channels; c += group_size, ++group) {

@@ -16,6 +16,7 @@ struct SpanLoop {
   int repeat_length;
 };
 
+SpanLoop span_loop_of(int op, DType dtype);
 void run_map(const kernels::Map& map, const SpanLoop& loop);
 
 // A bool is read as its byte, which compilers vectorise more readily.

@@ -4,6 +4,7 @@
 #include "kernels/cpu/gemm.h"
 #include "kernels/cpu/partial_sums.h"
 #include "kernels/cpu/runtime/partition.h"
+#include "kernels/cpu/runtime/piece_work.h"
 #include "kernels/cpu/transpose.h"
 
 namespace mg::cpu::inline MG_TARGET {
@@ -50,6 +51,8 @@ void multiply_floats(const MatrixProduct& p) {
   const Grid grid = grid_for<T>(p);
   const int64_t count = p.batch.product(), unit = p.n >= 4 * lanes<T> * grid.n ? 2 * lanes<T> : 4;
   const PartialSums<T> sums(p.out, grid.k * (p.sums_batch ? grid.batch : 1));
+  const bool has_whole_rows = grid.k == 1 && grid.n == 1 && !p.sums_batch && grid.batch * grid.m > 1;
+  const PieceWork* const epilogue = has_whole_rows ? take_piece_work(p.out) : nullptr;
   parallel_chunks(grid.batch * grid.k * grid.m * grid.n, [&](int64_t chunk) {
     const Part columns = take_part(chunk, grid.n, p.n, unit), rows = take_part(chunk, grid.m, p.m, 2);
     const Part depth = take_part(chunk, grid.k, p.k, lanes<T>), batch = take_part(chunk, grid.batch, count);
@@ -60,7 +63,9 @@ void multiply_floats(const MatrixProduct& p) {
       gemm(rows.size(), columns.size(), depth.size(), matrix_at<T>(p.a, p.batch, i).from(rows.begin, depth.begin),
            matrix_at<T>(p.b, p.batch, i).from(depth.begin, columns.begin), out, p.n, addend);
       if (p.sums_batch) addend = {out, p.n};
+      if (epilogue && grid.m > 1) (*epilogue)((i * p.m + rows.begin) * p.n, (i * p.m + rows.end) * p.n);
     }
+    if (epilogue && grid.m == 1) (*epilogue)(batch.begin* p.m* p.n, batch.end* p.m* p.n);
   });
   sums.finish();
 }

@@ -144,8 +144,10 @@ class Call {
 
     if (op_.second_is_divisor && !is_floating(dtype_)) {
       const Tensor divisor = as_tensor(1);
-      check(divisor.numel() == 0 || !item(amax(eq(divisor, 0))).as<bool>(), "ZeroDivisionError: integer ", op_.name,
-            " by zero");
+      const auto refuse_zero = [name = op_.name](const Tensors& has_zero) {
+        check(!item(has_zero[0]).as<bool>(), "ZeroDivisionError: integer ", name, " by zero");
+      };
+      if (divisor.numel()) kernels::call_on_host({"check divisors", refuse_zero}, {amax(eq(divisor, 0))});
     }
   }
 

@@ -7,6 +7,7 @@ override it, as in PyTorch.
 import warnings
 
 from minigrad import _C
+from minigrad._deferred import check_values, require
 from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad._types import DTYPES
@@ -53,8 +54,7 @@ def _check_shape(op: str, input: Tensor, other: Tensor, name: str = "target") ->
 
 
 def _check_values(op: str, values: Tensor, valid: Tensor, rule: str, error: type[Exception] = RuntimeError) -> None:
-    if not valid.all():
-        raise error(f"{op}: {rule}, but got {values.detach()[~valid][0].item()}")
+    require(valid, values, lambda value: error(f"{op}: {rule}, but got {value}"))
 
 
 def _check_class_weight(op: str, weight: Tensor, classes: int) -> None:
@@ -142,11 +142,14 @@ def binary_cross_entropy(
     if target.dtype != input.dtype or not input.is_floating_point():
         raise RuntimeError(f"{op}: expected one floating dtype, but got {input.dtype} and a {target.dtype} target")
     losses = _C.bernoulli_loss(input, target)
-    if losses.numel() > 0 and losses.detach().amax().isnan():  # NaN marks a value outside [0, 1]
-        for name, values in ("input", input), ("target", target):
-            _check_values(
-                op, values, (values >= 0) & (values <= 1), f"all elements of {name} should be between 0 and 1"
-            )
+
+    def check(largest: Tensor, *both: Tensor) -> None:
+        if (largest.amax() if largest.ndim else largest).isnan():  # NaN marks a value outside [0, 1]
+            for name, x in zip(("input", "target"), both, strict=True):
+                _check_values(op, x, (x >= 0) & (x <= 1), f"all elements of {name} should be between 0 and 1")
+
+    if losses.numel() > 0:
+        check_values(check, losses.detach().amax(), input, target)
     return _reduce(_scaled(op, losses, weight), chosen_reduction(size_average, reduce, reduction))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from minigrad import ops
+from minigrad._deferred import require
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
 
@@ -28,8 +29,9 @@ def get_total_norm(
     order = float(norm_type)
     norms = [tensor.norm(order) for tensor in _listed(tensors)]
     total = ops.stack(norms).norm(order) if norms else ops.zeros(())
-    if error_if_nonfinite and not total.isfinite():
-        raise RuntimeError(f"the total norm of order {order} is non-finite ({total.item()}), so it cannot be clipped")
+    if error_if_nonfinite:
+        problem = f"the total norm of order {order} is non-finite ({{}}), so it cannot be clipped"
+        require(total.isfinite(), total, lambda value: RuntimeError(problem.format(value)))
     return total
 
 
@@ -44,10 +46,9 @@ def clip_grad_norm_(
     """Scales all gradients alike so that their total norm is at most `max_norm`. Returns that norm from before."""
     gradients = _gradients(parameters)
     total = get_total_norm(gradients, norm_type, error_if_nonfinite)
-    scale = float(float(max_norm) / (total + 1e-6))
-    if not scale >= 1:  # a NaN spreads to every gradient, as in PyTorch
-        for gradient in gradients:
-            gradient.mul_(scale)
+    scale = (float(max_norm) / (total + 1e-6)).clamp(max=1.0)  # a NaN spreads to every gradient, as in PyTorch
+    for gradient in gradients:
+        gradient.mul_(scale.to(gradient.device))
     return total
 
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
+from minigrad import _C
+from minigrad._deferred import runs_in_replays
 from minigrad._tensor import Tensor
 from minigrad.optim.optimizer import Optimizer
 
@@ -59,8 +61,10 @@ class LRScheduler:
 
     def get_last_lr(self) -> list[float]:
         """The rate that the latest step gave each group."""
+        _C.refuse_replay("reads the learning rate")
         return self._last_lr
 
+    @runs_in_replays
     def step(self, epoch: int | None = None) -> None:
         """Moves on by one step, or jumps to `epoch`."""
         self._step_count += 1

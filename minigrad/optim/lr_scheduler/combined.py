@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from minigrad._deferred import runs_in_replays
 from minigrad.optim.lr_scheduler.base import LRScheduler
 from minigrad.optim.optimizer import Optimizer
 
@@ -58,6 +59,7 @@ class SequentialLR(_Combination):
         schedulers[0]._take_initial_step()
         self._last_lr = schedulers[0].get_last_lr()
 
+    @runs_in_replays
     def step(self, epoch: int | None = None) -> None:
         """Moves on by one step, or jumps to `epoch`."""
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
@@ -78,6 +80,7 @@ class ChainedScheduler(_Combination):
         super().__init__(optimizer or schedulers[0].optimizer, schedulers)
         self._last_lr = self._rates()
 
+    @runs_in_replays
     def step(self, epoch: int | None = None) -> None:
         """Moves on by one step. A jump would undo the other schedulers' factors, so `epoch` is refused."""
         self._require(epoch is None, "a chain can neither jump to an epoch nor come after a milestone")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from minigrad._deferred import runs_in_replays
 from minigrad.optim.lr_scheduler.base import LRScheduler, attributes_of, restore_attributes
 from minigrad.optim.optimizer import Group, Optimizer
 
@@ -77,6 +78,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
     def get_lr(self) -> list[float]:
         return [_cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
 
+    @runs_in_replays
     def step(self, epoch: float | None = None) -> None:
         """Moves on by one step, or jumps to `epoch`."""
         if epoch is None:

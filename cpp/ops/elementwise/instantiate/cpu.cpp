@@ -26,6 +26,8 @@ constexpr cpu::SpanLoop (*loops[])(DType) = {
 
 }  // namespace
 
+cpu::SpanLoop cpu::MG_TARGET::span_loop_of(int op, DType dtype) { return loops[op](dtype); }
+
 template <>
 void kernels::run<cpu::target>(const Map& map) {
   cpu::run_map(map, loops[map.op](map.dtype));

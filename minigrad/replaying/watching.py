@@ -1,0 +1,209 @@
+"""Finds the Python values that a function may depend on: what its code names, and what its modules hold."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import functools
+import inspect
+import sysconfig
+from collections.abc import Collection, Iterable
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minigrad import _C
+from minigrad._tensor import Tensor
+from minigrad.nn.modules.hooks import _global_forward_hooks, _global_forward_pre_hooks
+from minigrad.nn.modules.module import Module
+from minigrad.optim.optimizer import Optimizer
+
+GLOBAL_HOOKS = _global_forward_pre_hooks, _global_forward_hooks
+
+_STEPS_AWAY = 3  # how far it looks from a named value, through attributes and items
+_MOST_ITEMS = 1024  # of a larger list or dict, only the length is watched
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_ATOMS = (type(None), bool, int, float, complex, str, bytes)
+
+
+class Kind(enum.IntEnum):
+    """As in cpp/python/watch.h."""
+
+    ITEM, ELEMENT, LENGTH, CELL, ATTRIBUTE, CONTENTS = range(6)
+
+
+class Fact(NamedTuple):
+    """One watched value."""
+
+    place: tuple[int, Kind, Any]  # the owner's id, the kind and the key
+    owner: Any
+    label: str
+
+
+def is_library(module_name: object) -> bool:
+    """Whether this is one of minigrad's modules. The bundled models and the training loop count as the user's."""
+    package, _, rest = str(module_name).partition(".")
+    return package == "minigrad" and not rest.startswith(("models", "training"))
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: CodeType) -> frozenset[str]:
+    """The globals and attributes that the code names, and its texts, which `getattr` may be given."""
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
+    return frozenset(code.co_names).union((text for text in code.co_consts if isinstance(text, str)), *inner)
+
+
+class Watcher:
+    """The values that `roots` lead to, as they are now, and the tensors among them.
+
+    Of a module it takes every attribute. Of another object it takes those that the code which it has met names.
+    """
+
+    def __init__(self, roots: Iterable[tuple[str, Any]], ignored: Collection[Any]) -> None:
+        self.watch = _C.Watch()
+        self.facts: list[Fact] = []
+        self.tensors: list[Tensor] = []
+        self.flags: set[int] = set()  # the facts whose value is a bool
+        self._ignored = ignored
+        self._places: set[Any] = set()
+        self._seen: dict[int, tuple[Any, int]] = {}
+        self._names = {"__call__", "forward"}
+        self._objects: list[tuple[Any, str, int, set[str]]] = []  # each with the names that are done
+        self._waiting = [(value, label, 0) for label, value in roots]
+        for hooks in GLOBAL_HOOKS:
+            self._add(Kind.LENGTH, hooks, None, "the hooks of all modules")
+        for value, label, _ in list(self._waiting):
+            if isinstance(value, FunctionType):
+                self._follow(value, label, is_wanted=True)
+        names_done = 0
+        while self._waiting or names_done < len(self._names):
+            while self._waiting:
+                self._visit(*self._waiting.pop())
+            names_done = len(self._names)
+            for entry in self._objects:
+                self._visit_named_attributes(*entry)
+
+    def ignore(self, places: Collection[Any]) -> None:
+        """Stops watching these."""
+        self.watch.ignore([number for number, fact in enumerate(self.facts) if fact.place in places])
+
+    def _add(self, kind: Kind, owner: Any, key: Any, label: str, value: Any = None, steps: int = 0) -> None:
+        place = id(owner), kind, key
+        if place not in self._ignored and place not in self._places:
+            self._places.add(place)
+            if isinstance(value, bool):
+                self.flags.add(len(self.facts))
+            self.facts.append(Fact(place, owner, label))
+            self.watch.add(kind, owner, key)
+        if not isinstance(value, _ATOMS):
+            self._waiting.append((value, label, steps))
+
+    def _visit(self, value: Any, label: str, steps: int) -> None:
+        if self._seen.get(id(value), (None, steps + 1))[1] <= steps:
+            return
+        self._seen[id(value)] = value, steps
+        if isinstance(value, Tensor):
+            self.tensors.append(value)
+        elif isinstance(value, Module):
+            self._visit_items(vars(value), label + ".{}", 1)
+            self._objects.append((value, label, 0, set(vars(value))))
+        elif isinstance(value, Optimizer):
+            self._visit_optimizer(value, label)
+        elif isinstance(value, FunctionType):
+            self._follow(value, label, is_wanted=False)
+        elif isinstance(value, MethodType):
+            self._waiting += (value.__func__, label, steps), (value.__self__, label, steps)
+            if is_library(getattr(value.__func__, "__module__", None)):
+                self._names.add(value.__name__)
+        elif isinstance(value, functools.partial):
+            self._waiting += [(part, label, steps) for part in (value.func, value.args, value.keywords)]
+        elif isinstance(value, _C.Scoped | ModuleType) and is_library(getattr(value, "__module__", value.__name__)):  # type: ignore[union-attr]
+            pass
+        elif steps < _STEPS_AWAY:
+            self._visit_holder(value, label, steps + 1)
+
+    def _visit_holder(self, value: Any, label: str, steps: int) -> None:
+        if isinstance(value, dict):
+            self._visit_items(value, label + "[{!r}]", steps)
+        elif isinstance(value, list):
+            self._add(Kind.LENGTH, value, None, f"len({label})")
+            for number, item in enumerate(value if len(value) <= _MOST_ITEMS else ()):
+                self._add(Kind.ELEMENT, value, number, f"{label}[{number}]", item, steps)
+        elif isinstance(value, tuple):
+            self._waiting += [(item, f"{label}[{number}]", steps) for number, item in enumerate(value[:_MOST_ITEMS])]
+        elif isinstance(value, set):
+            self._add(Kind.LENGTH, value, None, f"len({label})")
+        elif isinstance(value, np.ndarray):
+            if value.size <= _MOST_ITEMS:
+                self._add(Kind.CONTENTS, value, None, label)
+        elif "__wrapped__" in getattr(value, "__dict__", ()) and not isinstance(value, type | ModuleType):
+            self._waiting.append((value.__wrapped__, label, steps - 1))
+        else:
+            if is_library(type(value).__module__) and hasattr(value, "__dict__") and not isinstance(value, type):
+                self._visit_items(vars(value), label + ".{}", steps)  # The library's code is not searched for names.
+            self._objects.append((value, label, steps, set()))
+
+    def _visit_items(self, items: dict[Any, Any], pattern: str, steps: int) -> None:
+        prefix, _, suffix = pattern.rpartition("{")
+        self._add(Kind.LENGTH, items, None, prefix.rstrip(".["))
+        for key, item in list(dict.items(items)) if len(items) <= _MOST_ITEMS else ():
+            name = ("{" + suffix).format(key if isinstance(key, _ATOMS) else ...)
+            self._add(Kind.ITEM, items, key, prefix + name, item, steps)
+
+    def _visit_optimizer(self, optimizer: Optimizer, label: str) -> None:
+        """The library's `step` runs in each replay, so its options and state need no watching."""
+        self._visit_items(vars(optimizer), label + ".{}", _STEPS_AWAY)
+        self._add(Kind.LENGTH, optimizer.param_groups, None, f"{label}.param_groups")
+        for group in optimizer.param_groups:
+            self._add(Kind.ITEM, group, "params", f"{label}.param_groups", group["params"], _STEPS_AWAY - 1)
+        self._objects.append((optimizer, label, 1, set(vars(optimizer)) - {"param_groups"}))
+
+    def _visit_named_attributes(self, owner: Any, label: str, steps: int, done: set[str]) -> None:
+        own = getattr(owner, "__dict__", {})
+        classes = [
+            kind
+            for kind in (owner if isinstance(owner, type) else type(owner)).__mro__
+            if kind.__module__ != "builtins" and not is_library(kind.__module__)
+        ]
+        names = {name for members in (own, *map(vars, classes)) for name in self._names & members.keys()}
+        if any("__getattr__" in vars(kind) for kind in classes):  # Any attribute may hold the answer.
+            names |= own.keys()
+        if isinstance(own, dict) and own and not isinstance(owner, ModuleType):
+            self._add(Kind.LENGTH, own, None, label)
+        for name in sorted(names - done, key=str):
+            done.add(name)
+            inner = f"{label}.{name}"
+            if isinstance(owner, Optimizer) and name == "param_groups":  # The user's code reads its options.
+                for group in owner.param_groups:
+                    self._visit_items(group, inner + "[...][{!r}]", _STEPS_AWAY - 1)
+            elif name in own and isinstance(own, dict):
+                self._add(Kind.ITEM, own, name, inner, own[name], steps)
+            else:
+                self._visit_class_attribute(owner, name, inner, steps, classes)
+
+    def _visit_class_attribute(self, owner: Any, name: str, label: str, steps: int, classes: list[type]) -> None:
+        found = [vars(kind)[name] for kind in classes if name in vars(kind)]  # `super()` reaches the later ones
+        for value in found:
+            function = value.fget if isinstance(value, property) else getattr(value, "__func__", value)
+            if isinstance(function, FunctionType):
+                self._follow(function, label, is_wanted=isinstance(owner, Module | Optimizer))
+            elif "__wrapped__" in getattr(function, "__dict__", ()):
+                self._waiting.append((function, label, 0))
+        if found and (inspect.ismemberdescriptor(found[0]) or not hasattr(found[0], "__get__")):
+            self._add(Kind.ATTRIBUTE, owner, name, label, getattr(owner, name, None), steps)
+
+    def _follow(self, function: FunctionType, label: str, is_wanted: bool) -> None:
+        """Takes a function's closure, which may hold the function that it wraps, and a user's function's globals."""
+        code = function.__code__
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # an empty cell
+                self._add(Kind.CELL, cell, None, name, cell.cell_contents)
+        if is_library(function.__globals__.get("__name__")):
+            return
+        if is_wanted or not code.co_filename.startswith(_INSTALLED):
+            defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+            self._waiting += [(value, f"a default of {label}", 0) for value in defaults]
+            self._names |= (names := _names_in(code))
+            for name in sorted(names & function.__globals__.keys()):
+                self._add(Kind.ITEM, function.__globals__, name, name, function.__globals__[name])
