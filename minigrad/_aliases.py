@@ -40,4 +40,8 @@ class Aliases:
 
     def exec_module(self, module: Any) -> None:
         """Puts the real module in the place of the empty one."""
-        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+        real = sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+        # Importing a submodule anew would put it in the place of a function of its name, such as nn.utils.weight_norm.
+        for name, value in list(vars(real).items()):
+            if callable(value) and (hidden := sys.modules.get(f"{real.__name__}.{name}")):
+                sys.modules[f"{module.__name__}.{name}"] = hidden

@@ -19,7 +19,7 @@ from minigrad.ops.arguments import unpacked
 META = _types.device("meta")
 
 _SIZED = {"empty", "full", "ones", "rand", "randn", "zeros"}  # with their `new_` and `_like` forms
-_ABOUT_LAYOUT = {"__len__", "dim", "is_floating_point", "numel", "requires_grad_", "result_type", "size"}
+_ABOUT_LAYOUT = {"__len__", "dim", "is_complex", "is_floating_point", "numel", "requires_grad_", "result_type", "size"}
 _NEED_VALUES = {"masked_select", "nonzero", "run_backward", "whole_storage"}
 _IN_PLACE_OPERATORS = {
     "__setitem__",
@@ -29,6 +29,20 @@ _IN_PLACE_OPERATORS = {
 
 def _no_values(name: str) -> NoReturn:
     raise NotImplementedError(f"{name}: a meta tensor has no values; `to_empty(device=...)` gives a module memory")
+
+
+_data: Any = vars(_C.TensorBase)["data"]
+
+
+def _set_data(x: Tensor, value: Tensor) -> None:
+    if isinstance(value, Tensor) and value.is_meta != x.is_meta:
+        raise RuntimeError(
+            "data: a tensor cannot move to or from the meta device; replace it with a new tensor instead"
+        )
+    _data.__set__(x, value)
+
+
+Tensor.data = property(_data.__get__, _set_data)  # type: ignore[assignment]  # the engine's setter would not notice
 
 
 class MetaTensor(Tensor):
@@ -47,9 +61,7 @@ class MetaTensor(Tensor):
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        if not value.is_meta:
-            raise RuntimeError("data: a meta tensor cannot take values; replace it with a new tensor instead")
-        _C.TensorBase.data.__set__(self, value)  # type: ignore[attr-defined]
+        _set_data(self, value)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -42,10 +42,12 @@ def log_quantile_slope(a: Tensor, log_x: Tensor) -> Tensor:
     is_large = a > _NEARLY_NORMAL
     x = log_x.exp().masked_fill(is_large, 0)
     term, gap, total = 1 / a, (a + 1).digamma() - log_x, ops.zeros_like(a)
-    largest = float(x.max()) if x.numel() else 0
-    for n in range(1, int(largest + 8 * math.sqrt(largest)) + 12):
-        total, inverse = total.addcmul(term, gap), (a + n).reciprocal()
-        term, gap = term * x * inverse, gap + inverse
+    largest, shifted = float(x.max()) if x.numel() else 0, a.clone()
+    for _ in range(int(largest + 7 * math.sqrt(largest)) + 8):  # the terms peak before n = x, and then fall fast
+        total.addcmul_(term, gap)
+        inverse = shifted.add_(1).reciprocal()
+        term.mul_(x).mul_(inverse)
+        gap.add_(inverse)
     root = ((log_x - a.log()) / 3).exp()
     return ops.where(is_large, (1.5 - root / 2 + 1 / (6 * a)) / (a * root), total)
 

@@ -12,7 +12,7 @@ from minigrad._tensor import Tensor
 from minigrad.distributions.bernoulli import Bernoulli, Binomial, Geometric, Poisson, _Coin
 from minigrad.distributions.categorical import Categorical, OneHotCategorical
 from minigrad.distributions.distribution import Distribution
-from minigrad.distributions.gamma import Beta, Dirichlet, Exponential, Gamma, log_beta
+from minigrad.distributions.gamma import Beta, Dirichlet, Exponential, Gamma, InverseGamma, log_beta
 from minigrad.distributions.independent import Independent
 from minigrad.distributions.multivariate_normal import _VectorNormal
 from minigrad.distributions.normal import LOG_SQRT_2PI, Cauchy, Gumbel, Laplace, Normal
@@ -129,6 +129,11 @@ def _gamma(p: Gamma | Exponential, q: Gamma | Exponential) -> Tensor:
     a, b = (x.concentration if isinstance(x, Gamma) else ops.ones_like(x.rate) for x in (p, q))
     ratio = q.rate / p.rate
     return (a - b) * a.digamma() - a.lgamma() + b.lgamma() - b * ratio.log() + a * (ratio - 1)
+
+
+@register_kl(InverseGamma, InverseGamma)
+def _inverse_gamma(p: InverseGamma, q: InverseGamma) -> Tensor:
+    return _gamma(p._gamma, q._gamma)
 
 
 @register_kl(Laplace, Laplace)

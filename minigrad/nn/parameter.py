@@ -65,15 +65,15 @@ class UninitializedTensorMixin(Tensor):
     __torch_function__ = disabled_torch_function  # type: ignore[assignment]
     cls_to_become: ClassVar[type[Tensor]]
 
-    def __new__(cls, requires_grad: bool | None = None, device: Any = None, dtype: Any = None) -> Self:
+    def __new__(cls, requires_grad: bool = False, device: Any = None, dtype: Any = None) -> Self:
         # Ops look for `__torch_function__` only once some tensor needs it, which keeps other programs fast.
         UninitializedTensorMixin.__torch_function__ = classmethod(_refuse_op)  # type: ignore[assignment]
         _C.note_subclass()
         tensor = _C.TensorBase.__new__(cls, ops.empty(0, device=device, dtype=dtype))
-        tensor.requires_grad = issubclass(cls, Parameter) if requires_grad is None else requires_grad
+        tensor.requires_grad = requires_grad
         return tensor
 
-    def __init__(self, requires_grad: bool | None = None, device: Any = None, dtype: Any = None) -> None:
+    def __init__(self, requires_grad: bool = False, device: Any = None, dtype: Any = None) -> None:
         pass
 
     def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
@@ -112,6 +112,9 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):
     """A lazy module's parameter, before the module's first call."""
 
     cls_to_become = Parameter
+
+    def __new__(cls, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> Self:
+        return super().__new__(cls, requires_grad, device, dtype)
 
 
 class UninitializedBuffer(UninitializedTensorMixin):

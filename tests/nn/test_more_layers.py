@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -116,3 +118,13 @@ def test_subclasses_of_private_bases(lib):
     lib.nn.utils.prune.l1_unstructured(layer, "weight", 0.3, importance_scores=noise(lib, 2, 4, 3, 3))
     EveryOther.apply(layer, "weight")
     return layer(lib.tensor(IMAGE)), repr(layer), lib.nn.LSTM(2, 3, bidirectional=True)._all_weights
+
+
+def test_importing_a_module_leaves_the_function_of_its_name(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from torch.nn.utils.weight_norm import WeightNorm\n"
+        "from torchvision.ops.stochastic_depth import StochasticDepth\n"
+        "import torch, torchvision\n"
+        "assert callable(torch.nn.utils.weight_norm) and callable(torchvision.ops.stochastic_depth)\n"
+    )
+    subprocess.run([sys.executable, "-m", "minigrad", "run", tmp_path / "script.py"], check=True)

@@ -179,12 +179,12 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Deals out the channels of (N, C, ...), so that neighbours come from different ones of `groups` groups."""
     if input.ndim < 3 or groups <= 0 or input.shape[1] % groups:
         raise RuntimeError(f"channel_shuffle: cannot split (N, C, ...) = {tuple(input.shape)} into {groups} groups")
-    return (
-        input.unflatten(1, (groups, input.shape[1] // groups))
-        .transpose(1, 2)
-        .clone(memory_format=ops.contiguous_format)
-        .flatten(1, 2)
-    )
+    return input.index_select(1, _dealt(input.shape[1], groups, input.device.type))
+
+
+@functools.lru_cache(64)
+def _dealt(channels: int, groups: int, device: str) -> Tensor:
+    return ops.arange(channels, device=device).view(groups, channels // groups).T.flatten()
 
 
 @op

@@ -97,11 +97,14 @@ def center_crop(img: Picture, output_size: Sizes) -> Picture:
 
 def five_crop(img: Picture, size: Sizes) -> tuple[Picture, ...]:
     """The top left, top right, bottom left and bottom right corners, and the middle."""
-    (_, height, width), (rows, columns) = get_dimensions(img), as_size(size)
+    _, height, width = get_dimensions(img)
+    rows, columns = as_size(size)
     if rows > height or columns > width:
         raise ValueError(f"five_crop: the crop, {(rows, columns)}, is larger than the image, {(height, width)}")
-    corners = itertools.product((0, height - rows), (0, width - columns))
-    return *(crop(img, top, left, rows, columns) for top, left in corners), center_crop(img, size)
+    crops: list[Picture] = []
+    for top, left in itertools.product((0, height - rows), (0, width - columns)):
+        crops.append(crop(img, top, left, rows, columns))
+    return *crops, center_crop(img, size)
 
 
 def ten_crop(img: Picture, size: Sizes, vertical_flip: bool = False) -> tuple[Picture, ...]:
