@@ -176,8 +176,8 @@ class Distribution:
         if not isinstance(values, Tensor):
             raise ValueError(f"{type(self).__name__}: {name} must be a tensor, but got {type(values).__name__}")
         valid = holds(values) if holds else values == values
-        problem = f"{type(self).__name__}: {name} must satisfy {rule}, but found the invalid value"
-        require(valid, values, lambda found: ValueError(f"{problem} {found}"))
+        subject = f"{type(self).__name__}: {name}"  # The rule is printed only on failure, since it may hold tensors.
+        require(valid, values, lambda x: ValueError(f"{subject} must satisfy {rule}, but found the invalid value {x}"))
 
     def __repr__(self) -> str:
         tensors = {name: ops.as_tensor(vars(self)[name]) for name in self.arg_constraints if name in vars(self)}

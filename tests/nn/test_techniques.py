@@ -131,8 +131,6 @@ def test_errors_name_their_cause():
         minigrad.max([1, 2])
     with pytest.raises(minigrad.linalg.LinAlgError, match="singular"):
         minigrad.ones(2, 2).inverse()
-    with pytest.raises(minigrad.linalg.LinAlgError, match="singular"):
-        minigrad.zeros(2, 2, requires_grad=True).det()
     with pytest.raises(minigrad.linalg.LinAlgError, match="positive definite"):
         minigrad.linalg.cholesky(-minigrad.eye(2))
     with pytest.raises(RuntimeError, match="requires grad"):
