@@ -113,7 +113,8 @@ def test_imports_that_scripts_make_in_passing(tmp_path):
         torch._dynamo.config.suppress_errors = True
         assert Doubler()(3) == 6 and not isinstance(Doubler(), DistributedDataParallel)
         assert AdamW is torch.optim.AdamW and same is default_collate and not torch.onnx.is_in_onnx_export()
-        assert torch.nn.parallel.data_parallel(Doubler(), 3) == 6 and torch.multiprocessing.spawn(print, nprocs=0) is None
+        assert torch.nn.parallel.data_parallel(Doubler(), 3) == 6
+        assert torch.multiprocessing.spawn(print, nprocs=0) is None
         assert importlib.metadata.version("torch") == torch.__version__
         torch._foreach_addcmul_(xs := [torch.ones(1), torch.zeros(1)], xs, xs, [2, 3])
         assert [x.item() for x in torch._foreach_add(xs, xs, alpha=2)] == [9, 0]

@@ -170,6 +170,13 @@ def test_whole_modules(writer):
     np.testing.assert_allclose(loaded(minigrad.tensor(x))[0].tolist(), model(writer.tensor(x))[0].tolist(), atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["RNNCell", "GRUCell", "LSTMCell"])
+def test_pytorchs_whole_cells(name):
+    cell = getattr(torch.nn, name)(2, 3)
+    ours = minigrad.load(file_of(torch, cell), weights_only=False)(minigrad.ones(1, 2))
+    np.testing.assert_allclose(ours[0].tolist(), cell(torch.ones(1, 2))[0].tolist(), atol=1e-6)
+
+
 def test_training_goes_on_in_the_other_library():
     def step(lib, weight, optimizer):
         weight.grad = lib.tensor([1.0, -2.0]) * weight.detach()

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minigrad import autograd, linalg, ops
+from minigrad import autograd, ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import enable_grad
 from minigrad.nn import functional as F
@@ -40,14 +40,6 @@ def typename(obj: Any, /) -> str:
 def chain_matmul(*matrices: Tensor) -> Tensor:
     """Their product."""
     return functools.reduce(ops.mm, matrices)
-
-
-def triangular_solve(
-    b: Tensor, A: Tensor, upper: bool = True, transpose: bool = False, unitriangular: bool = False
-) -> tuple[Tensor, Tensor]:
-    """The solution of A x = b, and a copy of A."""
-    x = linalg.solve_triangular(A.mT if transpose else A, b, upper=upper != transpose, unitriangular=unitriangular)
-    return x, A.expand(*x.shape[:-2], -1, -1).clone()
 
 
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:

@@ -16,8 +16,6 @@ MEMBERS: dict[str, Any] = {
     "_grad_fn": property(lambda x: x.grad_fn),
     "_is_view": lambda x: x._base is not None,
     "_typed_storage": lambda x: x.storage(),
-    "names": property(lambda x: (None,) * x.ndim),
-    "has_names": lambda x: False,
     "volatile": False,
     **dict.fromkeys(
         ["is_xla", "is_ipu", "is_vulkan", "is_mkldnn", "is_nested", "is_quantized", "is_sparse_csr"], False

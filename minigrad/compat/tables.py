@@ -78,7 +78,7 @@ OUT_OF_SCOPE: dict[str, str] = {
     **_all("torch.mps torch.xpu torch.mtia", _NO_DEVICE),
     **_all("torchvision.models.detection torchvision.models.segmentation torchvision.models.video", _NO_MODEL),
     "torchvision.models.optical_flow": _NO_MODEL,
-    **_below("torchvision.models", "convnext densenet efficientnet googlenet inception maxvit mnasnet", _IN_TIMM),
+    **_below("torchvision.models", "convnext efficientnet googlenet inception maxvit mnasnet", _IN_TIMM),
     **_below("torchvision.models", "mobilenetv3 regnet shufflenetv2 swin_transformer vision_transformer", _IN_TIMM),
     **_below(
         "torchvision.datasets", "caltech celeba cityscapes coco dtd eurosat fer2013 flickr flowers102", _NO_READER
@@ -92,8 +92,7 @@ OUT_OF_SCOPE: dict[str, str] = {
     **_below("torch.cuda", "graphs streams", _NO_DEVICE),
     **_below("torch.utils", "collect_env mkldnn module_tracker weak", _INTERNAL),
     **_all("torch.multiprocessing.reductions torch.backends.quantized torch.nn.attention.bias", _INTERNAL),
-    **_below("torch.distributions", "continuous_bernoulli fishersnedecor inverse_gamma kumaraswamy", _NO_FAMILY),
-    **_below("torch.distributions", "lkj_cholesky logistic_normal von_mises wishart generalized_pareto", _NO_FAMILY),
+    **_below("torch.distributions", "lkj_cholesky wishart generalized_pareto", _NO_FAMILY),
 }
 
 # Modules that PyTorch has and minigrad does not, and where minigrad keeps their names.
@@ -138,14 +137,12 @@ NAMES: dict[str, dict[str, Any]] = {
         **_all("qint8 quint8 qint32 quantize_per_tensor quantize_per_channel", _NO_QUANTIZATION),
         **_all("per_tensor_affine per_tensor_symmetric per_channel_affine per_channel_symmetric", _NO_QUANTIZATION),
         **_all("Stream Event", _NO_DEVICE),
-        "ops": _INTERNAL,
         **_all("SymInt SymFloat SymBool cond while_loop", _EAGER),
         **_all("sparse_csr sparse_csc sparse_csr_tensor sparse_csc_tensor", Lacks("its sparse tensors are COO")),
-        **_all("set_num_interop_threads set_warn_always set_deterministic_debug_mode init_num_threads", _IGNORED),
+        **_all("set_warn_always set_deterministic_debug_mode init_num_threads", _IGNORED),
         **_all("set_flush_denormal is_deterministic_algorithms_warn_only_enabled is_vulkan_available", _NO),
         **_all("has_mkl has_openmp has_cudnn has_mps", False),
         **{
-            "get_num_interop_threads": _answering(1),
             "sym_int": int,
             "sym_float": float,
             "sym_max": max,
@@ -157,7 +154,7 @@ NAMES: dict[str, dict[str, Any]] = {
         "to_dlpack": At("minigrad.utils.dlpack:to_dlpack"),
         "range": At(f"{_FUNCTIONS}:inclusive_range"),
         **_from(_HELPERS, "layout memory_format"),
-        **_from(_FUNCTIONS, "scalar_tensor rsub typename chain_matmul triangular_solve constant_pad_nd dropout"),
+        **_from(_FUNCTIONS, "scalar_tensor rsub typename chain_matmul constant_pad_nd dropout"),
         **_from(_FUNCTIONS, "embedding batch_norm norm_except_dim _weight_norm"),
         # These take their arguments as `nn.functional`'s do.
         **_from(_F, "adaptive_avg_pool1d avg_pool1d max_pool1d max_pool2d max_pool3d bilinear pairwise_distance pdist"),
@@ -271,7 +268,6 @@ NAMES: dict[str, dict[str, Any]] = {
         "sdpa_kernel": _unchanged_block,
         "SDPBackend": SimpleNamespace(MATH=0, FLASH_ATTENTION=1, EFFICIENT_ATTENTION=2, CUDNN_ATTENTION=3),
     },
-    "torch.nn.modules.linear": {"NonDynamicallyQuantizableLinear": At("minigrad.nn:Linear")},
     "torch.nn.parallel": {
         **_all("DistributedDataParallel replicate scatter gather parallel_apply", _ONE_PROCESS),
         **_from(_HELPERS, "data_parallel"),
@@ -286,7 +282,6 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.utils.hooks": {"RemovableHandle": At("minigrad.nn.modules.hooks:RemovableHandle")},
     "torch.utils.model_zoo": {"load_url": At("minigrad.hub:load_state_dict_from_url"), "tqdm": At("tqdm:tqdm")},
     "torch.utils.data": _all("IterDataPipe MapDataPipe", _INTERNAL),
-    "torch.utils.data.dataset": {"T_co": typing.TypeVar("T_co", covariant=True)},
     "torch.utils.data.dataloader": _all("_BaseDataLoaderIter _MultiProcessingDataLoaderIter", _INTERNAL),
     "torch.hub": {
         **_all("load list help", Lacks("it runs no code from other repositories; clone one and import its model")),
@@ -299,14 +294,11 @@ NAMES: dict[str, dict[str, Any]] = {
         _from("minigrad.compat.images", "ImageReadMode decode_image read_file read_image"),
     ),
     "torchvision.models": _all(
-        "densenet121 densenet161 densenet169 densenet201 DenseNet inception_v3 Inception3 googlenet mobilenet_v3_small "
+        "inception_v3 Inception3 googlenet mobilenet_v3_small "
         "mobilenet_v3_large efficientnet_b0 convnext_tiny shufflenet_v2_x1_0 vit_b_16 swin_t",
         _IN_TIMM,
     ),
-    "torch.distributions": _all(
-        "ContinuousBernoulli FisherSnedecor InverseGamma Kumaraswamy LKJCholesky LogisticNormal VonMises Wishart",
-        _NO_FAMILY,
-    ),
+    "torch.distributions": _all("GeneralizedPareto LKJCholesky Wishart", _NO_FAMILY),
     "torch.utils.deterministic": {"fill_uninitialized_memory": False},
     "torchvision.datasets": _all(
         "CelebA LSUN LSUNClass ImageNet STL10 Omniglot QMNIST USPS Places365 INaturalist CocoDetection CocoCaptions "

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from minigrad._missing import missing_name
 from minigrad.nn.modules.module import Module
+
+__getattr__ = missing_name(__name__)
 
 
 class DataParallel(Module):

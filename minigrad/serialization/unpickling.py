@@ -132,6 +132,11 @@ def _from_pytorchs_module(module: nn.Module, state: dict[str, Any]) -> dict[str,
     """The attributes of a module that PyTorch pickled whole, with minigrad's bookkeeping in place of its own."""
     if any("_hooks" in name and value for name, value in state.items() if name.startswith(("_forward", "_backward"))):
         raise NotImplementedError(f"its {type(module).__name__} has PyTorch's hooks; save its state_dict() instead")
+    if isinstance(module, nn.RNNCellBase):  # PyTorch's cells have their kind only in their class
+        elman = f"RNN_{state.get('nonlinearity', '').upper()}"
+        state["mode"] = (
+            "LSTM" if isinstance(module, nn.LSTMCell) else "GRU" if isinstance(module, nn.GRUCell) else elman
+        )
     return vars(nn.Module()) | {name: value for name, value in state.items() if "_hook" not in name or name[0] != "_"}
 
 

@@ -1,5 +1,6 @@
 """Datasets, samplers and the loader that turns them into batches."""
 
+from minigrad._missing import missing_name
 from minigrad.utils.data.collate import default_collate, default_convert
 from minigrad.utils.data.dataloader import DataLoader
 from minigrad.utils.data.dataset import (
@@ -44,3 +45,5 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+__getattr__ = missing_name(__name__)
