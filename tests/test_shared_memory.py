@@ -47,6 +47,16 @@ def test_hogwild_trains_the_parents_model(method):
     assert model.weight[0].tolist() == pytest.approx([1, 2], abs=0.01) and steps.tolist() == [0, 100, 100]
 
 
+def test_a_replayed_step_follows_the_move():
+    total = minigrad.zeros(2)
+    step = minigrad.replay(lambda x: total.add_(x).sum())
+    for count in range(1, 13):
+        assert step(minigrad.ones(2)) == 2 * count and total.tolist() == [count] * 2
+        if count == 5:
+            assert step.replays
+            total.share_memory_()
+
+
 def test_a_tensor_in_a_pipe_is_shared():
     x, (reader, writer) = minigrad.zeros(2, 2), multiprocessing.Pipe()
     writer.send(x[1])

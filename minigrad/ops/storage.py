@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
 from multiprocessing.reduction import DupFd, ForkingPickler
@@ -20,6 +21,8 @@ __all__ = ["TypedStorage", "UntypedStorage", "is_storage"]
 
 _BYTE = _types.DTYPES["uint8"]
 _shares_when_sent = ContextVar("shares_when_sent", default=True)
+
+address_keepers = weakref.WeakSet[Any]()  # each is told to `_forget_addresses()` when a block moves
 
 
 class _Storage:
@@ -134,6 +137,8 @@ def share_memory_(self: Tensor) -> Tensor:
         ):
             file.truncate(max(untyped_storage(self).nbytes(), 1))
             _C.move_to_file(self, file.fileno())
+        for keeper in list(address_keepers):
+            keeper._forget_addresses()
     return self
 
 

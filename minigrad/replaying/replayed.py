@@ -12,6 +12,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from minigrad import _C
 from minigrad._tensor import Tensor
+from minigrad.ops.storage import address_keepers
 from minigrad.replaying.explaining import describe_plan
 from minigrad.replaying.recording import Line, Rebuild, Recording, ReplayError, ReplayWarning
 from minigrad.replaying.watching import Watcher
@@ -60,6 +61,10 @@ class Replayed(Generic[_Arguments, _Result]):
         self._warned: set[Any] = set()
         self._why = "it has not been called"
         self._calls = self._replays = self._recordings = self._fruitless = 0
+        address_keepers.add(self)
+
+    def _forget_addresses(self) -> None:
+        self._variants, self._latest = {}, None
 
     def __call__(self, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         self._calls += 1
