@@ -72,9 +72,10 @@ MG_INLINE V inverse_erf(V y, V rest) {
   const V log_rest = log(rest), spread = -(log_rest + log1p(y)), half_root_pi = like(y, 0.5 / std::numbers::inv_sqrtpi);
   const V middle = like(y, 2 / (std::numbers::pi * shape)) - spread / 2;
   V x = y < like(y, 0.1) ? y * half_root_pi : sqrt(sqrt(middle * middle + spread / like(y, shape)) - middle);
-  for (int step = 0; step < (is_single<V> ? 2 : 3); ++step) {  // Newton's, on log(erfc) in the tail
+  for (int step = 0; step < (is_single<V> ? 1 : 2); ++step) {  // Halley's, on log(erfc) in the tail
     const V tail = scaled_tail(x);
-    x += half_root_pi * (is_tail ? (log(tail) - x * x - log_rest) * tail : (y - erf(x)) * exp(x * x));
+    const V newton = half_root_pi * (is_tail ? (log(tail) - x * x - log_rest) * tail : (y - erf(x)) * exp(x * x));
+    x += newton / (1 + newton * (is_tail ? 0.5f / (half_root_pi * tail) - x : -x));
   }
   return rest == 0 ? like(y, HUGE_VAL) : x;
 }
@@ -136,13 +137,13 @@ MG_INLINE V trigamma(V x) {
 // Hurwitz's sum of (q + k)^-s over k = 0, 1, ... for q > 0, by Euler and Maclaurin's formula.
 MG_INLINE double zeta_of_positive(double s, double q) {
   double sum = 0;
-  for (int k = 0; k < 12; ++k, q += 1) sum += std::pow(q, -s);
+  for (int k = 0; k < 9; ++k, q += 1) sum += std::pow(q, -s);
   const double tail = bernoulli_series(1 / (q * q), [s](double n) {
     double weight = 1 / n;
     for (double k = 1; k < n; ++k) weight *= (s + k - 1) / k;
     return weight;
   });
-  return sum + std::pow(q, 1 - s) / (s - 1) + std::pow(q, -s) * (0.5 + tail / q);
+  return sum + std::pow(q, 1 - s) * (1 / (s - 1) + (0.5 + tail / q) / q);
 }
 
 MG_INLINE double zeta(double s, double q) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 
 #include "tensor/error.h"
 
@@ -13,8 +14,12 @@ inline constexpr int max_visible_dims = 8, max_dims = 12;
 // Up to `max_dims` integers, held inline.
 class Shape {
  public:
-  Shape() = default;
-  Shape(std::initializer_list<int64_t> values) {
+  // In two halves, because GCC clears a longer block with `rep stos`, whose start-up is a tenth of a tiny op's time.
+  Shape() {
+    std::memset(values_, 0, sizeof values_ / 2);
+    std::memset(values_ + max_dims / 2, 0, sizeof values_ / 2);
+  }
+  Shape(std::initializer_list<int64_t> values) : Shape() {
     for (int64_t value : values) push_back(value);
   }
   static Shape filled(int count, int64_t value) {
@@ -61,7 +66,7 @@ class Shape {
   }
 
  private:
-  int64_t values_[max_dims] = {};
+  int64_t values_[max_dims];
   int size_ = 0;
 };
 

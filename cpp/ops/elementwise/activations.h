@@ -176,9 +176,14 @@ struct Hardsigmoid : Unary<to_float> {
 struct Hardswish : Unary<to_float> {
   static constexpr auto formula = "da = g * (a / 3 + 1 / 2) where -3 < a < 3; 0 below and g above";
   MG_INLINE static auto forward(auto a) { return a * Hardsigmoid::forward(a); }
-  static Tensor grad_a(const Tensor& g, Input<0> a) {
-    return where(a >= 3, g, hardtanh_backward(g * add_scaled(0.5, a, 1.0 / 3), a, -3, 3));
-  }
+  static Tensor grad_a(const Tensor& g, Input<0> a) { return hardswish_backward.reusing(g, a); }
+};
+
+struct HardswishBackward : Binary<to_float> {
+  static constexpr auto formula = "da = g * hardswish'(b), db = g * a / 3 where -3 < b < 3, else 0";
+  MG_INLINE static auto forward(auto a, auto b) { return b <= -3 ? 0 : b >= 3 ? a : a * ((2 * b + 3) / 6); }
+  static Tensor grad_a(const Tensor& g, Input<1> b) { return hardswish_backward(g, b); }
+  static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b) { return hardtanh_backward(g * a / 3, b, -3, 3); }
 };
 
 }  // namespace mg::elementwise

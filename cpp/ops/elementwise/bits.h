@@ -7,7 +7,13 @@
 namespace mg::elementwise {
 
 struct Signbit : Discrete<1> {
-  MG_INLINE static bool forward(auto a) { return std::signbit(double(a)); }
+  template <class T>
+  MG_INLINE static bool forward(T a) {
+    if constexpr (std::is_floating_point_v<T>)
+      return std::copysign(T(1), a) < 0;
+    else
+      return int64_t(a) >> 63;
+  }
 };
 
 struct Copysign : Binary<to_float> {
@@ -19,8 +25,16 @@ struct Copysign : Binary<to_float> {
 
 struct Nextafter : Binary<to_float> {
   static constexpr auto formula = "da = g where a != b, db = 0";
-  MG_INLINE static auto forward(auto a, auto b) {
-    return math::each_lane([](auto from, auto to) { return std::nextafter(from, to); }, a, b);
+  template <class V>
+  MG_INLINE static V forward(V a, V b) {
+    if constexpr (math::Vector<V>) {  // As integers, the floats of one sign count away from zero.
+      using Bits = decltype(a < b);
+      const V moved = V(Bits(a) + (((a < b) ^ (a > 0)) | 1));
+      const V next = a == 0 ? math::with_sign_of(V(Bits{} + 1), b) : moved;
+      return a == b ? b : (a < b) | (a > b) ? next : a + b;
+    } else {
+      return std::nextafter(a, b);
+    }
   }
   static Tensor grad_a(const Tensor& g, Input<0> a, Input<1> b) { return where(ne(a, b), g, 0); }
   static Tensor grad_b(const Tensor& g) { return where(false, g, 0); }

@@ -112,6 +112,7 @@
   X(HardtanhBackward, hardtanh_backward, none, "a, b, low, high", "The rule of hardtanh.", "aten.hardtanh_backward(a, b, float(low), float(high))") \
   X(Hardsigmoid, hardsigmoid, function, "input", "clamp(input / 6 + 1 / 2, 0, 1).") \
   X(Hardswish, hardswish, function, "input", "input * hardsigmoid(input).") \
+  X(HardswishBackward, hardswish_backward, none, "a, b", "The rule of hardswish.", "aten.hardswish_backward(a, b)") \
   /* losses.h */ \
   X(BernoulliLoss, bernoulli_loss, function, "input, target", "Binary cross-entropy; NaN outside [0, 1].", \
     "F.binary_cross_entropy(*torch.broadcast_tensors(input, target), reduction='none')") \

@@ -172,7 +172,7 @@ bool points_to_target(const ConvolutionPlan& plan, const T* values, int64_t pitc
 // Returns whether the gradients are finite.
 template <class T>
 bool points_to_weights(const T* values, int64_t pitch, int64_t pairs, T* weights) {
-  T taps[9][lanes<T>];
+  T taps[std::max(9, lanes<T>)][lanes<T>];  // nine rows are used, but GCC checks the bounds for a whole square
   Vec<T> witness{};
   for (int64_t pair = 0; pair < pairs; pair += lanes<T>) {
     const int64_t count = std::min<int64_t>(lanes<T>, pairs - pair);
