@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from minigrad import _C
+from minigrad._seam import replay_supervisors
 from minigrad._tensor import Tensor
 from minigrad.ops.storage import address_keepers
 from minigrad.replaying.explaining import describe_plan
@@ -67,6 +69,8 @@ class Replayed(Generic[_Arguments, _Result]):
         self._variants, self._latest = {}, None
 
     def __call__(self, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        if replay_supervisors and (supervisor := replay_supervisors.get(threading.get_ident())):
+            return supervisor(self, self._function, args, kwargs)  # type: ignore[no-any-return]
         self._calls += 1
         if (call := _C.describe_call(args, kwargs)) is None:
             return self._function(*args, **kwargs)

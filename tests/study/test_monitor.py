@@ -347,3 +347,30 @@ def test_bad_arguments():
         study.monitor(MLP(), "adam")
     with pytest.raises(ValueError, match="at least 1, but got 0"):
         study.monitor(MLP(), every=0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_replayed_step_runs_plainly_only_when_it_is_measured():
+    def run(wrap, spoilt_step=None):
+        model = build(MLP)
+        optimizer = optim.Adam(model.parameters())
+
+        @wrap
+        def step(x, y):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        with study.monitor(model, optimizer) as monitor:
+            for number, (x, y) in enumerate(batches(100)):
+                step(x * math.nan if number == spoilt_step else x, y)
+        return monitor, step, [p.detach().numpy().tobytes() for p in model.parameters()]
+
+    (plain, _, expected), (monitor, step, weights) = run(lambda step: step), run(minigrad.replay)
+    assert weights == expected
+    assert [row | {"loss": 0} for row in monitor.rows()] == [row | {"loss": 0} for row in plain.rows()]
+    assert (monitor.steps, monitor.findings()) == (100, [])
+    assert step.replays >= 100 - len(monitor.samples) - 5  # it also records twice, and audits
+    assert [(finding.kind, finding.step) for finding in run(minigrad.replay, 50)[0].findings()] == [("nonfinite", 50)]
