@@ -131,7 +131,7 @@ def test_errors_name_their_cause():
         minigrad.max([1, 2])
     with pytest.raises(minigrad.linalg.LinAlgError, match="singular"):
         minigrad.ones(2, 2).inverse()
-    with pytest.raises(minigrad.linalg.LinAlgError, match="positive definite"):
+    with pytest.raises(minigrad.linalg.LinAlgError, match="positive-definite"):
         minigrad.linalg.cholesky(-minigrad.eye(2))
     with pytest.raises(RuntimeError, match="requires grad"):
         minigrad.ones(2, 2, requires_grad=True).t_()
