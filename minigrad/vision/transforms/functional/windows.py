@@ -101,10 +101,9 @@ def five_crop(img: Picture, size: Sizes) -> tuple[Picture, ...]:
     rows, columns = as_size(size)
     if rows > height or columns > width:
         raise ValueError(f"five_crop: the crop, {(rows, columns)}, is larger than the image, {(height, width)}")
-    crops: list[Picture] = []
-    for top, left in itertools.product((0, height - rows), (0, width - columns)):
-        crops.append(crop(img, top, left, rows, columns))
-    return *crops, center_crop(img, size)
+    tops, lefts = (0, height - rows), (0, width - columns)
+    corners = [*itertools.product(tops, lefts), center_corner((height, width), (rows, columns))]
+    return tuple(crop(img, top, left, rows, columns) for top, left in corners)
 
 
 def ten_crop(img: Picture, size: Sizes, vertical_flip: bool = False) -> tuple[Picture, ...]:
