@@ -95,7 +95,7 @@ def center_crop(img: Picture, output_size: Sizes) -> Picture:
     return _window(img, *center_corner(get_dimensions(img)[1:], size), *size)
 
 
-def five_crop(img: Picture, size: Sizes) -> tuple[Picture, ...]:
+def five_crop(img: Any, size: Sizes) -> tuple[Any, ...]:
     """The top left, top right, bottom left and bottom right corners, and the middle."""
     _, height, width = get_dimensions(img)
     rows, columns = as_size(size)
