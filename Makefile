@@ -9,7 +9,7 @@ KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,ops products convolution
 CPP_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-page check-sanitizers check-release test-cuda check-nvcc check-gpu build stubs lint format benchmark
+.PHONY: demo docs test test-page check-sanitizers check-release test-cuda check-nvcc check-gpu build stubs lint format benchmark
 
 demo: build
 	$(BIN)/minigrad demo
@@ -21,6 +21,10 @@ test: build .venv/test-installed
 	  MINIGRAD_ISA=$$isa $(BIN)/pytest -q -n auto $(KERNEL_TESTS) || exit 1; \
 	done
 
+# A site that works, and searches, from the disk: build/site/index.html. A broken link fails the build.
+docs: build .venv/docs-installed
+	$(BIN)/sphinx-build -q --fail-on-warning --conf-dir tools/site --doctree-dir build/doctrees . build/site
+
 test-page: build .venv/test-installed
 	$(BIN)/pytest -q -m browser tests/study/test_page.py
 
@@ -28,8 +32,8 @@ check-sanitizers: .venv/build-installed .venv/test-installed
 	tools/check_sanitizers.sh $(KERNEL_TESTS) tests/test_random_programs.py tests/test_tape.py tests/test_tensor.py \
 	  tests/test_engine_edges.py tests/replaying
 
-check-release: build .venv/test-installed
-	tools/check_release.sh
+check-release: build .venv/test-installed .venv/release-installed
+	tools/check_release.sh $(STAGES)
 
 test-cuda: build .venv/test-installed
 	$(BIN)/pytest -q -n auto tests/cuda

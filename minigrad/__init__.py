@@ -1,12 +1,11 @@
 """minigrad: a small, fast autodiff engine with PyTorch's interface."""
 
-# ruff: noqa: F401, F403
+# ruff: noqa: F401
 from importlib import import_module as _import_module
 from math import e as e
 from math import inf as inf
 from math import nan as nan
 from math import pi as pi
-from typing import TYPE_CHECKING, Any
 
 from minigrad import _C, compat
 from minigrad import autograd as autograd
@@ -20,7 +19,6 @@ from minigrad import sparse as sparse
 from minigrad._missing import missing_name as _missing_name
 from minigrad._types import OutOfMemoryError as OutOfMemoryError
 from minigrad.amp import GradScaler as GradScaler
-from minigrad.amp.autocast_mode import *
 from minigrad.autograd.grad_mode import enable_grad as enable_grad
 from minigrad.autograd.grad_mode import inference_mode as inference_mode
 from minigrad.autograd.grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
@@ -29,24 +27,21 @@ from minigrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from minigrad.compat import members as _members
 from minigrad.compat.jit import compile as compile
 from minigrad.distances import cdist as cdist
-from minigrad.linalg.classic import *
-from minigrad.ops import *
 from minigrad.sparse.products import spmm as spmm
 from minigrad.sparse.tensor import sparse_coo as sparse_coo
 from minigrad.sparse.tensor import sparse_coo_tensor as sparse_coo_tensor
 
-if TYPE_CHECKING:
-    from minigrad.replaying import replay as replay
-    from minigrad.serialization import load as load
-    from minigrad.serialization import save as save
+__version__ = "0.2.0"
 
-__version__ = "0.1.0"
+# These are star imports, in a form that editors skip: some ignore `__all__`. They read the generated __init__.pyi.
+for _module in map(_import_module, ["minigrad.ops", "minigrad.amp.autocast_mode", "minigrad.linalg.classic"]):
+    globals().update({name: getattr(_module, name) for name in _module.__all__})
 
 conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, nn.functional.cosine_similarity
 
 _LAZY_MODULES = (
-    *compat.NAMES, "distributions", "fft", "func", "models", "multiprocessing", "overrides", "serialization", "study",
-    "replaying", "special", "hub", "testing", "training", "utils", "vision",
+    *compat.NAMES, "cli", "distributions", "experiments", "fft", "func", "hub", "models", "multiprocessing",
+    "overrides", "replaying", "run", "serialization", "special", "study", "testing", "training", "utils", "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"replay": "replaying", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")
@@ -58,7 +53,7 @@ def _assert(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """Imports the larger and the rarely used modules on first use."""
     if name in _LAZY_FUNCTIONS:
         return getattr(_import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
@@ -66,4 +61,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_LAZY_FUNCTIONS]
+    return list({*globals(), *_LAZY_MODULES, *_LAZY_FUNCTIONS})

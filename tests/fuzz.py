@@ -37,9 +37,9 @@ MODULES = [
     ".linalg",
     ".optim",
 ]
-MODULES += [".distributions", ".autograd.functional", ".vision.ops"]
+MODULES += [".distributions", ".autograd.functional", ".vision.ops", ".fft", ".special", ".sparse", ".func"]
 # These change the process for later cases, or write files.
-LEFT_OUT = ("set_", "save", "load", "register_module", "detect_anomaly")
+LEFT_OUT = ("set_", "save", "load", "register_module", "detect_anomaly", "use_deterministic", "share_memory")
 HANG_SECONDS, MEMORY_BYTES = 20, 256 << 20
 
 SMALL = [0, 1, 1, 1, 2, 2, 3, 4, -1, -1, -2]
@@ -61,7 +61,7 @@ WORDS = [
     "ij,jk",
     "\ud800",
 ]
-DTYPES = [minigrad.bool, minigrad.uint8, minigrad.int32, minigrad.int64, minigrad.float32, minigrad.float64]
+DTYPES = sorted({value for value in vars(minigrad).values() if isinstance(value, minigrad.dtype)}, key=str)
 TENSOR_WORDS = [
     "self",
     "input",
@@ -120,7 +120,7 @@ class Case:
 
     def __init__(self, number):
         self.random = random.Random(number)
-        self.dtype = self.pick(DTYPES + DTYPES[4:] * 5)
+        self.dtype = self.pick(DTYPES + [minigrad.float32, minigrad.float64] * 8)
         self.sizes = [self.pick([0, 1, 1, 2, 2, 3, 3, 4, 9, 17]) for _ in range(2)]
         self.rank = self.pick([0, 1, 2, 2, 2, 3, 3, 4, 4, 4, 5])
         self.tensors = []
@@ -213,6 +213,44 @@ def describe(value):
     return ascii(value) if isinstance(value, int | float | str | slice | None) else type(value).__name__
 
 
+def under_vmap(call, *tensors):
+    return minigrad.vmap(call, randomness="different")(*(minigrad.stack([x, x]) for x in tensors))
+
+
+def under_jvp(call, *tensors):
+    return minigrad.func.jvp(call, tensors, tuple(map(minigrad.ones_like, tensors)))
+
+
+def under_replay(call, *tensors):
+    replayed = minigrad.replay(call)
+    return [replayed(*(x.clone() for x in tensors)) for _ in range(4)][-1]
+
+
+def under_autocast(call, *tensors):
+    with minigrad.autocast("cpu"):
+        return call(*tensors)
+
+
+def jacobian_of(call, *tensors):
+    return minigrad.func.jacrev(call)(*tensors)
+
+
+WAYS = [under_vmap, under_vmap, under_jvp, under_replay, under_autocast, jacobian_of]
+
+
+def call_in_some_way(case, function, args, kwargs):
+    """Half of the calls are plain. In the others, a transform gets some of the tensors and closes over the rest."""
+    places = [i for i, x in enumerate(args) if isinstance(x, minigrad.Tensor) and case.chance(0.8)]
+    if not places or case.chance(0.5):
+        return function(*args, **kwargs)
+
+    def call(*tensors):
+        given = dict(zip(places, tensors, strict=True))
+        return function(*(given.get(i, x) for i, x in enumerate(args)), **kwargs)
+
+    return case.pick(WAYS)(call, *(args[i] for i in places))
+
+
 def run_case(number, names, verbose=False):
     """Makes one call, then uses and differentiates what it returns. True if the call itself was accepted."""
     name, function = names[number % len(names)]
@@ -223,7 +261,7 @@ def run_case(number, names, verbose=False):
     if verbose:
         print(name, describe(args), {key: describe(value) for key, value in kwargs.items()}, file=sys.stderr)
     try:
-        result = function(*args, **kwargs)
+        result = call_in_some_way(case, function, args, kwargs)
     except Exception:
         return False
     with contextlib.suppress(Exception):

@@ -6,8 +6,11 @@ import re
 import shlex
 import subprocess
 import sys
+from doctest import ELLIPSIS, NORMALIZE_WHITESPACE, OutputChecker
+from itertools import pairwise
 from pathlib import Path
 
+import jedi
 import pytest
 from dataset_files import write_cifar100
 
@@ -30,9 +33,17 @@ def run_python(*arguments, folder, **environment):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_python_of_a_page_runs_as_one_program(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    output = run_python("page.py", folder=tmp_path)
-    assert output.startswith(next(iter(blocks(page, "text")), "#" if page.name == "study.md" else ""))  # a table's head
+    """What a block prints is the text block that comes next, where `...` stands for anything. Others print nothing."""
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    programs = [
+        (code, text if kind == "text" else "")
+        for (language, code), (kind, text) in pairwise([*found, ("", "")])
+        if language == "python"
+    ]
+    (tmp_path / "page.py").write_text("\nprint(end='\\f')\n".join(code for code, _ in programs), encoding="utf-8")
+    outputs = run_python("page.py", folder=tmp_path).split("\f")
+    for (code, shown), output in zip(programs, outputs, strict=True):
+        assert OutputChecker().check_output(shown, output, ELLIPSIS | NORMALIZE_WHITESPACE), f"{code}prints\n{output}"
 
 
 # The other shell lines are `make` and `pip`, which .ci/run and `make check-release` run.
@@ -84,3 +95,10 @@ def test_every_public_name_has_a_docstring():
         if not value.__doc__
     ]
     assert undocumented == []
+
+
+def test_editors_are_offered_the_names_that_exist_with_their_docs():
+    script = jedi.Script("import minigrad\nminigrad.", project=jedi.Project(ROOT))
+    offered = {name.name: name for name in script.complete() if name.name[0] != "_"}
+    assert set(offered) == {name for name in dir(minigrad) if name[0] != "_"}
+    assert "natural logarithm" in offered["log"].docstring()

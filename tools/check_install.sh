@@ -5,7 +5,8 @@ folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 
 .venv/bin/python -m venv "$folder"
-"$folder/bin/pip" install -q "$1"
+[[ $1 == *.whl ]] && path=$folder/bin || path=$PATH  # a wheel must need no compiler
+PATH=$path "$folder/bin/pip" install -q "$1"
 cd "$folder"
-bin/python -c "import minigrad.models"
-bin/minigrad demo
+PATH=$path bin/python -c "import minigrad.models"
+PATH=$path bin/minigrad demo

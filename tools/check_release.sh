@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # The checks that are too long for CI. Name some of them to run only those. They need an x86-64 Debian with:
-#   apt-get install clang g++-aarch64-linux-gnu mmdebstrap qemu-user
+#   apt-get install clang clang-16 g++-aarch64-linux-gnu mmdebstrap qemu-user
+# and micromamba, or NEWEST_PYTHON set to a Python 3.14.
 set -euo pipefail
 source tools/variant.sh
+released=d873086
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -23,31 +25,64 @@ check_clang() {
   done
 }
 
-check_arm() {
-  local root=$PWD/build/arm-root version
-  [ -e "$root/usr/bin/python3" ] || mmdebstrap --quiet --variant=extract --arch=arm64 \
-    --include=python3,libpython3-dev,libstdc++6 "$(. /etc/os-release && echo "$VERSION_CODENAME")" "$root"
-  version=$(basename "$(readlink "$root/usr/bin/python3")" | sed s/python//)
-  .venv/bin/pip install -q --upgrade --target "$root/numpy" --python-version "$version" --only-binary=:all: \
+arm_root=$PWD/build/arm-root
+
+# on_arm NAME COMPILER FLAGS cross-compiles for aarch64, and runs the comparison under qemu.
+on_arm() {
+  local version
+  [ -e "$arm_root/usr/bin/python3" ] || mmdebstrap --quiet --variant=extract --arch=arm64 \
+    --include=python3,libpython3-dev,libstdc++6,libc++-16-dev,libc++abi-16-dev \
+    "$(. /etc/os-release && echo "$VERSION_CODENAME")" "$arm_root"
+  version=$(basename "$(readlink "$arm_root/usr/bin/python3")" | sed s/python//)
+  .venv/bin/pip install -q --upgrade --target "$arm_root/numpy" --python-version "$version" --only-binary=:all: \
     --platform manylinux_2_28_aarch64 numpy
-  build_variant arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
-    -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_CXX_FLAGS="-idirafter $root/usr/include" \
-    -DPython_INCLUDE_DIR="$root/usr/include/python$version"
-  PYTHONPATH=build/arm/site:$root/numpy qemu-aarch64 -L "$root" "$root/usr/bin/python$version" "${compare[@]}"
+  build_variant "$1" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER="$2" \
+    -DCMAKE_CXX_FLAGS="$3 -idirafter $arm_root/usr/include" -DPython_INCLUDE_DIR="$arm_root/usr/include/python$version"
+  PYTHONPATH=build/$1/site:$arm_root/numpy qemu-aarch64 -L "$arm_root" "$arm_root/usr/bin/python$version" "${compare[@]}"
+}
+
+check_arm() { on_arm arm aarch64-linux-gnu-g++ ""; }
+
+# Clang, libc++ and NEON: what a Mac compiles with.
+check_arm_clang() {
+  local llvm=$arm_root/usr/lib/llvm-16
+  on_arm arm-clang clang++-16 "--target=aarch64-linux-gnu -stdlib=libc++ -stdlib++-isystem $llvm/include/c++/v1 \
+    -L$llvm/lib -Wno-unused-command-line-argument"
 }
 
 # Nehalem has no AVX, so a wide instruction that leaked into the baseline ends the run.
 check_baseline() { qemu-x86_64 -cpu Nehalem .venv/bin/python "${compare[@]}"; }
 
-check_installs() {
-  .venv/bin/pip install -q build
-  .venv/bin/python -m build --sdist --outdir "$scratch" >/dev/null
-  for source in "$scratch"/minigrad-*.tar.gz "git+file://$PWD"; do
-    tools/check_install.sh "$source"
-  done
+# Leaves the sdist, and the manylinux wheel that is built from it, in dist/.
+check_wheel() {
+  .venv/bin/python -m build --outdir "$scratch" -C cmake.define.MINIGRAD_CUDA=OFF >/dev/null
+  rm -rf dist
+  .venv/bin/auditwheel repair --wheel-dir dist "$scratch"/minigrad-*.whl
+  mv "$scratch"/minigrad-*.tar.gz dist
+  tools/check_install.sh dist/minigrad-*.whl
 }
 
-for name in ${*:-threads clang arm baseline installs}; do
+check_git_url() { tools/check_install.sh "git+file://$PWD"; }
+
+check_newest_python() {
+  local python=${NEWEST_PYTHON:-build/python3.14/bin/python} bin=build/venv3.14/bin
+  [ -e "$python" ] || micromamba create -qy -p "$PWD/build/python3.14" -c conda-forge python=3.14
+  [ -e $bin/python ] || "$python" -m venv build/venv3.14
+  $bin/pip install -q --no-compile --group build --group test
+  PATH=$PWD/$bin:$PATH $bin/pip install -q --no-build-isolation -C build-dir=build/editable3.14 -e .
+  PATH=$PWD/$bin:$PATH $bin/pytest -q -n auto
+}
+
+# The docs' programs and the examples of the last release run on this one.
+check_released_programs() {
+  mkdir "$scratch/released"
+  git archive "$released" README.md docs examples tests/test_docs.py tests/dataset_files.py | tar -xC "$scratch/released"
+  cd "$scratch/released"
+  PYTHONPATH=tests "$OLDPWD/.venv/bin/pytest" -q -n auto tests/test_docs.py -k "runs"
+  cd "$OLDPWD"
+}
+
+for name in ${*:-released_programs wheel arm_clang newest_python threads clang arm baseline git_url}; do
   echo "=== $name ($SECONDS s in)"
   "check_$name"
 done

@@ -5,8 +5,8 @@ its parts, so none has a rule of its own.
 """
 
 # ruff: noqa: F401, F403
+import typing
 from types import ModuleType as _ModuleType
-from typing import TYPE_CHECKING
 
 from minigrad import _types
 from minigrad._C import *
@@ -67,5 +67,5 @@ preserve_format, contiguous_format, channels_last = "preserve_format", "contiguo
 
 newaxis = None
 
-if not TYPE_CHECKING:
+if not typing.TYPE_CHECKING:
     __all__ = [name for name, value in globals().items() if name[0] != "_" and not isinstance(value, _ModuleType)]
