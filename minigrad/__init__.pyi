@@ -15,6 +15,7 @@ from minigrad import distributions as distributions
 from minigrad import experiments as experiments
 from minigrad import fft as fft
 from minigrad import func as func
+from minigrad import hub as hub
 from minigrad import linalg as linalg
 from minigrad import models as models
 from minigrad import multiprocessing as multiprocessing
@@ -23,6 +24,7 @@ from minigrad import ops as ops
 from minigrad import optim as optim
 from minigrad import overrides as overrides
 from minigrad import random as random
+from minigrad import replaying as replaying
 from minigrad import return_types as return_types
 from minigrad import run as run
 from minigrad import serialization as serialization
@@ -284,21 +286,20 @@ from minigrad.amp.autocast_mode import is_autocast_enabled as is_autocast_enable
 from minigrad.amp.autocast_mode import set_autocast_dtype as set_autocast_dtype
 from minigrad.amp.autocast_mode import set_autocast_enabled as set_autocast_enabled
 from minigrad.amp.grad_scaler import GradScaler as GradScaler
+from minigrad.autograd.batching import vmap as vmap
 from minigrad.autograd.grad_mode import enable_grad as enable_grad
 from minigrad.autograd.grad_mode import inference_mode as inference_mode
+from minigrad.autograd.grad_mode import is_inference_mode_enabled as is_inference_mode_enabled
 from minigrad.autograd.grad_mode import no_grad as no_grad
 from minigrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from minigrad.compat import accelerator as accelerator
 from minigrad.compat import backends as backends
-from minigrad.compat import distributed as distributed
-from minigrad.compat import fx as fx
 from minigrad.compat import jit as jit
 from minigrad.compat import version as version
 from minigrad.compat.jit import compile as compile
 from minigrad.distances import cdist as cdist
 from minigrad.fft.short_time import istft as istft
 from minigrad.fft.short_time import stft as stft
-from minigrad.func import vmap as vmap
 from minigrad.linalg.classic import cholesky as cholesky
 from minigrad.linalg.classic import lu as lu
 from minigrad.linalg.classic import lu_solve as lu_solve
@@ -394,7 +395,6 @@ from minigrad.ops.pointwise import exp2 as exp2
 from minigrad.ops.pointwise import float_power as float_power
 from minigrad.ops.pointwise import fmod as fmod
 from minigrad.ops.pointwise import frac as frac
-from minigrad.ops.pointwise import frexp as frexp
 from minigrad.ops.pointwise import heaviside as heaviside
 from minigrad.ops.pointwise import hypot as hypot
 from minigrad.ops.pointwise import is_nonzero as is_nonzero
@@ -500,6 +500,9 @@ from minigrad.ops.statistics import nanquantile as nanquantile
 from minigrad.ops.statistics import quantile as quantile
 from minigrad.ops.statistics import std_mean as std_mean
 from minigrad.ops.statistics import var_mean as var_mean
+from minigrad.ops.storage import TypedStorage as TypedStorage
+from minigrad.ops.storage import UntypedStorage as UntypedStorage
+from minigrad.ops.storage import is_storage as is_storage
 from minigrad.ops.tables import bartlett_window as bartlett_window
 from minigrad.ops.tables import blackman_window as blackman_window
 from minigrad.ops.tables import combinations as combinations
@@ -524,6 +527,7 @@ from minigrad.random import initial_seed as initial_seed
 from minigrad.random import manual_seed as manual_seed
 from minigrad.random import seed as seed
 from minigrad.random import set_rng_state as set_rng_state
+from minigrad.replaying.replayed import replay as replay
 from minigrad.serialization import load as load
 from minigrad.serialization import save as save
 from minigrad.sparse.products import spmm as spmm
@@ -567,6 +571,8 @@ __all__ = [
     "ShortTensor",
     "Size",
     "Tensor",
+    "TypedStorage",
+    "UntypedStorage",
     "abs",
     "abs_",
     "absolute",
@@ -718,7 +724,6 @@ __all__ = [
     "digamma",
     "dist",
     "distances",
-    "distributed",
     "distributions",
     "div",
     "divide",
@@ -770,14 +775,12 @@ __all__ = [
     "fmod",
     "frac",
     "frac_",
-    "frexp",
     "from_dlpack",
     "from_numpy",
     "frombuffer",
     "full",
     "full_like",
     "func",
-    "fx",
     "gather",
     "gcd",
     "gcd_",
@@ -803,6 +806,7 @@ __all__ = [
     "histogram",
     "hsplit",
     "hstack",
+    "hub",
     "hypot",
     "i0",
     "i0_",
@@ -832,8 +836,10 @@ __all__ = [
     "is_conj",
     "is_floating_point",
     "is_grad_enabled",
+    "is_inference_mode_enabled",
     "is_nonzero",
     "is_same_size",
+    "is_storage",
     "is_tensor",
     "isclose",
     "isfinite",
@@ -975,6 +981,8 @@ __all__ = [
     "remainder",
     "renorm",
     "repeat_interleave",
+    "replay",
+    "replaying",
     "reshape",
     "resolve_conj",
     "result_type",

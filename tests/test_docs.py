@@ -18,6 +18,9 @@ import minigrad
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+SEPARATOR = "\nprint(end='\\f')\n"  # between the outputs of two blocks
+# A spawned worker runs the page again, and its output is not the page's.
+PREAMBLE = "import io, sys\nif __name__ != '__main__': sys.stdout = io.StringIO()\n"
 
 
 def blocks(page, language):
@@ -40,7 +43,7 @@ def test_the_python_of_a_page_runs_as_one_program(page, tmp_path):
         for (language, code), (kind, text) in pairwise([*found, ("", "")])
         if language == "python"
     ]
-    (tmp_path / "page.py").write_text("\nprint(end='\\f')\n".join(code for code, _ in programs), encoding="utf-8")
+    (tmp_path / "page.py").write_text(PREAMBLE + SEPARATOR.join(code for code, _ in programs), encoding="utf-8")
     outputs = run_python("page.py", folder=tmp_path).split("\f")
     for (code, shown), output in zip(programs, outputs, strict=True):
         assert OutputChecker().check_output(shown, output, ELLIPSIS | NORMALIZE_WHITESPACE), f"{code}prints\n{output}"
