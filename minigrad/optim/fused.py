@@ -51,8 +51,12 @@ class FusedOptimizer(Optimizer):
     def _step(self) -> None:
         if not kept_gradients:  # No sparse gradient exists.
             return self._update_groups()
-        with dense_gradients(self._parameters()):
+        with dense_gradients(self._parameters(), self._update_sparsely()):
             self._update_groups()
+
+    def _update_sparsely(self) -> list[Tensor]:
+        """Moves, and returns, the parameters for which this rule need touch only the entries of a sparse gradient."""
+        return []
 
     def _update_groups(self) -> None:
         for group in self.param_groups:

@@ -38,6 +38,15 @@ class SGD(FusedOptimizer):
         if group["momentum"]:  # without it there is no state, and every step is a first one
             super()._initialize(group, params, start)
 
+    def _update_sparsely(self) -> list[Tensor]:
+        moved = []
+        for group in self.param_groups:
+            for p in [] if group["momentum"] or group["weight_decay"] else group["params"]:
+                if p.grad is not None and p.grad.is_sparse:
+                    p.detach().add_(p.grad.detach(), alpha=group["lr"] if group["maximize"] else -group["lr"])
+                    moved.append(p)
+        return moved
+
     def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         dampening = group["dampening"] if step > 1 else 0.0
         self._apply(_C.sgd_step, group, params, group["lr"], group["momentum"], dampening, group["nesterov"])

@@ -52,10 +52,12 @@ def _make_dense(weight: Tensor | None) -> None:
 
 
 @contextmanager
-def dense_gradients(parameters: Iterable[Tensor]) -> Iterator[None]:
+def dense_gradients(parameters: Iterable[Tensor], already_moved: Sequence[Tensor] = ()) -> Iterator[None]:
     """For the length of a step of an optimizer whose kernels read whole gradients."""
     sparse = [(p, p.grad) for p in parameters if isinstance(p.grad, SparseTensor)]
     for parameter, _ in sparse:
+        if any(parameter is other for other in already_moved):
+            parameter.grad = None
         _make_dense(parameter)
     try:
         yield
