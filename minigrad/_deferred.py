@@ -19,8 +19,10 @@ _Method = TypeVar("_Method", bound=Callable[..., None])
 def check_values(check: Callable[..., object], *tensors: Tensor) -> None:
     """Calls `check(*tensors)`, which may read them and raise. It must write nothing, and use no other tensor.
 
-    In a replay, a tensor that `vmap` batched comes with all of its samples, along dimensions in front.
+    Under `replay`, a tensor that `vmap` batched comes with all of its samples, along dimensions in front.
     """
+    if _C.is_recording():
+        tensors = tuple(map(_C.all_samples, tensors))
     _C.call_on_host("check values", check, tensors, None)
 
 

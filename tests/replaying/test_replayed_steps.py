@@ -209,6 +209,20 @@ def test_derivatives_of_any_order():
     assert_same_story(story, 12)
 
 
+def test_values_are_checked_under_vmap():
+    def loss(w, x, y):
+        return F.binary_cross_entropy((x @ w).sigmoid(), y) + distributions.Normal(x @ w, y + 1).log_prob(y)
+
+    def story(wrap):
+        per_sample = wrap(func.vmap(func.grad(loss), (None, 0, 0)))
+        for i in range(5):
+            yield per_sample(draw(i, 3), draw(i, 4, 3), draw(i, 4).sigmoid())
+        with pytest.raises(RuntimeError):
+            per_sample(draw(0, 3), draw(0, 4, 3), draw(0, 4) * 0 + 5)
+
+    assert_same_story(story, 3)
+
+
 def test_checkpoints_and_autocast():
     def story(wrap):
         from minigrad.utils.checkpoint import checkpoint
