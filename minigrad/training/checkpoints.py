@@ -13,7 +13,7 @@ from minigrad import nn, optim
 from minigrad._tensor import Tensor
 from minigrad.training.errors import RunError
 from minigrad.training.history import Epoch, History
-from minigrad.training.setup import describe_options
+from minigrad.training.setup import describe_layers, describe_options
 
 FORMAT = 1  # of checkpoints and run folders; tests/fixtures keeps a run of each version
 
@@ -37,7 +37,7 @@ class TrainingState:
             "format": FORMAT,
             "identity": self._describe(),
             "setup": self.setup,
-            "options": describe_options(self.optimizer, self.scheduler),
+            "layers": describe_layers(self.model),
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "scheduler": None if self.scheduler is None else self.scheduler.state_dict(),
@@ -76,7 +76,10 @@ class TrainingState:
 
     def _require_same_setup(self, saved: dict[str, Any], path: str | PathLike[str]) -> None:
         """An option may be as it began, or as the checkpoint left it: a callback may have changed it in between."""
-        began, left = saved.get("setup", {}), saved.get("options", {})
+        left = describe_options(saved["optimizer"]["param_groups"], saved["scheduler"]) | saved.get("layers", {})
+        began = saved.get("setup", left)
+        if "setup" not in saved and isinstance(self.scheduler, optim.lr_scheduler.ReduceLROnPlateau):
+            return  # It has changed the rate, and nothing says from what.
         changes = [
             f"its {name} is {began[name]!r}, but this run's is {value!r}"
             for name, value in self.setup.items()

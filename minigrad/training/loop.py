@@ -13,11 +13,12 @@ from typing import Any, Literal
 import minigrad
 from minigrad import nn, optim
 from minigrad._deferred import check_values
+from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
 from minigrad.training.checkpoints import TrainingState
 from minigrad.training.errors import DivergedError, SettingsError
 from minigrad.training.history import Epoch, History, Score, Step
-from minigrad.training.setup import describe_data, describe_options
+from minigrad.training.setup import describe_data, describe_layers, describe_loss, describe_options
 from minigrad.utils.data import DataLoader
 
 Batches = Iterable[Any]  # of (inputs, targets)
@@ -59,7 +60,7 @@ def fit(
         checkpoint: A file to write after each epoch. If it exists, training continues from it, and ends with the
             same bits as if it had never stopped.
         identity: Plain values that describe this run. A checkpoint written with other values is refused.
-        strict: Also refuse a checkpoint that began with other options of the optimizer or schedule, or on other data.
+        strict: Also refuse a checkpoint that began with other options, layers, criterion or data.
         replay: Run each step under `minigrad.replay`. That is faster and gives the same bits, within its limit.
         on_step, on_epoch: Called after each step, and after each epoch once its checkpoint is written.
         engine: The library that the model is written in. Pass `torch` to train a PyTorch twin, without checkpoints.
@@ -82,7 +83,9 @@ def fit(
     batch_scheduler = scheduler if schedule_by == "batch" and not on_plateau else None
     state = TrainingState(model, optimizer, scheduler, getattr(train, "generator", None), identity or {})
     if checkpoint is not None:
-        state.setup = describe_options(optimizer, scheduler)
+        state.setup = describe_options(optimizer.param_groups, None if scheduler is None else scheduler.state_dict())
+        state.setup |= describe_layers(model) | describe_loss(loss_of)
+        state.setup["schedule_by"] = "batch" if batch_scheduler else "epoch"
         state.setup |= describe_data("training", train) | describe_data("validation", validation)
         state.restore(checkpoint, strict)
     history = state.history
@@ -204,7 +207,7 @@ def _require_finite(loss: float, when: str, lr: float, batches: Batches) -> None
     if not math.isfinite(loss):
         for batch in batches:
             for name, data in zip(("inputs", "targets"), batch, strict=False):
-                for x in data if isinstance(data, list | tuple) else [data]:
+                for x in leaves_of(data, object):
                     if hasattr(x, "isfinite") and not x.isfinite().all():
                         place, where = (~x.isfinite()).nonzero()[0].tolist(), when.partition(",")[0]
                         raise DivergedError(

@@ -2,30 +2,58 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import zlib
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
 
-from minigrad import optim
+from minigrad import nn
 from minigrad._tensor import Tensor
+from minigrad.autograd.faults import values_of
 from minigrad.utils.data import DataLoader
 
 # The parts of a schedule's state that change as it runs. So do those that start with an underscore.
 _PROGRESS = ("last_epoch", "best", "num_bad_epochs", "cooldown_counter", "T_cur", "T_i")
-_CONTENTS = ("tensors", "dataset", "datasets", "indices", "targets")  # of the built-in datasets
+_CONTENTS = ("tensors", "dataset", "datasets", "indices", "targets", "sampler")  # of the built-in datasets and samplers
 
 
-def describe_options(optimizer: optim.Optimizer, scheduler: optim.lr_scheduler.LRScheduler | None) -> dict[str, Any]:
-    """The optimizer's and the schedule's options, without those that the schedule moves."""
-    options = {} if scheduler is None else _schedule_options(scheduler.state_dict(), "schedule's ")
-    for number, group in enumerate(optimizer.param_groups):
+def describe_options(groups: list[dict[str, Any]], schedule: dict[str, Any] | None) -> dict[str, Any]:
+    """The options in an optimizer's groups and a schedule's state, without those that the schedule moves."""
+    options = {} if schedule is None else _schedule_options(schedule, "schedule's ")
+    for number, group in enumerate(groups):
         moving = {"lr"} if "initial_lr" in group else set()
         moving |= {"momentum", "betas"} if "max_momentum" in group else set()
-        suffix = f" of group {number}" if len(optimizer.param_groups) > 1 else ""
+        suffix = f" of group {number}" if len(groups) > 1 else ""
         options |= {name + suffix: group[name] for name in sorted(group.keys() - moving - {"params", "param_names"})}
     return {name: plain for name, value in options.items() if (plain := _plain(value)) is not None}
+
+
+def describe_layers(model: nn.Module) -> dict[str, Any]:
+    """What the shapes of the weights do not show: the library's layers that have none, and the rates of dropout."""
+    layers: dict[str, Any] = {}
+    for path, layer in model.named_modules():
+        if type(layer).__module__.startswith("minigrad.nn.") and not layer._modules and not layer._parameters:
+            name = type(layer).__name__
+            layers[f"layer {path}"] = f"{name}({getattr(layer, 'p', '')})" if "Dropout" in name else name
+    return layers
+
+
+def describe_loss(criterion: Any) -> dict[str, Any]:
+    """One of the library's losses, with the options that are not at their defaults. The user's own code is opaque."""
+    options = {}
+    if isinstance(criterion, functools.partial):
+        criterion, options = criterion.func, criterion.keywords
+    if not str(getattr(criterion, "__module__", "")).startswith("minigrad.nn."):
+        return {}
+    if isinstance(criterion, nn.Module):
+        names = inspect.signature(type(criterion)).parameters
+        criterion, options = type(criterion), {key: getattr(criterion, key) for key in names if hasattr(criterion, key)}
+    defaults = {name: _plain(x.default) for name, x in inspect.signature(criterion).parameters.items()}
+    given = [f"{key}={plain}" for key, x in sorted(options.items()) if (plain := _plain(x)) != defaults.get(key)]
+    return {"criterion": f"{criterion.__name__}({', '.join(given)})"}
 
 
 def _schedule_options(state: dict[str, Any], prefix: str) -> dict[str, Any]:
@@ -53,23 +81,40 @@ def describe_data(name: str, batches: Any) -> dict[str, Any]:
         description = {}
     if isinstance(batches, DataLoader):
         description |= {f"{name} batch size": batches.batch_size, f"{name} sampler": type(batches.sampler).__name__}
+        description[f"{name} sampler's checksum"] = f"{_checksum([batches.sampler, batches.batch_sampler], 8):08x}"
         batches = batches.dataset
-    return description | {f"{name} data's checksum": f"{_checksum(batches, 8) % 2**32:08x}"}
+    parts = batches if isinstance(batches, list) else [batches]  # summed, so that shuffling a list changes nothing
+    return description | {f"{name} data's checksum": f"{sum(_checksum(part, 8) for part in parts) % 2**32:08x}"}
 
 
-def _checksum(data: Any, depth: int) -> int:
-    """A sum, so that shuffling a list changes nothing."""
-    if isinstance(data, Tensor):
-        data = data.numpy(force=True)
-    if isinstance(data, np.ndarray):
-        return 0 if data.dtype.hasobject else zlib.crc32(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data)
-    if isinstance(data, int | float | str | range):
-        return zlib.crc32(repr(data).encode())
-    if isinstance(data, dict | list | tuple):
-        parts = list(data.values() if isinstance(data, dict) else data)
-    else:
-        attributes = getattr(data, "__dict__", {}).items()
-        parts = [
-            x for name, x in attributes if name in _CONTENTS or (name[0] != "_" and isinstance(x, Tensor | np.ndarray))
-        ]
-    return sum(_checksum(part, depth - 1) for part in parts) if depth else 0
+def _checksum(data: Any, depth: int, crc: int = 0) -> int:
+    if isinstance(data, Tensor) and data.is_sparse:
+        data = data._indices(), data._values()
+    elif isinstance(data, Tensor):
+        data = values_of(data)
+    elif hasattr(data, "to_numpy"):  # a data frame
+        data = data.to_numpy()
+    if isinstance(data, np.ndarray | np.generic):
+        if not data.dtype.hasobject:
+            return zlib.crc32(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data, crc)
+        data = data.tolist()
+    if isinstance(data, int | float | str | bytes | range):
+        return zlib.crc32(repr(data).encode(), crc)
+    for part in _parts(data) if depth else ():
+        crc = _checksum(part, depth - 1, crc)
+    return crc
+
+
+def _parts(data: Any) -> Any:
+    """Of an object, the attributes that hold its data: public arrays, and whatever has a row for each sample."""
+    if isinstance(data, Mapping | list | tuple):
+        return data.values() if isinstance(data, Mapping) else data
+    count = len(data) if isinstance(data, Sized) and hasattr(data, "__getitem__") else None
+
+    def is_data(name: str, x: Any) -> bool:
+        if name in _CONTENTS or (name[0] != "_" and isinstance(x, Tensor | np.ndarray)):
+            return True
+        rows = (len(x),) if isinstance(x, list | tuple) else getattr(x, "shape", None)
+        return isinstance(rows, tuple) and rows[:1] == (count,) and "cache" not in name.lower()
+
+    return [x for name, x in getattr(data, "__dict__", {}).items() if is_data(name, x)]

@@ -12,7 +12,7 @@ import minigrad
 from minigrad import nn, optim
 from minigrad.nn import functional as F
 from minigrad.training import Distillation, DivergedError, RunError, SettingsError, evaluate, fit
-from minigrad.utils.data import DataLoader, TensorDataset
+from minigrad.utils.data import DataLoader, SubsetRandomSampler, TensorDataset
 
 
 def problem(count, seed, library=minigrad):
@@ -161,3 +161,63 @@ def test_a_checkpoint_of_another_setup_is_refused(tmp_path, change, message):
         train(2, **change)
     assert train(2).epochs[-1].lr == pytest.approx(0.09)
     assert train(3, strict=False, **change).epochs[-1].lr == pytest.approx(0.081)
+
+
+class Rows:
+    def __init__(self, labels, scale=1.0):
+        self._x, self.labels = scale * minigrad.eye(4), labels
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return self._x[index], self.labels[index]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"labels": [1, 0, 1, 0]}, "training data's checksum"),
+        ({"scale": 2.0}, "training data's checksum"),
+        ({"fold": [2, 3]}, "training sampler's checksum"),
+        ({"dropout": 0.5}, r"layer 1 is 'Dropout\(0.1\)'"),
+        ({"activation": nn.Tanh}, "layer 2 is 'ReLU'"),
+        ({"smoothing": 0.2}, r"CrossEntropyLoss\(label_smoothing=0.2\)"),
+        ({"schedule_by": "epoch"}, "schedule_by is 'batch'"),
+    ],
+)
+def test_a_checkpoint_knows_its_samples_layers_and_loss(tmp_path, change, message):
+    def train(epochs, labels=(0, 0, 1, 1), scale=1.0, fold=(0, 1), dropout=0.1, activation=nn.ReLU, smoothing=0, **kw):
+        model = nn.Sequential(nn.Linear(4, 2), nn.Dropout(dropout), activation())
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        loader = DataLoader(Rows(list(labels), scale), 2, sampler=SubsetRandomSampler(list(fold)))
+        kw |= {"scheduler": optim.lr_scheduler.StepLR(optimizer, 1), "checkpoint": tmp_path / "state"}
+        return fit(
+            model, optimizer, loader, epochs=epochs, criterion=nn.CrossEntropyLoss(label_smoothing=smoothing), **kw
+        )
+
+    train(1)
+    with pytest.raises(RunError, match=message):
+        train(2, **change)
+    assert len(train(2).epochs) == 2
+
+
+def test_a_checkpoint_without_a_noted_setup_is_held_to_its_optimizer(tmp_path):
+    def train(epochs, lr):
+        model, (x, y) = network().bfloat16(), problem(4, 0)
+        return fit(model, optim.SGD(model.parameters(), lr), [(x.bfloat16(), y)], epochs=epochs, checkpoint=path)
+
+    path = tmp_path / "state"
+    train(1, 0.1)
+    minigrad.save({key: x for key, x in minigrad.load(path).items() if key not in ("setup", "layers")}, path)
+    with pytest.raises(RunError, match=r"lr is 0\.1"):
+        train(2, 0.5)
+    assert len(train(2, 0.1).epochs) == 2
+
+
+def test_a_nan_in_a_dict_of_inputs_is_blamed_on_the_data():
+    model, (x, y) = network(), problem(4, 0)
+    model.register_forward_pre_hook(lambda _, args: args[0]["x"])
+    x[1, 2] = math.nan
+    with pytest.raises(DivergedError, match="the data is at fault"):
+        fit(model, optim.SGD(model.parameters(), 0.1), [({"x": x}, y)], epochs=1)
