@@ -69,7 +69,7 @@ def default_convert(data: Any) -> Any:
         return data
     if _is_array(data):
         array = np.asarray(data)
-        return ops.as_tensor(array) if array.dtype.kind in "biuf" else data
+        return ops.as_tensor(array) if array.dtype.kind in "biufc" else data
     if isinstance(data, Mapping | Sequence):
         return _rebuilt(data, lambda key: default_convert(data[key]))
     return data
