@@ -28,7 +28,7 @@ class ComparedTensor:
     """One row of a comparison: a tensor, and the largest difference from PyTorch's."""
 
     name: str  # of the layer, parameter or argument; empty for the whole model
-    kind: str  # "output", "output gradient", "input gradient" or "gradient"
+    kind: str  # "output", "output gradient", "input gradient", "gradient", or "buffer" if that differs
     absolute: float
     relative: float  # in units of the largest element of PyTorch's tensor
     ok: bool
@@ -174,15 +174,18 @@ def _compare_runs(torch: Any, ours: Any, theirs: Any, inputs: Any, names: dict[s
         raise ValueError(f"compare: ours returns {len(got.results)} tensors, and PyTorch's {len(expected.results)}")
 
     # A gradient that cancels to nothing, such as that of a bias before batch norm, is its layer's rounding noise.
-    layer_scale: dict[str, float] = {}
+    # So is a running mean of zero.
+    layer_scale: dict[tuple[str, str], float] = {}
     for (name, kind, *_), array in expected.arrays.items():
-        if kind == "gradient":
-            layer = name.rpartition(".")[0]
-            layer_scale[layer] = max(layer_scale.get(layer, 0.0), magnitude(array))
+        if kind in ("gradient", "buffer") and array.dtype.kind == "f":
+            owner = name.rpartition(".")[0], kind
+            layer_scale[owner] = max(layer_scale.get(owner, 0.0), magnitude(array))
 
     rows = []
     for key in got.keys_in_order():
         name, kind = key[:2]
+        if kind == "buffer" and name not in names.values():
+            continue  # It is not in the state dict, so it was not copied.
         if key not in expected.arrays or got.calls[name] != expected.calls[name]:
             continue
         array, reference = got.arrays[key], expected.arrays[key]
@@ -195,9 +198,12 @@ def _compare_runs(torch: Any, ours: Any, theirs: Any, inputs: Any, names: dict[s
                 tolerance, _TOLERANCE[got.narrowest], HARDSIGMOID_TOLERANCE * (got.has_hardsigmoid and kind != "output")
             )
         allowed = tolerance * magnitude(reference)
-        if kind == "gradient":
-            allowed += 100 * float(np.finfo(got.narrowest).eps) * layer_scale[name.rpartition(".")[0]]
+        allowed += 100 * float(np.finfo(got.narrowest).eps) * layer_scale.get((name.rpartition(".")[0], kind), 0.0)
         is_ok, layer = found.absolute <= allowed, type(our_layers[name]).__name__ if name in layers else ""
-        rows.append(ComparedTensor(name, kind, found.absolute, found.relative, is_ok, found.where, layer))
+        if kind != "buffer" or not is_ok:
+            rows.append(ComparedTensor(name, kind, found.absolute, found.relative, is_ok, found.where, layer))
+    for name in sorted(got.frozen):
+        if (name, "gradient", 0, 0) in expected.arrays:
+            rows.append(ComparedTensor(name, "gradient", np.inf, np.inf, False, "it is frozen only in our model"))
     output = max((row for row in rows if not row.name), key=lambda row: row.relative)
     return Comparison(rows, output, {row.name: row for row in rows if row.kind == "gradient"})

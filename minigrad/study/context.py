@@ -48,6 +48,8 @@ def edge_to(entry: _C.Entry | None, output: int) -> Edge | None:
 
 def storage_of(tensor: Tensor) -> int:
     """The address that a tensor shares with its views, its `.data` and its detached selves."""
+    if tensor.is_sparse:
+        return storage_of(tensor._values())
     return tensor.data_ptr() - tensor.storage_offset() * tensor.element_size()
 
 

@@ -69,7 +69,7 @@ class Value:
 class Call:
     """An op's call as one layer of the library saw it, with a `Value` in place of each tensor."""
 
-    namespace: str  # "minigrad", "Tensor" or "functional" if public; else "Function", "_C" or "engine"
+    namespace: str  # "minigrad", "Tensor", "functional" or "fft"; or else "Function", "_C" or "engine"
     name: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -86,7 +86,7 @@ class Call:
     @property
     def is_public(self) -> bool:
         """Whether PyTorch's function of the same name means the same."""
-        return self.namespace in ("minigrad", "Tensor", "functional")
+        return self.namespace in ("minigrad", "Tensor", "functional", "fft")
 
     @property
     def is_in_place(self) -> bool:

@@ -6,13 +6,15 @@ of forward measure that rate, in float64 if forward will take it, whatever the s
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 import minigrad
-from minigrad._nests import leaves_of, map_leaves
+from minigrad._nests import leaves_of, map_leaves, map_tensors
 from minigrad.autograd.faults import Array, number, position, values_of
 from minigrad.study.difference import difference, magnitude
 from minigrad.study.entries import Call, Edge, Value
@@ -55,8 +57,10 @@ class Slope:
 def check_function(call: Call, incoming: dict[Edge, Array], claimed: dict[Edge, Array]) -> tuple[float, str]:
     """Returns the largest relative error, and what is wrong if anything is. Raises Uncheckable."""
     kinds = {x.identity.dtype for x in call.inputs + call.outputs if x.array.dtype.kind in "fc"}
-    if others := sorted(kind.name for kind in kinds if kind.name not in _STEPS):
+    if others := sorted(kind.name for kind in kinds if kind.to_real().name not in _STEPS):
         raise Uncheckable(f"finite differences need float32 or float64, but it has {others[0]}")
+    call = as_real_call(call)
+    incoming, claimed = ({edge: _pairs(array) for edge, array in each.items()} for each in (incoming, claimed))
     with recorder.rehearsing(), minigrad.no_grad(), np.errstate(all="ignore"):
         try:
             return _check_with(_Probe(call, incoming, "float64"), claimed)
@@ -64,6 +68,32 @@ def check_function(call: Call, incoming: dict[Edge, Array], claimed: dict[Edge, 
             if all(gradient.dtype == np.float64 for gradient in claimed.values()):
                 raise
             return _check_with(_Probe(call, incoming, "float32"), claimed)
+
+
+def as_real_call(call: Call) -> Call:
+    """The same Function, taking and giving each complex number as a pair. Gradients are then pairs in the same way."""
+    if not any(value.array.dtype.kind == "c" for value in call.inputs + call.outputs):
+        return call
+
+    def paired(x: Any) -> Any:
+        return replace(x, array=_pairs(x.array)) if isinstance(x, Value) else x
+
+    def joined(x: Any, was: Any) -> Any:
+        return minigrad.view_as_complex(x) if isinstance(was, Value) and was.array.dtype.kind == "c" else x
+
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(joined, (args, kwargs), (call.args, call.kwargs))
+        result = call.function.apply(*args, **kwargs)
+        return map_tensors(lambda y: minigrad.stack([y.real, y.imag], -1) if y.is_complex() else y, result)
+
+    args, kwargs, inputs, outputs = map_leaves(paired, (call.args, call.kwargs, call.inputs, call.outputs))
+    return replace(
+        call, args=args, kwargs=kwargs, inputs=inputs, outputs=outputs, function=SimpleNamespace(apply=apply)
+    )
+
+
+def _pairs(array: Array) -> Array:
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
 def _check_with(probe: _Probe, claimed: dict[Edge, Array]) -> tuple[float, str]:

@@ -42,6 +42,7 @@ class ModelRun:
 
         parameters = dict(model.named_parameters()) if modules_of(model) else {}
         targets = {(names.get(name, name), "gradient", 0, 0): x for name, x in parameters.items() if x.requires_grad}
+        self.frozen = {names.get(name, name) for name, x in parameters.items() if not x.requires_grad}
         with ExitStack() as cleanup, library.enable_grad():
             for name, layer in modules_of(model).items():
                 for key, tensor in [*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False)]:
@@ -55,6 +56,8 @@ class ModelRun:
             for index, output in enumerate(self.results):
                 self._keep(("", "output", 0, index), output)
             self._differentiate(targets)
+            for name, buffer in model.named_buffers() if modules_of(model) else ():
+                self._keep((names.get(name, name), "buffer", 0, 0), buffer)
 
     @functools.cached_property
     def _history(self) -> list[Any]:

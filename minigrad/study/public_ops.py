@@ -30,7 +30,7 @@ def is_no_op(function: Any) -> bool:
 class PublicOp(NamedTuple):
     """Where PyTorch has the same op."""
 
-    namespace: str  # "minigrad", "functional" or "Tensor"
+    namespace: str  # "minigrad", "functional", "fft" or "Tensor"
     name: str
     function: Any
 
@@ -38,6 +38,7 @@ class PublicOp(NamedTuple):
 def _public_ops() -> Iterator[PublicOp]:
     """Under each function's own name only, not its other spellings. A later namespace is preferred."""
     members = {
+        "fft": {name: x for name, x in vars(minigrad.fft).items() if "fft" in name},
         "Tensor": {name: inspect.getattr_static(minigrad.Tensor, name) for name in dir(minigrad.Tensor)},
         "functional": vars(minigrad.nn.functional),
         "minigrad": vars(minigrad),

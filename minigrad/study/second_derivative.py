@@ -15,6 +15,7 @@ from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.autograd.faults import number
 from minigrad.study.entries import Call, Value
+from minigrad.study.finite_differences import as_real_call
 from minigrad.study.recorder import recorder
 
 _STEPS = {"float64": (1e-6, 1e-8, 1e-4), "float32": (1e-2, 1e-3)}  # one that agrees is enough, as it may cross a kink
@@ -26,7 +27,7 @@ def check_second_derivative(call: Call) -> str:
     with recorder.rehearsing(), minigrad.enable_grad():
         for dtype in _STEPS:
             try:
-                return _check(call, dtype)
+                return _check(as_real_call(call), dtype)
             except (RuntimeError, TypeError):  # Forward may insist on float32.
                 continue
     return ""

@@ -63,11 +63,16 @@ class Undo:
             state = bytes(thing._state)
             self._restorers[id(thing)] = lambda: thing._state.__setitem__(slice(None), state)
         elif isinstance(thing, minigrad.nn.Module | FunctionCtx):
-            tables = [vars(thing), *(value for value in vars(thing).values() if isinstance(value, dict))]
-            copies = [(table, table.copy()) for table in tables]
-            self._restorers[id(thing)] = lambda _held=thing: _refill(copies)  # type: ignore[misc]
+            self._remember_attributes(thing)
+
+    def _remember_attributes(self, thing: object) -> None:
+        tables = [vars(thing), *(value for value in vars(thing).values() if isinstance(value, dict))]
+        copies = [(table, table.copy()) for table in tables]
+        self._restorers[id(thing)] = lambda _held=thing: _refill(copies)  # type: ignore[misc]
 
     def _remember_tensor(self, tensor: Tensor) -> None:
+        if tensor.is_sparse:
+            return self._remember_attributes(tensor)  # An op in place gives it new entries.
         if tensor._base is not None:
             return self.remember(tensor._base)
         key, restorers = id(tensor), self._restorers

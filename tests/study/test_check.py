@@ -322,3 +322,46 @@ def test_the_tape_asks_which_scalar_is_the_loss():
     with pytest.raises(ValueError, match=r"several results could be the loss.*sum.*mean"):
         tape.grad(x)
     assert tape.grad(x, loss).tolist() == tape.grad(x).tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("dtype", [minigrad.complex64, minigrad.complex128], ids=str)
+@pytest.mark.parametrize("fault", ["", "first", "second"])
+def test_a_complex_function_is_checked(dtype, fault):
+    class Square(Function):
+        @staticmethod
+        def forward(ctx, z):
+            ctx.save_for_backward(z)
+            return z * z
+
+        @staticmethod
+        def backward(ctx, g):
+            (z,) = ctx.saved_tensors
+            return 2 * g * {"": z.conj(), "first": z, "second": z.detach().conj()}[fault]
+
+    z = minigrad.randn(3, dtype=dtype, requires_grad=True)
+    with study.record() as tape:
+        loss = (Square.apply(z) + 1).abs().sum()
+        if fault != "first":
+            loss = minigrad.autograd.grad(loss, z, create_graph=True)[0].abs().sum()
+    report = tape.check_against_torch(loss)
+    assert (report.ok, bool(report.mismatches)) == (not fault, bool(fault)), str(report)
+
+
+@pytest.mark.parametrize("name", ["fft", "rfft", "irfft", "hfft", "ihfft", "fft2", "irfft2", "rfftn", "fftshift"])
+def test_a_fourier_transform_has_its_own_name_and_passes(name):
+    x = minigrad.randn(4, 6, requires_grad=True)
+    with study.record() as tape:
+        loss = (getattr(minigrad.fft, name)(x) + 1).abs().sum()
+    assert tape[0].op == name
+    assert (report := tape.check_against_torch(loss)).ok, str(report)
+
+
+def test_compare_sees_running_statistics_and_frozen_weights():
+    def net(lib, **options):
+        return lib.Sequential(lib.BatchNorm1d(3), lib.Linear(3, 3, bias=False), lib.BatchNorm1d(3, **options))
+
+    x, ours = minigrad.randn(8, 3), net(nn)
+    assert study.compare(ours, net(torch.nn), x).ok
+    assert study.compare(ours, net(torch.nn, momentum=0.5), x).first_mismatch.name == "2.running_var"
+    ours[1].requires_grad_(False)
+    assert study.compare(ours, net(torch.nn), x).first_mismatch.name == "1.weight"
