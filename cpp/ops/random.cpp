@@ -196,6 +196,7 @@ Tensor multinomial(const Tensor& weights, int64_t count, bool replacement, Draw 
 Tensor dropout(const Tensor& x, double p, Draw draw) {
   check<ValueError>(p >= 0 && p <= 1, "dropout probability has to be between 0 and 1, but got ", p);
   check_floating("dropout", x);
+  if (p == 1) return scale_kept(x, zeros(x.shape(), DType::boolean, x.device()), p);  // nothing is left to chance
   return scale_kept(x, bernoulli_(empty(x.shape(), DType::boolean, x.device()), 1 - p, draw), p);
 }
 

@@ -28,7 +28,8 @@ PyObject* call(Binding& binding, PyObject* self, PyObject* const* args, Py_ssize
   int position = -1;
   bool is_matching = false;
   const auto in_other_form = [&] {
-    const bool is_op = binding.object && (!binding.name.starts_with("__") || binding.name == "__rtruediv__");
+    const bool is_op =
+        binding.object && (!binding.name.starts_with("__") || binding.name == "__rtruediv__" || keywords);
     return is_op ? call_in_other_form(binding.object, {self, args, count, keywords}) : std::nullopt;
   };
   try {
