@@ -2,7 +2,9 @@
 
 import importlib
 
+import numpy as np
 import pytest
+import torch
 from nn_twins import agree, noise, raised, seeded, twin_test, with_gradients
 
 import minigrad
@@ -137,3 +139,14 @@ def test_errors_name_their_cause():
         minigrad.ones(2, 2, requires_grad=True).t_()
     with pytest.raises(AttributeError, match=r"minigrad lacks minigrad\.nn\.NoSuchLoss"):
         minigrad.nn.NoSuchLoss()
+
+
+@pytest.mark.parametrize("p", [0.5, 1, 2, 3])
+def test_pdist_of_many_rows_goes_in_blocks(p):
+    array, found = np.random.default_rng(0).standard_normal((100, 220)), []
+    for lib in minigrad, torch:
+        x = lib.tensor(array, requires_grad=True)
+        distances = lib.nn.functional.pdist(x, p)
+        found.append([distances.detach().numpy(), lib.autograd.grad(distances.sum(), x)[0].numpy()])
+    for ours, theirs in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from minigrad import _C
 from minigrad._seam import op
 from minigrad._tensor import Tensor
+from minigrad.distances import cdist
 from minigrad.ops.diagonals import triu_indices
 from minigrad.ops.shapes import broadcast_tensors
 
@@ -19,6 +20,10 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
     if input1.shape[:-1] != input2.shape[:-1] or weight.shape[1:] != input1.shape[-1:] + input2.shape[-1:]:
         shapes = f"{tuple(input1.shape)} and {tuple(input2.shape)}"
         raise RuntimeError(f"bilinear: inputs of shapes {shapes} do not fit a weight of shape {tuple(weight.shape)}")
+    if len(weight) < weight.size(2):  # Then [..., out, in1] is smaller than all pairs, [..., in1, in2].
+        halves = linear(input2, weight.flatten(0, 1)).unflatten(-1, weight.shape[:2])
+        result = (halves * input1.unsqueeze(-2)).sum(-1)
+        return result if bias is None else result + bias
     pairs = input1.unsqueeze(-1) * input2.unsqueeze(-2)
     return linear(pairs.flatten(-2), weight.flatten(1), bias)
 
@@ -50,4 +55,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     if input.ndim != 2:
         raise RuntimeError(f"pdist: expected a matrix, but got shape {list(input.shape)}")
     first, second = triu_indices(len(input), len(input), 1, device=input.device)
-    return (input[first] - input[second]).norm(p, 1)
+    if len(first) * input.size(1) <= 2**20:
+        return (input[first] - input[second]).norm(p, 1)
+    # cdist never holds all of the differences at once.
+    return cdist(input, input, p, "donot_use_mm_for_euclid_dist")[first, second]
