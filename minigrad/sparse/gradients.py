@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from minigrad.sparse.tensor import SparseTensor
 
 # The engine keeps a gradient's memory but not its Python object, so each sparse one is kept here, by its weight's id.
 kept_gradients: dict[int, Tensor | None] = {}
+# `latest.gradient` is what the last rule added. That passed the engine by, so a tape learns of it here.
+latest = threading.local()
 
 
 def embedding(input: Tensor, weight: Tensor, padding: int | None) -> Tensor:
@@ -28,7 +31,8 @@ def embedding(input: Tensor, weight: Tensor, padding: int | None) -> Tensor:
             labels, g = labels[labels != padding], g[labels != padding]
         if not needed[1]:
             return ops.zeros_like(weight).index_add_(0, labels, g), None
-        _accumulate(weight, SparseTensor(labels.unsqueeze(0).clone(), g.clone(), weight.shape))
+        latest.gradient = SparseTensor(labels.unsqueeze(0).clone(), g.clone(), weight.shape)
+        _accumulate(weight, latest.gradient)
         return None, None
 
     formula = "dweight = the rows of g, at the indices, as a sparse tensor"

@@ -9,7 +9,7 @@ import minigrad
 from minigrad import _C
 from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
-from minigrad.autograd.faults import is_finite, number
+from minigrad.autograd.faults import is_finite, number, values_of
 from minigrad.autograd.observers import Source
 from minigrad.study import symptoms
 from minigrad.study.difference import magnitude
@@ -76,7 +76,7 @@ def why_no_grad(calls: list[Entry], last: Entry, backward: Pass, tensor: Tensor,
             return unhealthy
         if tensor.is_leaf:
             unfilled = " Its .grad is None because backward has not run, or it was cleared." * (tensor.grad is None)
-            if tensor.grad is not None and not tensor.grad.any():
+            if tensor.grad is not None and not values_of(tensor.grad).any():
                 unfilled = " Its .grad is zero because it was cleared, or because a hook on it returned zeros."
             return _diagnosis("none", None, f"Nothing is wrong: {name} gets a gradient, and {size}.{unfilled}")
         origin = f"it is the result of {maker.where}" if maker else "it is the result of an op"

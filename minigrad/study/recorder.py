@@ -22,6 +22,7 @@ from minigrad._seam import Interceptor, Scope, hearing_scopes
 from minigrad._tensor import Tensor
 from minigrad.autograd import set_detect_anomaly
 from minigrad.autograd.observers import Observer, Source, Turn
+from minigrad.sparse import gradients as sparse_gradients
 from minigrad.study import public_ops, unfused
 from minigrad.study.context import edge_to
 from minigrad.study.entries import Call, Entry
@@ -223,6 +224,9 @@ class Recorder(threading.local, Interceptor, Observer):
         if self._rules and self._rules.pop() and self._rules:
             return  # A pass that a rule runs for itself is part of that rule.
         entry = watcher.entry if watcher else _unwatched_entry(node)
+        if node.op == "sparse_embedding" and grad_inputs and grad_inputs[0] is None:
+            with self.looking_away():
+                grad_inputs = (sparse_gradients.latest.gradient.to_dense(), None)
         rows = list(zip(node.next_functions, grad_inputs or itertools.repeat(None), strict=False))
         if watcher:
             rows = [row for row, value in zip(rows, entry.calls[-1].args, strict=True) if value]

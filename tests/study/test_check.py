@@ -365,3 +365,22 @@ def test_compare_sees_running_statistics_and_frozen_weights():
     assert study.compare(ours, net(torch.nn, momentum=0.5), x).first_mismatch.name == "2.running_var"
     ours[1].requires_grad_(False)
     assert study.compare(ours, net(torch.nn), x).first_mismatch.name == "1.weight"
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_the_tools_see_the_gradient_of_a_sparse_embedding_and_leave_it_alone(has_run):
+    table, labels = nn.Embedding(5, 2, padding_idx=0, sparse=True), minigrad.tensor([1, 3, 3, 0])
+    expected = minigrad.tensor([0.0, 1, 0, 2, 0]).view(5, 1).expand(5, 2)
+    with study.record() as tape:
+        loss = table(labels).sum()
+        if has_run:
+            loss.backward()
+    assert (report := tape.check_against_torch(loss)).ok, str(report)
+    assert tape.grade(loss, [(table.weight, expected)]).ok
+    assert tape.why_no_grad(loss, table.weight).reason == "none"
+    if not has_run:
+        assert table.weight.grad is None
+        loss.backward(retain_graph=True)
+        assert tape.check_against_torch(loss).ok
+    assert table.weight.grad.is_sparse
+    assert table.weight.grad.to_dense().equal(expected)
