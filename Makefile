@@ -44,7 +44,7 @@ check-nvcc:
 	$(BIN)/python -c "import minigrad as m; assert m.ones(2).sum() == 2; print(m._C.why_no_cuda() or 'found a GPU')"
 
 check-gpu:
-	tools/check_gpu.sh $(STAGES)
+	CUDA=$(if $(filter stand-in,$(CUDA)),stand-in,on) tools/check_gpu.sh $(STAGES)
 
 # An editable install: Python edits take effect at once, and this recompiles only the C++ that changed.
 build: .venv/build-installed $(if $(filter on,$(CUDA)),.venv/cuda-installed)

@@ -1,5 +1,5 @@
 # Adds the CUDA backend to `objects` and `libraries`. The rest of the build is the same with or without it.
-file(GLOB cuda_sources CONFIGURE_DEPENDS cpp/kernels/cuda/*.cu cpp/ops/elementwise/instantiate/cuda.cu)
+file(GLOB cuda_sources CONFIGURE_DEPENDS cpp/kernels/cuda/*.cu cpp/ops/elementwise/instantiate/*.cu)
 add_library(cuda_backend OBJECT ${cuda_sources})
 list(APPEND objects $<TARGET_OBJECTS:cuda_backend>)
 

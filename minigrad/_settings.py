@@ -9,6 +9,7 @@ from minigrad._types import DeviceLike
 __all__ = [
     "are_deterministic_algorithms_enabled",
     "get_default_device",
+    "get_float32_matmul_precision",
     "get_num_interop_threads",
     "set_default_device",
     "set_default_tensor_type",
@@ -18,6 +19,7 @@ __all__ = [
 ]
 
 _asked_for_determinism = False
+_matmul_precision = "highest"
 
 
 def resolve_device(device: DeviceLike) -> _types.device:
@@ -72,6 +74,14 @@ def are_deterministic_algorithms_enabled() -> bool:
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Accepts permission to lower the precision of matrix products, which minigrad never uses."""
+    """Below "highest", a GPU's large float32 products and convolutions may round their factors to TF32."""
+    global _matmul_precision
     if precision not in ("highest", "high", "medium"):
         raise ValueError(f"precision must be 'highest', 'high' or 'medium', but got {precision!r}")
+    _matmul_precision = precision
+    _C.allow_tf32(precision != "highest")
+
+
+def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` was last given; at first "highest"."""
+    return _matmul_precision

@@ -16,6 +16,14 @@ struct AttentionInputs {
   void operands(OperandVisitor& visit) { visit.read(query, key, value, mask); }
 };
 
+// The GPU's kernel is for small problems in float32. Larger ones are faster as matrix products.
+inline constexpr int widest_cuda_head = 64;
+inline bool suits_cuda(const Tensor& query, const Tensor& value, int64_t heads) {
+  const int64_t width = std::max(query.size(-1), value.size(-1));
+  return computed_in(query.dtype()) == DType::float32 && width <= widest_cuda_head &&
+         double(heads) * query.size(-2) * value.size(-2) * width <= 0x1p26;
+}
+
 // out[..., L, E] = softmax(scale * query key^T + mask) value. A query whose mask hides every key gives zeros.
 struct Attention {
   AttentionInputs inputs;

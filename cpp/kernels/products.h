@@ -23,7 +23,8 @@ struct MatrixProduct {
   bool sums_batch = false;  // for floats: `out` is [m, n], the sum of the products of a batch that is not empty
 
   void operands(OperandVisitor& visit) { visit.read(a, b, addend).write(out); }
-  bool needs_widening() const { return !is_native(out.dtype()); }
+  bool needs_widening() const { return !is_native(out.dtype()) && !is_for_matrix_units(); }
+  bool is_for_matrix_units() const { return out.device() == Device::cuda && is_16_bit_float(out.dtype()) && k > 0; }
   void widen(Widening& widening);
 };
 

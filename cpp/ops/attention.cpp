@@ -121,7 +121,8 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
   const bool is_empty = query.numel() == 0 || key.numel() == 0 || value.numel() == 0;
   // The fused kernel gives each query a lane, which is wasteful for the single query of a generation step.
   const bool is_lone_query = query.size(-2) == 1 && key.numel() >= 1 << 16;
-  if (is_empty || is_lone_query || needs_recording(mask) || !kernels::has_kernel<kernels::Attention>(query.device()))
+  const bool has_kernel = query.device() == Device::cpu || kernels::suits_cuda(query, value, batch.product());
+  if (is_empty || is_lone_query || needs_recording(mask) || !has_kernel)
     return matmul(attention_weights(query, key, mask, is_causal, scale), value);
 
   const Tensor queries = per_head(query, batch), out = empty_in_order_of(queries, value.size(-1));

@@ -59,6 +59,11 @@ Arenas place_temporaries(const Trace& trace) {
 
   Arenas arenas{std::vector<int64_t>(trace.buffers.size(), -1)};
   Line lines[2];
+  // Kernels that share memory cannot run side by side, so a GPU's temporaries share none until they take this much.
+  constexpr int64_t unshared_bytes = 128 << 20;
+  const auto is_shared = [&](const Buffer& buffer) {
+    return buffer.device == Device::cpu || lines[int(buffer.device)].length() > unshared_bytes;
+  };
   for (const Step& step : trace.steps) {
     for (const Use& use : step.uses)
       if (const Buffer& buffer = trace.buffers[use.buffer];
@@ -66,7 +71,7 @@ Arenas place_temporaries(const Trace& trace) {
         arenas.offsets[use.buffer] = lines[int(buffer.device)].take(room_for(buffer));
     for (const Use& use : step.uses)
       if (const Buffer& buffer = trace.buffers[use.buffer];
-          buffer.kind == Buffer::temporary && --uses_left[use.buffer] == 0)
+          buffer.kind == Buffer::temporary && --uses_left[use.buffer] == 0 && is_shared(buffer))
         lines[int(buffer.device)].give_back(arenas.offsets[use.buffer], room_for(buffer));
   }
   for (int device : {0, 1}) arenas.bytes[device] = lines[device].length();

@@ -107,17 +107,16 @@ void Plan::find_stretches() {
            std::ranges::none_of(step.uses, is_on_host);
   };
   for (size_t first = 0, end = 0; first < trace_.steps.size(); first = ++end) {
-    std::vector<const kernels::Launch*> launches;
     std::vector<int> moving;
     for (; end < trace_.steps.size() && may_join(end); ++end) {
-      launches.push_back(trace_.steps[end].launch.get());
       for (const Use& use : trace_.steps[end].uses)
         if (const auto kind = trace_.buffers[use.buffer].kind; kind == Buffer::input || kind == Buffer::result)
           moving.push_back(use.buffer);
     }
     std::ranges::sort(moving);
     moving.erase(std::unique(moving.begin(), moving.end()), moving.end());
-    if (launches.size() > 1) graphs_.push_back({first, end, moving, make_cuda_stretch(std::move(launches))});
+    if (end > first + 1)
+      graphs_.push_back({first, end, moving, make_cuda_stretch(order_stretch(trace_, arenas_, first, end))});
   }
 }
 

@@ -2,21 +2,9 @@
 #pragma once
 
 #include "replay/guards.h"
-#include "replay/passes.h"
+#include "replay/stretch.h"
 
 namespace mg::replay {
-
-// Where the CUDA backend hooks in, to run a stretch of launches as one graph.
-//
-// A stretch is consecutive launches on the GPU. A call on the host (an optimizer's step, a check), a kernel on the CPU,
-// a Transfer or a random kernel ends it, and runs by itself. So nothing in a stretch's kernels changes from call to
-// call, apart from addresses. The arena and lasting tensors stay put, while arguments and results may move: `addresses`
-// has those that the stretch uses, and equal addresses mean equal launches.
-struct Stretch {
-  virtual ~Stretch() = default;
-  virtual void run(std::span<char* const> addresses) = 0;
-};
-inline std::unique_ptr<Stretch> (*make_cuda_stretch)(std::vector<const kernels::Launch*> launches) = nullptr;
 
 class Plan {
  public:

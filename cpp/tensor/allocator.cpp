@@ -76,6 +76,7 @@ class Cache {
     if (device_ == Device::cpu && cached_ + bytes > cache_limit) return std::free(block);
     try {
       free_[size_class].push_back(block);
+      if (is_ordered()) std::ranges::push_heap(free_[size_class]);
       cached_ += bytes;
     } catch (const std::bad_alloc&) {
       system_free(block, device_);
@@ -95,9 +96,13 @@ class Cache {
   std::mutex mutex;
 
  private:
+  // A GPU hands its blocks out in the order of their addresses, so a loop gets the same ones and its graphs stay valid.
+  bool is_ordered() const { return device_ == Device::cuda; }
+
   void* pop(int size_class) {
     std::vector<void*>& blocks = free_[size_class];
     if (blocks.empty()) return nullptr;
+    if (is_ordered()) std::ranges::pop_heap(blocks);
     void* block = blocks.back();
     blocks.pop_back();
     cached_ -= class_bytes(size_class);
@@ -117,6 +122,10 @@ class Cache {
 // Never destroyed: tensors may outlive this library's other globals.
 Cache* const caches = new Cache[2]{Cache(Device::cpu), Cache(Device::cuda)};
 
+// compute-sanitizer sees a misused block only if that came straight from the driver.
+const bool caches_on_cuda = !std::getenv("MINIGRAD_NO_CUDA_CACHE");
+bool is_cached(Device device) { return caches_memory && (device == Device::cpu || caches_on_cuda); }
+
 // A fork must not copy the lock while another thread holds it.
 [[maybe_unused]] const int fork_handlers =
     pthread_atfork([] { caches[0].mutex.lock(); }, [] { caches[0].mutex.unlock(); }, [] { caches[0].mutex.unlock(); });
@@ -124,15 +133,17 @@ Cache* const caches = new Cache[2]{Cache(Device::cpu), Cache(Device::cuda)};
 }  // namespace
 
 void* allocate(int64_t bytes, Device device) {
+  if (device == Device::cuda && cuda_block_lender) return cuda_block_lender->lend(bytes);
   void* block = nullptr;
   if (bytes <= largest_block)
-    block = caches_memory ? caches[int(device)].take(size_class(bytes)) : system_allocate(bytes + !bytes, device);
+    block = is_cached(device) ? caches[int(device)].take(size_class(bytes)) : system_allocate(bytes + !bytes, device);
   check<OutOfMemoryError>(block, "out of memory: cannot allocate ", bytes, " bytes on ", device);
   return block;
 }
 
 void deallocate(void* block, int64_t bytes, Device device) noexcept {
-  caches_memory ? caches[int(device)].give_back(block, size_class(bytes)) : system_free(block, device);
+  if (device == Device::cuda && cuda_block_lender) return;
+  is_cached(device) ? caches[int(device)].give_back(block, size_class(bytes)) : system_free(block, device);
 }
 
 MemoryUse memory_use(Device device) { return caches[int(device)].use(); }

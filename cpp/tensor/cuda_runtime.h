@@ -24,6 +24,18 @@ struct CudaRuntime {
 
 inline CudaRuntime* cuda_runtime = nullptr;
 
+// While a graph is captured, its kernels' working memory comes from here, because the graph goes on using it.
+struct BlockLender {
+  virtual void* lend(int64_t bytes) = 0;
+};
+inline thread_local constinit BlockLender* cuda_block_lender = nullptr;
+
+// What has been asked of the GPU so far. A kernel counts when it is launched or captured, and so does a library's call.
+struct CudaCounts {
+  int64_t kernels, graphs, waits;
+};
+inline CudaCounts cuda_counts;
+
 // Says whether the build, the driver or the device is missing; empty if none is. The first call starts the driver.
 inline const std::string& why_no_cuda() {
   static const std::string reason =

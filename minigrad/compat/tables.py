@@ -148,7 +148,6 @@ NAMES: dict[str, dict[str, Any]] = {
             "sym_max": max,
             "sym_min": min,
         },
-        "get_float32_matmul_precision": _answering("highest"),
         "set_anomaly_enabled": At("minigrad.autograd:set_detect_anomaly"),
         "get_device": At("minigrad:Tensor.get_device"),
         "to_dlpack": At("minigrad.utils.dlpack:to_dlpack"),

@@ -27,8 +27,8 @@ def device_count() -> int:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """False: minigrad has no 16-bit floats."""
-    return False
+    """Whether there is a GPU. Every one that minigrad runs on multiplies in bfloat16."""
+    return is_available()
 
 
 def current_device() -> int:

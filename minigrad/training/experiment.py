@@ -91,6 +91,7 @@ class Experiment:
             "scheduler": self.scheduler,
             "patience": self.settings.patience,
             "replay": self._replays(),
+            "check_by": "epoch" if self.settings.device == "cuda" else "batch",
         }
         with seeded(self.settings.seed + 2**32):  # a stream for dropout that no run's initial weights use
             return fit(self.model, self.optimizer, engine=self.engine, **defaults | options)

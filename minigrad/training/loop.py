@@ -42,6 +42,7 @@ def fit(
     identity: Mapping[str, Any] | None = None,
     strict: bool = True,
     replay: bool = False,
+    check_by: Literal["batch", "epoch"] = "batch",
     on_step: Callable[[Step], object] | None = None,
     on_epoch: Callable[[Epoch], object] | None = None,
     engine: ModuleType = minigrad,
@@ -62,14 +63,17 @@ def fit(
         identity: Plain values that describe this run. A checkpoint written with other values is refused.
         strict: Also refuse a checkpoint that began with other options, layers, criterion or data.
         replay: Run each step under `minigrad.replay`. That is faster and gives the same bits, within its limit.
+        check_by: When the losses are read. With "epoch" the host need not wait for a GPU until the epoch ends, but
+            only then is `on_step` called for its steps, and a loss that was not finite has spoiled the weights.
         on_step, on_epoch: Called after each step, and after each epoch once its checkpoint is written.
         engine: The library that the model is written in. Pass `torch` to train a PyTorch twin, without checkpoints.
     """
     on_plateau = isinstance(scheduler, engine.optim.lr_scheduler.ReduceLROnPlateau)
     if epochs < 1 or (patience is not None and patience < 1):
         raise SettingsError(f"fit: epochs and patience must be at least 1, but got {epochs} and {patience}")
-    if schedule_by not in ("batch", "epoch"):
-        raise SettingsError(f"fit: schedule_by must be 'batch' or 'epoch', but got {schedule_by!r}")
+    for option, unit in ("schedule_by", schedule_by), ("check_by", check_by):
+        if unit not in ("batch", "epoch"):
+            raise SettingsError(f"fit: {option} must be 'batch' or 'epoch', but got {unit!r}")
     if validation is None and (patience is not None or on_plateau):
         raise SettingsError("fit: patience and ReduceLROnPlateau need validation data")
     if checkpoint is not None and engine is not minigrad:
@@ -79,7 +83,7 @@ def fit(
 
     loss_of = criterion or engine.nn.functional.cross_entropy
     objective = objective or (lambda outputs, targets, _: loss_of(outputs, targets))
-    step = _training_step(model, optimizer, objective, replay)
+    step = _training_step(model, optimizer, objective, replay, checks=check_by == "batch")
     batch_scheduler = scheduler if schedule_by == "batch" and not on_plateau else None
     state = TrainingState(model, optimizer, scheduler, getattr(train, "generator", None), identity or {})
     if checkpoint is not None:
@@ -96,7 +100,7 @@ def fit(
 
     while len(history.epochs) < epochs and not history.stalled(patience):
         number, start, lr = len(history.epochs) + 1, time.perf_counter(), _rate(optimizer)
-        train_loss = _train_epoch(model, optimizer, batch_scheduler, step, train, number, on_step)
+        train_loss = _train_epoch(model, optimizer, batch_scheduler, step, train, number, on_step, check_by)
         val_loss = val_accuracy = None
         if validation is not None:
             val_loss, val_accuracy = evaluate(model, validation, loss_of, engine=engine)
@@ -131,14 +135,14 @@ def _stop_unless_finite(loss: Tensor) -> None:
 
 
 def _training_step(
-    model: nn.Module, optimizer: optim.Optimizer, objective: Objective, replay: bool
+    model: nn.Module, optimizer: optim.Optimizer, objective: Objective, replay: bool, checks: bool
 ) -> Callable[[Any, Any], Tensor]:
     def step(inputs: Any, targets: Any) -> Tensor:
         optimizer.zero_grad()
         loss = objective(model(inputs), targets, inputs)
-        if replay:  # Either way it stops before the weights change.
+        if checks and replay:  # Either way it stops before the weights change.
             check_values(_stop_unless_finite, loss)
-        else:
+        elif checks:
             _stop_unless_finite(loss)
         loss.backward()
         optimizer.step()
@@ -155,26 +159,49 @@ def _train_epoch(
     batches: Batches,
     epoch: int,
     on_step: Callable[[Step], object] | None,
+    check_by: str,
 ) -> float:
     """Takes one step per batch, and returns the mean loss per example."""
     model.train()
     if hasattr(batches, "set_epoch"):
         batches.set_epoch(epoch)
     total, count = 0.0, 0
+
+    def note(number: int, loss: float, size: int) -> None:
+        nonlocal total, count
+        total, count = total + loss * size, count + size
+        if on_step is not None:
+            on_step(Step(epoch, number, loss))
+
+    unread, sizes, rates = [], [], []
     for number, (inputs, targets) in enumerate(batches, 1):
-        try:
-            value = step(inputs, targets).item()
-        except _NotFiniteError as error:
-            value = error.args[0]
-        if not math.isfinite(value):
-            _require_finite(value, f"at step {number} of epoch {epoch},", _rate(optimizer), [(inputs, targets)])
+        if check_by == "epoch":
+            rates.append(_rate(optimizer))
+            unread.append(step(inputs, targets).detach().clone())  # so that each step's result can use the same memory
+            sizes.append(len(targets))
+        else:
+            try:
+                value = step(inputs, targets).item()
+            except _NotFiniteError as error:
+                value = error.args[0]
+            if not math.isfinite(value):
+                _require_finite(value, f"at step {number} of epoch {epoch},", _rate(optimizer), [(inputs, targets)])
         if scheduler is not None:
             scheduler.step()
-        total += value * len(targets)
-        count += len(targets)
-        if on_step is not None:
-            on_step(Step(epoch, number, value))
+        if check_by == "batch":
+            note(number, value, len(targets))
+    for number, (value, size, rate) in enumerate(zip(_read(unread), sizes, rates, strict=True), 1):
+        _require_finite(value, f"at step {number} of epoch {epoch},", rate, batches)
+        note(number, value, size)
     return _mean(total, count, f"the training data in epoch {epoch}")
+
+
+def _read(numbers: list[Tensor]) -> list[float]:
+    """The values of single numbers, for one wait if they are on a GPU."""
+    if not numbers or not isinstance(numbers[0], Tensor):
+        return [number.item() for number in numbers]
+    values: list[float] = minigrad.stack([number.reshape(()) for number in numbers]).tolist()
+    return values
 
 
 def evaluate(
@@ -182,21 +209,22 @@ def evaluate(
 ) -> Score:
     """The model's mean loss (cross-entropy by default) and accuracy on `batches`, in evaluation mode."""
     loss_of = criterion or engine.nn.functional.cross_entropy
-    total, correct, labels, count = 0.0, 0, 0, 0
+    losses, sizes, hits, labels = [], [], [], 0
     was_training = model.training
     model.eval()
     try:
         with engine.no_grad():
             for inputs, targets in batches:
                 outputs = model(inputs)
-                total += loss_of(outputs, targets).item() * len(targets)
-                count += len(targets)
+                losses.append(loss_of(outputs, targets))
+                sizes.append(len(targets))
                 if not targets.is_floating_point() and outputs.ndim == targets.ndim + 1 and outputs.shape[1] > 1:
-                    correct += (outputs.argmax(1) == targets).sum().item()
+                    hits.append((outputs.argmax(1) == targets).sum())
                     labels += targets.numel()
     finally:
         model.train(was_training)
-    return Score(_mean(total, count, "the data to evaluate"), correct / labels if labels else None)
+    total = sum(loss * size for loss, size in zip(_read(losses), sizes, strict=True))
+    return Score(_mean(total, sum(sizes), "the data to evaluate"), sum(_read(hits)) / labels if labels else None)
 
 
 def _rate(optimizer: optim.Optimizer) -> float:

@@ -4,6 +4,7 @@ import copy
 import ctypes
 import os
 import pickle
+import struct
 import subprocess
 import sys
 
@@ -109,10 +110,28 @@ def test_dlpack_refuses_a_misaligned_array():
         minigrad.from_dlpack(capsule)
 
 
+def test_dlpack_takes_a_versioned_capsule():
+    x = minigrad.arange(3.0, device="cuda")
+    plain, pointer = x.__dlpack__(), ctypes.c_void_p
+    address = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    wrap = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.c_char_p, pointer)(("PyCapsule_New", ctypes.pythonapi))
+    described = ctypes.string_at(address(plain, b"dltensor"), 48)
+    usable, read_only, newer = (
+        ctypes.create_string_buffer(struct.pack("IIPPQ", major, 0, 0, 0, flags) + described)
+        for major, flags in [(1, 0), (1, 1), (2, 0)]
+    )
+    minigrad.from_dlpack(wrap(usable, b"dltensor_versioned", None)).add_(1)
+    assert x.tolist() == [1, 2, 3]
+    with pytest.raises(RuntimeError, match="read-only"):
+        minigrad.from_dlpack(wrap(read_only, b"dltensor_versioned", None)).add_(1)
+    with pytest.raises(ValueError, match="version 2"):
+        minigrad.from_dlpack(wrap(newer, b"dltensor_versioned", None))
+
+
 def test_source_of_an_upload_may_be_overwritten_at_once():
     source = torch.ones(1000, pin_memory=torch.cuda.is_available())
     x = minigrad.zeros(1000, device="cuda")
-    minigrad.randperm(20_000, device="cuda")  # slow, so that the upload has to queue
+    minigrad.nn.RNN(1, 1).cuda()(minigrad.ones(300, 1, device="cuda"))  # slow, so that the upload has to queue
     x.copy_(minigrad.from_numpy(source.numpy()))
     source.zero_()
     assert x.sum().item() == 1000

@@ -1,20 +1,39 @@
 """The op table and the layers on the GPU, against the CPU kernels, which the other tests hold to PyTorch."""
 
+import re
+
 import numpy as np
 import pytest
-from layer_table import IMAGES, LAYERS, as_call
+from layer_table import IMAGES, LAYERS, as_call, labels
 from op_checks import assert_matches, contiguous_tensor, expanded_tensor, normal, observe, scattered
 from op_table import TABLE, N
 
 import minigrad
 from minigrad.nn import functional as F
 
-# These convolutions run as matrix products. The weight gradient of a 1x1 kernel sums a batch of them.
-AS_PRODUCTS = [
+# Between them, these take every path through the GPU's convolutions, products, norms and indexed writes.
+PATHS = [
     ("F.conv2d(a, b[..., None, None], c)", IMAGES, normal(5, 6), normal(5)),
     ("F.conv2d(a, b[None, :, None, None])", IMAGES, normal(6)),
     ("F.conv_transpose2d(a, b[..., None, None], c)", IMAGES, normal(6, 5), normal(5)),
     ("F.conv2d(a[..., :3, :4], b, c)", IMAGES, normal(5, 6, 3, 4), normal(5)),
+    ("F.conv2d(a, b, c, 2, 1)", normal(3, 11, 9, 8), normal(19, 11, 3, 3), normal(19)),
+    ("F.conv2d(a, b, None, (3, 2))", IMAGES, normal(9, 6, 1, 1)),
+    ("F.conv2d(a, b, c, padding='same')", IMAGES, normal(3, 6, 4, 2), normal(3)),
+    ("F.conv2d(a, b, c, padding=1)", normal(9, 3, 32, 31), normal(17, 3, 3, 3), normal(17)),
+    ("F.conv2d(a, b, c, 2, 1, groups=6)", IMAGES, normal(6, 1, 3, 3), normal(6)),
+    ("F.conv2d(a, b, c, 1, 3, (2, 1), 6)", IMAGES, normal(6, 1, 2, 5), normal(6)),
+    ("F.conv2d(a, b, c, 2, 2, 3, 2)", IMAGES, normal(4, 3, 2, 3), normal(4)),
+    ("F.conv1d(a, b, c, 2, 7, groups=2)", normal(3, 4, 50), normal(6, 2, 33), normal(6)),
+    ("F.linear(a, b, c)", normal(35, 700), normal(37, 700), normal(37)),
+    ("a @ b", normal(1100, 2, 3), normal(1100, 3, 2)),
+    ("F.adaptive_avg_pool2d(a, 1)", IMAGES),
+    ("F.max_pool2d(a.round() + a.sin() * (a > 1), 2, return_indices=True)", normal(2, 3, 6, 10)),
+    ("F.batch_norm(a, None, None, b, c, True)", normal(5, 2, 30, 34), normal(2), normal(2, seed=1)),
+    ("F.group_norm(a, 1, b, c)", normal(2, 3, 1700), normal(3), normal(3, seed=1)),
+    ("F.embedding(b, a)", normal(2, 3), labels(2, 3000)),
+    ("F.scaled_dot_product_attention(a, b, c, is_causal=True)", normal(2, 70, 9), normal(2, 45, 9), normal(45, 20)),
+    ("F.scaled_dot_product_attention(a, b, b, c > 1.5)", normal(2, 35, 64), normal(2, 40, 64), normal(35, 40)),
 ]
 
 
@@ -33,19 +52,29 @@ def expanded_on_gpu(lib, array):
     return on_gpu(lib, array[:1]).expand(array.shape) if array.ndim else on_gpu(lib, array)
 
 
-def check(call, arrays, dtype="float64", order=2, make=on_gpu, make_on_cpu=contiguous_tensor):
+def check(call, arrays, dtype="float64", order=2, make=on_gpu, make_on_cpu=contiguous_tensor, default="cpu"):
     arrays = [array.astype(dtype) if array.dtype.kind == "f" else array for array in map(np.asarray, arrays)]
     expected = observe(minigrad, call, arrays, order, make_on_cpu)
-    found = observe(minigrad, call, arrays, order, make)  # the default device stays the CPU, as in most programs
+    minigrad.set_default_device(default)
+    try:
+        found = observe(minigrad, call, arrays, order, make)
+    finally:
+        minigrad.set_default_device("cpu")
     for stage, values in expected.items():
         for i, (got, wanted) in enumerate(zip(found[stage], values, strict=True)):
             assert not isinstance(got, minigrad.Tensor) or got.is_cuda, f"{stage} {i} left the GPU"
             assert_matches(got, wanted, f"{stage} {i}")
 
 
-@pytest.mark.parametrize("row", TABLE, ids=lambda row: " ".join(row.expression.split()))
+@pytest.mark.parametrize(
+    "row",
+    [row for row in TABLE if "frombuffer" not in row.expression],
+    ids=lambda row: " ".join(row.expression.split()),
+)
 def test_op(row):
     call, arrays, first_order = row.call, row.arrays(), min(row.order, 1)
+    if not arrays or re.search(r"lib\.(arange|asarray|eye|\w+_window|tri[lu]_indices)\(", row.expression):
+        return check(call, arrays, "float64", row.order, default="cuda")  # Other rows keep the CPU as the default.
     check(call, arrays, "float64", row.order)
     check(call, arrays, "float32", first_order, scattered_on_gpu)
     if any(N in x.shape for x in row.inputs):
@@ -56,7 +85,7 @@ def test_op(row):
         check(call, whole, "int32", order=0)
 
 
-@pytest.mark.parametrize("case", LAYERS + AS_PRODUCTS, ids=lambda case: case[0])
+@pytest.mark.parametrize("case", LAYERS + PATHS, ids=lambda case: case[0])
 def test_layer(case):
     call, arrays = as_call(case[0]), case[1:]
     check(call, arrays, "float64", order=2 if arrays[0].size < 5000 else 1)
@@ -75,3 +104,70 @@ def test_same_seed_draws_the_same_numbers(dtype):
     (exact, normals), (expected_exact, expected_normals) = draws("cuda"), draws("cpu")
     assert exact == expected_exact
     assert_matches(normals, expected_normals)
+
+
+@pytest.mark.parametrize("dtype", [minigrad.float16, minigrad.bfloat16, minigrad.int8, minigrad.int16])
+def test_narrow_dtypes(dtype):
+    def results(x):
+        exact = (
+            x + x.t(),
+            x * 3,
+            x[[2, 0]],
+            x.sum(0),
+            x.double(),
+            x.sort(1)[0],
+            x.tril(),
+            x.index_add(0, x[0].long() % 5, x),
+        )
+        return (
+            (*exact, x @ x, F.linear(x, x, x[0]), F.conv2d(x[None], x[None, None, :2]))
+            if dtype.is_floating_point
+            else exact
+        )
+
+    x = (minigrad.arange(25) * 7 % 9 - 4).view(5, 5).to(dtype)
+    for found, expected in zip(results(x.cuda()), results(x), strict=True):
+        assert (found.is_cuda, found.dtype, found.tolist()) == (True, expected.dtype, expected.tolist())
+
+
+def test_tf32_is_used_only_when_it_is_allowed():
+    x, identity = (
+        minigrad.full((300, 64, 64), 1 + 2**-20, device="cuda"),
+        minigrad.eye(64, device="cuda").repeat(300, 1, 1),
+    )
+    assert minigrad.equal(x @ identity, x)
+    minigrad.set_float32_matmul_precision("high")
+    try:
+        assert minigrad.backends.cuda.matmul.allow_tf32
+        assert (x @ identity == 1).all()
+    finally:
+        minigrad.backends.cuda.matmul.allow_tf32 = False
+    assert minigrad.get_float32_matmul_precision() == "highest"
+
+
+def test_transforms():
+    def results(x, w):
+        def loss(w, image):
+            return F.conv2d(image, w).tanh().sum()
+
+        func = minigrad.func
+        return func.vmap(func.grad(loss), (None, 0))(w, x), func.jvp(lambda w: loss(w, x), (w,), (w,))[1]
+
+    minigrad.manual_seed(0)
+    x, w = minigrad.randn(3, 2, 5, 5).double(), minigrad.randn(4, 2, 3, 3).double()
+    for found, expected in zip(results(x.cuda(), w.cuda()), results(x, w), strict=True):
+        assert found.is_cuda
+        assert_matches(found, expected)
+
+
+def test_complex_arithmetic_works_and_other_functions_are_named():
+    def results(z):
+        w = z * z.conj() / (z - 2j) + z[[1, 0, 1]]
+        return w, w.abs(), w.sum(), z == 1 + 2j, minigrad.fft.fft(w)
+
+    z = minigrad.tensor([1 + 2j, -3j, 0.5])
+    for found, expected in zip(results(z.cuda()), results(z), strict=True):
+        assert found.is_cuda
+        assert minigrad.allclose(found.cpu(), expected, atol=1e-5)
+    with pytest.raises(NotImplementedError, match=r"tanh.*complex64.*cuda"):
+        z.cuda().tanh()

@@ -7,7 +7,7 @@ from op_checks import assert_matches
 from tiny_images import write_folder
 
 import minigrad
-from minigrad import models, nn, optim, training
+from minigrad import _C, models, nn, optim, training
 from minigrad.nn import functional as F
 
 
@@ -21,8 +21,8 @@ def train(model, make_optimizer, x, loss_of, device, steps=3):
     return model.state_dict()
 
 
-def check_training(*arguments):
-    ours, expected = train(*arguments, "cuda"), train(*arguments, "cpu")
+def check_training(*arguments, steps=3):
+    ours, expected = train(*arguments, "cuda", steps), train(*arguments, "cpu", steps)
     for name, value in expected.items():
         assert ours[name].is_cuda
         assert_matches(ours[name], value, name)
@@ -53,11 +53,20 @@ def test_optimizer_with_more_parameters_than_one_launch_takes(name):
 
 
 @pytest.mark.parametrize("cell", ["RNN", "GRU", "LSTM"])
-def test_recurrent_layers(cell):
+@pytest.mark.parametrize(("hidden", "length"), [(5, 4), (2, 130), (90, 3), (370, 3)])  # the widest goes step by step
+def test_recurrent_layers(cell, hidden, length):
+    class Packed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cell = getattr(nn, cell)(3, hidden, bidirectional=True, batch_first=True)
+
+        def forward(self, x):
+            packed, state = self.cell(nn.utils.rnn.pack_padded_sequence(x, [length, 2], batch_first=True))
+            return self.cell(x)[0].sin().sum() + packed.data.cos().sum() + state[-1].sin().sum()
+
     minigrad.manual_seed(0)
-    model = getattr(nn, cell)(3, 4, 2, bidirectional=True).double()
-    x = minigrad.randn(4, 2, 3).double()
-    check_training(model, lambda parameters: optim.SGD(parameters, 0.1), x, lambda outputs: outputs[0].sin().sum())
+    x = minigrad.randn(2, length, 3).double()
+    check_training(Packed().double(), lambda parameters: optim.SGD(parameters, 0.01), x, lambda loss: loss, steps=1)
 
 
 def test_run_on_the_gpu_follows_the_cpu_and_opens_anywhere(tmp_path):
@@ -68,3 +77,20 @@ def test_run_on_the_gpu_follows_the_cpu_and_opens_anywhere(tmp_path):
         losses[device] = training.Run.create(settings, tmp_path / device).train()["test_loss"]
     assert losses["cuda"] == pytest.approx(losses["cpu"], rel=1e-4)
     assert not any(value.is_cuda for value in minigrad.load(tmp_path / "cuda" / "weights.safetensors").values())
+
+
+def test_waits_do_not_grow_with_the_steps_of_an_epoch(tmp_path):
+    images, waits = str(write_folder(tmp_path / "images", per_class=3)), []
+    for size in 1, 4:
+        settings = training.Settings(dataset=images, epochs=1, batch_size=size, flip=True, device="cuda")
+        run, before = training.Run.create(settings, tmp_path / str(size)), _C.cuda_counts()[2]
+        run.train()
+        waits.append(_C.cuda_counts()[2] - before)
+    assert waits[0] == waits[1]
+
+
+def test_divergence_is_found_at_the_end_of_the_epoch():
+    model, x, labels = nn.Linear(2, 2).cuda(), minigrad.ones(3, 2).cuda(), minigrad.zeros(3).long().cuda()
+    batches = [(x, labels), (x / 0, labels), (x, labels)]
+    with pytest.raises(training.DivergedError, match="step 2 of epoch 1"):
+        training.fit(model, optim.SGD(model.parameters(), 0.1), batches, epochs=1, check_by="epoch")

@@ -1,109 +1,159 @@
-// Direct convolution. Each thread works on a few channels at once, so that one read of a pixel serves all of them.
-#include "kernels/convolution.h"
+// Chooses how to convolve. Wide layers, and shapes that the direct kernels cannot count, unfold their source into a
+// matrix for cuBLAS, a bounded number of pixels at a time.
+#include "kernels/cuda/convolution.cuh"
 
-#include "kernels/cuda/threads.cuh"
+#include "kernels/cuda/products.cuh"
+#include "kernels/settings.h"
 
 namespace mg::cuda {
 namespace {
 
 using kernels::ConvolutionShape, kernels::Sliding;
 
-constexpr int channels_at_once = 4;
+constexpr int64_t most_unfolded_bytes = 128 << 20;
 
-// The position that tap `tap` connects to position `i`, or -1. Forward it is in the input; transposed, in the output.
-template <bool is_transposed>
-__device__ int64_t connected(const Sliding& axis, int64_t i, int64_t tap) {
-  int64_t other = is_transposed ? i - axis.position(0, tap) : axis.position(i, tap);
-  if (other < 0 || (is_transposed && axis.stride > 1 && pop_digit(other, axis.stride) != 0)) return -1;
-  return other < (is_transposed ? axis.out : axis.in) ? other : -1;
+bool suits_direct(const ConvolutionShape& s, bool is_transposed) {
+  const auto reach = [](const Sliding& axis) { return double(axis.in + 2 * axis.padding + axis.span() + axis.stride); };
+  const auto has_phases = [](const Sliding& axis) { return axis.stride == 1 || axis.dilation == 1; };
+  const double planes = double(s.batch) * s.groups * std::max(s.in_channels, s.out_channels);
+  if (planes * reach(s.rows) * reach(s.columns) >= 0x1p30 || s.weights() >= 1 << 30 ||
+      s.rows.taps + s.columns.taps > most_direct_taps ||
+      (is_transposed && !(has_phases(s.rows) && has_phases(s.columns))))
+    return false;
+  const bool is_fully_connected = s.groups == 1 && s.rows.out * s.columns.out == 1;
+  const double multiplications = double(s.weights()) * s.batch * s.rows.out * s.columns.out;
+  const bool is_wide = std::min(s.in_channels, s.out_channels) >= (kernels::settings.allows_tf32 ? 64 : 128);
+  return !is_fully_connected && !(is_wide && multiplications >= 0x1p28);
 }
 
-// One side of a convolution: its size, and how the weight steps along its channels.
-struct Side {
-  int64_t channels, rows, columns, weight_step;
+// A run of the target's pixels, counted across the batch, as the columns of matrices.
+struct Pixels {
+  Pixels(const ConvolutionShape& shape, bool is_transposed)
+      : shape(shape), sides(shape, is_transposed), is_transposed(is_transposed) {}
+
+  int64_t total() const { return shape.batch * height.size * width.size; }
+  int64_t depth() const { return sides.from.channels * shape.taps(); }
+
+  // As many as fit in the working memory.
+  int64_t run_length(int64_t item_bytes) const {
+    const int64_t most = most_unfolded_bytes / item_bytes / shape.groups / (depth() + sides.to.channels);
+    return std::min(most >= warp_size ? most / warp_size * warp_size : std::max<int64_t>(most, 1), total());
+  }
+
+  // The position of the source that `tap` connects to position `i` of the target, or -1.
+  __device__ int64_t connected(const Sliding& axis, int64_t i, int64_t tap) const {
+    int64_t other = is_transposed ? i - axis.position(0, tap) : axis.position(i, tap);
+    if (other < 0 || (is_transposed && axis.stride > 1 && pop_digit(other, axis.stride) != 0)) return -1;
+    return other < (is_transposed ? axis.out : axis.in) ? other : -1;
+  }
+
+  // Where a pixel of a channel, counted across the groups, is in the target.
+  __device__ int64_t place(int64_t channel, int64_t pixel) const {
+    const int64_t within = pop_digit(pixel, area);
+    return (pixel * shape.groups * sides.to.channels + channel) * area.size + within;
+  }
+
+  ConvolutionShape shape;
+  Sides sides;
+  bool is_transposed;
+  Radix height = sides.to.rows, width = sides.to.columns, area = sides.to.rows * sides.to.columns;
 };
 
-template <class T, bool is_transposed>
-void convolve_as(const kernels::Convolve& job) {
-  const ConvolutionShape shape = job.shape;
-  const Side input{shape.in_channels, shape.rows.in, shape.columns.in, shape.taps()};
-  const Side output{shape.out_channels, shape.rows.out, shape.columns.out, shape.in_channels * shape.taps()};
-  const Side from = is_transposed ? output : input, to = is_transposed ? input : output;
-  const int64_t bundles = ceil_div(to.channels, channels_at_once), group_weights = shape.weights() / shape.groups;
-  const T *source = data<T>(job.source), *weight = data<T>(job.weight), *bias = data<T>(job.bias);
-  T* target = data<T>(job.target);
-
-  for_each(shape.batch * shape.groups * bundles * to.rows * to.columns, [=] __device__(int64_t image_group) {
-    const int64_t x = pop_digit(image_group, to.columns), y = pop_digit(image_group, to.rows);
-    const int64_t first = pop_digit(image_group, bundles) * channels_at_once, group = image_group % shape.groups;
-    const int64_t count = to.channels - first, plane = from.rows * from.columns;
-    T totals[channels_at_once] = {};
-    for (int64_t i = 0; i < shape.rows.taps; ++i) {
-      const int64_t row = connected<is_transposed>(shape.rows, y, i);
-      for (int64_t j = 0; j < shape.columns.taps && row >= 0; ++j) {
-        const int64_t column = connected<is_transposed>(shape.columns, x, j);
-        if (column < 0) continue;
-        const T* pixel = source + image_group * from.channels * plane + row * from.columns + column;
-        const T* taps = weight + group * group_weights + first * to.weight_step + i * shape.columns.taps + j;
-        for (int64_t channel = 0; channel < from.channels; ++channel, pixel += plane, taps += from.weight_step)
-          for (int c = 0; c < channels_at_once; ++c)
-            if (c < count) totals[c] += *pixel * taps[c * to.weight_step];
+// patches[groups, source channels, taps, count]
+template <class T>
+void unfold(const Pixels& pixels, int64_t first, const Radix& count, const T* source, T* patches) {
+  const int64_t channels = pixels.shape.groups * pixels.sides.from.channels;
+  for_each(channels * count.size, [=] __device__(int64_t channel) {
+    const int64_t column = pop_digit(channel, count);
+    int64_t image = first + column;
+    const int64_t x = pop_digit(image, pixels.width), y = pop_digit(image, pixels.height);
+    const Sliding &rows = pixels.shape.rows, &columns = pixels.shape.columns;
+    const T* plane = source + (image * channels + channel) * pixels.sides.from.rows * pixels.sides.from.columns;
+    T* next = patches + channel * rows.taps * columns.taps * count.size + column;
+    for (int64_t i = 0; i < rows.taps; ++i) {
+      const int64_t down = pixels.connected(rows, y, i);
+      for (int64_t j = 0; j < columns.taps; ++j, next += count.size) {
+        const int64_t across = pixels.connected(columns, x, j);
+        *next = down < 0 || across < 0 ? 0 : plane[down * pixels.sides.from.columns + across];
       }
     }
-    for (int c = 0; c < channels_at_once; ++c)
-      if (c < count)
-        target[((image_group * to.channels + first + c) * to.rows + y) * to.columns + x] =
-            totals[c] + (bias ? bias[group * to.channels + first + c] : 0);
   });
 }
 
-// One sum over the batch and the output's pixels for each weight. The bias counts as one more tap, whose input is 1.
 template <class T>
-void weight_gradient_as(const kernels::ConvolutionWeightGradient& job) {
-  using Totals = Sums<T, channels_at_once>;
-  const ConvolutionShape shape = job.shape;
-  const T *input = data<T>(job.input), *grad = data<T>(job.grad_output);
-  T *grad_weight = data<T>(job.grad_weight), *grad_bias = data<T>(job.grad_bias);
-  const int64_t weights = grad_weight ? shape.in_channels * shape.taps() : 0, slots = weights + (grad_bias != nullptr);
-  const int64_t bundles = ceil_div(shape.out_channels, channels_at_once), plane = shape.rows.out * shape.columns.out;
+void convolve_unfolded(const kernels::Convolve& job) {
+  const Pixels pixels(job.shape, job.is_transposed);
+  const int64_t groups = job.shape.groups, channels = pixels.sides.to.channels, depth = pixels.depth();
+  const int64_t length = pixels.run_length(sizeof(T));
+  const Buffer<T> patches(groups * depth * length), results(groups * channels * length),
+      swapped(job.is_transposed ? job.shape.weights() : 0);
+  const T *given = data<T>(job.weight), *bias = data<T>(job.bias), *products = results.data();
+  T *target = data<T>(job.target), *weight = job.is_transposed ? swapped.data() : data<T>(job.weight);
+  if (job.is_transposed) {
+    const Radix taps = job.shape.taps(), outs = job.shape.out_channels, ins = job.shape.in_channels;
+    for_each(job.shape.weights(), [=] __device__(int64_t i) {
+      int64_t group = i;
+      const int64_t tap = pop_digit(group, taps), out = pop_digit(group, outs), in = pop_digit(group, ins);
+      weight[i] = given[((group * outs.size + out) * ins.size + in) * taps.size + tap];
+    });
+  }
+  for (int64_t first = 0; first < pixels.total(); first += length) {
+    const Radix count = std::min(length, pixels.total() - first);
+    unfold(pixels, first, count, data<T>(job.source), patches.data());
+    multiply_with_cublas({{groups},
+                          channels,
+                          count.size,
+                          depth,
+                          {at(weight), depth, 1, {channels * depth}},
+                          {at(patches.data()), count.size, 1, {depth * count.size}}},
+                         results.data(), false);
+    for_each(groups * channels * count.size, [=] __device__(int64_t i) {
+      int64_t channel = i;
+      const int64_t pixel = first + pop_digit(channel, count);
+      target[pixels.place(channel, pixel)] = products[i] + (bias ? bias[channel] : 0);
+    });
+  }
+}
 
-  const auto product = [=] __device__(int64_t group, int64_t image) {
-    int64_t slot = pop_digit(group, slots);
-    const int64_t first = pop_digit(group, bundles) * channels_at_once;
-    const int64_t x = pop_digit(image, shape.columns.out), y = pop_digit(image, shape.rows.out);
-    const int64_t image_group = image * shape.groups + group;
-    Totals terms{};
-    T pixel = 1;
-    if (slot < weights) {
-      const int64_t column = connected<false>(shape.columns, x, pop_digit(slot, shape.columns.taps));
-      const int64_t row = connected<false>(shape.rows, y, pop_digit(slot, shape.rows.taps));
-      if (row < 0 || column < 0) return terms;
-      pixel = input[((image_group * shape.in_channels + slot) * shape.rows.in + row) * shape.columns.in + column];
-    }
-    const T* slopes = grad + (image_group * shape.out_channels + first) * plane + y * shape.columns.out + x;
-    for (int c = 0; c < channels_at_once; ++c)
-      if (first + c < shape.out_channels) terms.values[c] = pixel * slopes[c * plane];
-    return terms;
-  };
-  const auto store = [=] __device__(int64_t group, Totals totals) {
-    const int64_t slot = pop_digit(group, slots), first = pop_digit(group, bundles) * channels_at_once;
-    for (int c = 0; c < channels_at_once && first + c < shape.out_channels; ++c) {
-      const int64_t channel = group * shape.out_channels + first + c;
-      (slot < weights ? grad_weight[channel * weights + slot] : grad_bias[channel]) = totals.values[c];
-    }
-  };
-  sum_each<Totals>(shape.groups * bundles * slots, shape.batch * plane, Neighbours::in_one_item, product, store);
+template <class T>
+void correlate_unfolded(const kernels::ConvolutionWeightGradient& job) {
+  const Pixels pixels(job.shape, false);
+  const int64_t groups = job.shape.groups, channels = job.shape.out_channels, depth = pixels.depth();
+  const int64_t length = job.grad_weight.defined() ? pixels.run_length(sizeof(T)) : 0;
+  const Buffer<T> patches(groups * depth * length), gathered(groups * channels * length);
+  const T* grad = data<T>(job.grad_output);
+  T *slopes = gathered.data(), *grad_bias = data<T>(job.grad_bias);
+  for (int64_t first = 0; length > 0 && first < pixels.total(); first += length) {
+    const Radix count = std::min(length, pixels.total() - first);
+    unfold(pixels, first, count, data<T>(job.input), patches.data());
+    for_each(groups * channels * count.size, [=] __device__(int64_t i) {
+      int64_t channel = i;
+      const int64_t pixel = first + pop_digit(channel, count);
+      slopes[i] = grad[pixels.place(channel, pixel)];
+    });
+    multiply_with_cublas({{groups},
+                          channels,
+                          depth,
+                          count.size,
+                          {at(slopes), count.size, 1, {channels * count.size}},
+                          {at(patches.data()), 1, count.size, {depth * count.size}}},
+                         data<T>(job.grad_weight), first > 0);
+  }
+  if (!grad_bias) return;
+  sum_each<T>(
+      groups * channels, pixels.total(), Neighbours::in_one_item,
+      [=] __device__(int64_t channel, int64_t pixel) { return grad[pixels.place(channel, pixel)]; },
+      [=] __device__(int64_t channel, T total) { grad_bias[channel] = total; });
 }
 
 void convolve(const kernels::Convolve& job) {
-  if (run_as_product(job)) return;
-  with_float_type(job.target.dtype(),
-                  [&]<class T>(T) { job.is_transposed ? convolve_as<T, true>(job) : convolve_as<T, false>(job); });
+  if (suits_direct(job.shape, job.is_transposed)) return convolve_directly(job);
+  if (!run_as_product(job)) MG_FOR_FLOAT_TYPE(job.target.dtype(), convolve_unfolded)(job);
 }
 
 void weight_gradient(const kernels::ConvolutionWeightGradient& job) {
-  if (run_as_product(job)) return;
-  MG_FOR_FLOAT_TYPE(job.grad_output.dtype(), weight_gradient_as)(job);
+  if (suits_direct(job.shape, false)) return correlate_directly(job);
+  if (!run_as_product(job)) MG_FOR_FLOAT_TYPE(job.grad_output.dtype(), correlate_unfolded)(job);
 }
 
 const Provide provided(convolve, weight_gradient);

@@ -15,7 +15,9 @@ void copy_as(const Operands<2>& operands) {
 
 void copy(const kernels::Copy& job) {
   const Operands<2> operands(job.shape, job.out, {&job.in, 1});
-  is_floating(job.in.dtype) ? MG_FOR_FLOAT_TYPE(job.in.dtype, copy_as)(operands) : copy_as<int64_t>(operands);
+  if (is_complex(job.in.dtype)) return copy_as<Complex<double>>(operands);
+  is_floating(job.in.dtype) ? MG_FOR_FLOAT_TYPE(computed_in(job.in.dtype), copy_as)(operands)
+                            : copy_as<int64_t>(operands);
 }
 
 template <class Number>

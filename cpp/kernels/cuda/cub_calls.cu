@@ -13,6 +13,7 @@ void with_working_memory(const Call& call) {
   const auto run = [&](void* memory) {
     check_status(retry_if_full(cudaErrorMemoryAllocation, [&] { return call(memory, bytes); }));
   };
+  ++cuda_counts.kernels;
   run(nullptr);
   run(Buffer<char>(bytes).data());
 }
@@ -24,13 +25,14 @@ void SortedPairs::sort(int bits) {
   side_ = 1 - side_;
   with_working_memory([&](void* memory, size_t& bytes) {
     return cub::DeviceRadixSort::SortPairs(memory, bytes, keys_in, keys(), values_in, values(), count_, 0,
-                                           std::max(bits, 1));
+                                           std::max(bits, 1), stream);
   });
 }
 
 void running_totals(int64_t* values, int64_t count) {
-  with_working_memory(
-      [&](void* memory, size_t& bytes) { return cub::DeviceScan::InclusiveSum(memory, bytes, values, values, count); });
+  with_working_memory([&](void* memory, size_t& bytes) {
+    return cub::DeviceScan::InclusiveSum(memory, bytes, values, values, count, stream);
+  });
 }
 
 }  // namespace mg::cuda

@@ -49,7 +49,9 @@ void take_as(const kernels::Take& job) {
   });
 }
 
-// Picks are sorted by where they write. One thread then makes all the writes to an element, in their order.
+// Picks are sorted by where they write, which makes a run for each element. The last of a run wins, or else its first
+// adds them up. So that a long run is shared among threads, the order is cut into pieces, and the part of a run with
+// which a piece begins is summed beforehand.
 template <class T>
 void put_as(const kernels::Put& job) {
   const Picker picker(job.to, job.values);
@@ -69,25 +71,52 @@ void put_as(const kernels::Put& job) {
   targets = pairs.keys(), picks = pairs.values();
   T* table = static_cast<T*>(job.to.table.data);
   const T* values = static_cast<const T*>(job.values.data);
-  const bool accumulate = job.accumulate;
-  for_each(count * width, [=] __device__(int64_t first) {
-    const int64_t row = pop_digit(first, width);
-    if (first > 0 && targets[first - 1] == targets[first]) return;
-    for (int64_t i = first; i < count && targets[i] == targets[first]; ++i) {
+  if (!job.accumulate) {
+    return for_each(count * width, [=] __device__(int64_t i) {
       int64_t offsets[operand_count] = {};
-      if (!picker.locate(picks[i], row, offsets)) return;
-      T& element = table[offsets[in_table]];
-      element = accumulate ? T(element + values[offsets[in_values]]) : values[offsets[in_values]];
+      const int64_t row = pop_digit(i, width);
+      if ((i + 1 == count || targets[i + 1] != targets[i]) && picker.locate(picks[i], row, offsets))
+        table[offsets[in_table]] = values[offsets[in_values]];
+    });
+  }
+
+  const int piece_bits = std::max<int>(std::bit_width(uint64_t(count)) / 2, 5);
+  const int64_t pieces = ceil_div(count, int64_t{1} << piece_bits);
+  const auto add_to_end_of_piece = [=] __device__(T total, int64_t first, int64_t row) {
+    const int64_t end = std::min(count, ((first >> piece_bits) + 1) << piece_bits);
+    for (int64_t i = first; i < end && targets[i] == targets[first]; ++i) {
+      int64_t offsets[operand_count] = {};
+      picker.picks.add_offsets(picks[i], offsets);
+      picker.rows.add_offsets(row, offsets);
+      total = T(total + values[offsets[in_values]]);
     }
+    return total;
+  };
+  const Buffer<T> buffer(pieces * width);
+  T* beginnings = buffer.data();
+  for_each((pieces - 1) * width, [=] __device__(int64_t piece) {
+    const int64_t row = pop_digit(piece, width), first = (piece + 1) << piece_bits;
+    if (targets[first - 1] == targets[first])
+      beginnings[(piece + 1) * width + row] = add_to_end_of_piece(T{}, first, row);
+  });
+  for_each(count * width, [=] __device__(int64_t first) {
+    int64_t offsets[operand_count] = {};
+    const int64_t row = pop_digit(first, width);
+    if ((first > 0 && targets[first - 1] == targets[first]) || !picker.locate(picks[first], row, offsets)) return;
+    T total = add_to_end_of_piece(table[offsets[in_table]], first, row);
+    for (int64_t piece = (first >> piece_bits) + 1; piece < pieces && targets[piece << piece_bits] == targets[first];
+         ++piece)
+      total = T(total + beginnings[piece * width + row]);
+    table[offsets[in_table]] = total;
   });
 }
 
 void take(const kernels::Take& job) {
-  with_type(job.out.dtype, [&]<class T>(T) { take_as<T>(job); });
+  with_any_type(job.out.dtype, [&]<class T>(T) { take_as<T>(job); });
 }
 
 void put(const kernels::Put& job) {
-  with_type(job.values.dtype, [&]<class T>(T) { put_as<T>(job); });
+  with_any_type(job.values.dtype, [&]<class T>(T) { put_as<T>(job); });
 }
 
 struct Earlier {

@@ -1,10 +1,12 @@
-#include "kernels/products.h"
+// Large matrix products call cuBLAS. Small ones, whose time goes to starting them, are in small_products.cu.
+#include "kernels/cuda/products.cuh"
 
 #include <cublas_v2.h>
 
 #include <optional>
 
 #include "kernels/cuda/strided.cuh"
+#include "kernels/settings.h"
 
 namespace mg::cuda {
 namespace {
@@ -19,11 +21,12 @@ void call_cublas(const Call& call) {
   check(status == CUBLAS_STATUS_SUCCESS, "cuBLAS error: ", cublasGetStatusString(status));
 }
 
-// A new handle uses the default stream and the default math mode, which never rounds float32 to TF32.
 cublasHandle_t handle() {
   static const cublasHandle_t shared = [] {
     cublasHandle_t created = nullptr;
     call_cublas([&] { return cublasCreate(&created); });
+    // Sums of 16-bit products stay in float32 to the end.
+    call_cublas([&] { return cublasSetMathMode(created, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION); });
     return created;
   }();
   return shared;
@@ -41,12 +44,6 @@ std::optional<int64_t> even_stride(const Shape& batch, const Shape& strides) {
 }
 
 // Fills contiguous [batch..., rows, columns].
-kernels::Address at(void* data) {
-  kernels::Address address;
-  address.data = data;
-  return address;
-}
-
 void copy_matrices(void* to, const Matrices& from, DType dtype, Shape shape, int64_t rows, int64_t columns) {
   Shape strides = from.batch_strides.size() == shape.size() ? from.batch_strides : Shape::filled(shape.size(), 0);
   shape.push_back(rows), shape.push_back(columns);
@@ -85,23 +82,13 @@ struct Transposed {
   std::optional<Buffer<T>> copy;
 };
 
-// out^T = b^T a^T
 template <class T>
 void multiply_floats(const MatrixProduct& job) {
+  if constexpr (std::is_floating_point_v<T>)
+    if (multiply_if_small<T>(job)) return;
   T* out = data<T>(job.out);
   if (job.addend.data) copy_matrices(out, job.addend, dtype_of<T>, job.batch, job.m, job.n);
-  const Transposed<T> a(job.a, job.batch, job.m, job.k), b(job.b, job.batch, job.k, job.n);
-  const T alpha = 1, beta = job.addend.data ? 1 : 0;  // with beta = 0, `out` is not read
-  const auto call = [&](auto gemm) {
-    call_cublas([&] {
-      return gemm(handle(), b.operation, a.operation, job.n, job.m, job.k, &alpha, b.data, b.leading, b.batch_stride,
-                  a.data, a.leading, a.batch_stride, &beta, out, job.n, job.m * job.n, job.batch.product());
-    });
-  };
-  if constexpr (std::is_same_v<T, float>)
-    call(cublasSgemmStridedBatched_64);
-  else
-    call(cublasDgemmStridedBatched_64);
+  multiply_with_cublas(job, out, job.addend.data != nullptr);
 }
 
 // The sum of a batch of products is one product, of a^T and b each stacked into [batch * k] rows.
@@ -139,11 +126,46 @@ void multiply_plainly(const MatrixProduct& job) {
 
 void multiply(const MatrixProduct& job) {
   const DType dtype = job.out.dtype();
+  const auto multiply_as = [&]<class T>(T) { job.sums_batch ? sum_products<T>(job) : multiply_floats<T>(job); };
+  if (job.is_for_matrix_units()) return dtype == DType::float16 ? multiply_as(Half{}) : multiply_as(BFloat16{});
   if (!is_floating(dtype) || job.k == 0) return with_type(dtype, [&]<class T>(T) { multiply_plainly<T>(job); });
-  with_float_type(dtype, [&]<class T>(T) { job.sums_batch ? sum_products<T>(job) : multiply_floats<T>(job); });
+  with_float_type(dtype, multiply_as);
 }
 
 const Provide provided(multiply);
 
 }  // namespace
+
+// out^T = b^T a^T
+template <class T>
+void multiply_with_cublas(const MatrixProduct& job, T* out, bool adds_to_out) {
+  const Transposed<T> a(job.a, job.batch, job.m, job.k), b(job.b, job.batch, job.k, job.n);
+  constexpr DType dtype = dtype_of<T>;
+  const std::conditional_t<dtype == DType::float64, double, float> alpha = 1,
+                                                                   beta = adds_to_out;  // 0: `out` is not read
+  const cudaDataType type = dtype == DType::float16    ? CUDA_R_16F
+                            : dtype == DType::bfloat16 ? CUDA_R_16BF
+                            : dtype == DType::float32  ? CUDA_R_32F
+                                                       : CUDA_R_64F;
+  const bool rounds = dtype == DType::float32 && kernels::settings.allows_tf32;
+  const cublasComputeType_t arithmetic = dtype == DType::float64 ? CUBLAS_COMPUTE_64F
+                                         : rounds                ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                                 : CUBLAS_COMPUTE_32F;
+  // Each call has working memory of its own, because the branches of a graph run side by side.
+  constexpr int64_t working_bytes = 4 << 20;
+  const Buffer<char> working_memory(working_bytes);
+  ++cuda_counts.kernels;
+  call_cublas([&] { return cublasSetStream(handle(), stream); });
+  call_cublas([&] { return cublasSetWorkspace(handle(), working_memory.data(), working_bytes); });
+  call_cublas([&] {
+    return cublasGemmStridedBatchedEx_64(handle(), b.operation, a.operation, job.n, job.m, job.k, &alpha, b.data, type,
+                                         b.leading, b.batch_stride, a.data, type, a.leading, a.batch_stride, &beta, out,
+                                         type, job.n, job.m * job.n, job.batch.product(), arithmetic,
+                                         CUBLAS_GEMM_DEFAULT);
+  });
+}
+
+template void multiply_with_cublas(const MatrixProduct&, float*, bool);
+template void multiply_with_cublas(const MatrixProduct&, double*, bool);
+
 }  // namespace mg::cuda

@@ -1,6 +1,7 @@
 // Each element reads the same word of the same stream as on the CPU.
 #include "kernels/random.h"
 
+#include "kernels/cuda/cub_calls.cuh"
 #include "kernels/cuda/threads.cuh"
 #include "kernels/sampling.h"
 
@@ -72,17 +73,32 @@ void bernoulli(const kernels::Bernoulli& job) {
   for_each(job.out.numel(), [=] __device__(int64_t i) { out[i] = chance.comes_up(word_at<uint32_t>(draw, i)); });
 }
 
-// The CPU's shuffle is serial, so to match it the draws are made in parallel and one thread makes the swaps.
+// The CPU's shuffle is serial: step i moves the value at a random place p(i) <= i to place i, and puts i at p(i). So a
+// place ends with the last step that chose it. Failing that, it keeps what its own step moved there: the step before
+// that one to choose the same place or, failing that too, what that place's own step moved. Sorting finds these steps.
 void permutation(const kernels::Permutation& job) {
   const Draw draw = job.draw;
   const int64_t count = job.out.numel();
+  if (count == 0) return;
   int64_t* out = data<int64_t>(job.out);
-  for_each(count, [=] __device__(int64_t i) { out[i] = kernels::below(i + 1, word_at<uint64_t>(draw, i)); });
-  for_each(1, [=] __device__(int64_t) {
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t place = out[i];
-      out[i] = out[place], out[place] = i;
-    }
+  SortedPairs pairs(count);
+  uint64_t *places = pairs.keys(), *steps = pairs.values();
+  for_each(count, [=] __device__(int64_t i) {
+    places[i] = kernels::below(i + 1, word_at<uint64_t>(draw, i)), steps[i] = i, out[i] = -1;
+  });
+  pairs.sort(std::bit_width(uint64_t(count)));
+
+  places = pairs.keys(), steps = pairs.values();
+  const Buffer<int64_t> buffer(count);
+  int64_t* moved = buffer.data();  // by each step: a value, or the complement of the step that moved it before
+  for_each(count, [=] __device__(int64_t i) {
+    moved[steps[i]] = i > 0 && places[i - 1] == places[i] ? steps[i - 1] : ~places[i];
+    if (i + 1 == count || places[i + 1] != places[i]) out[places[i]] = steps[i];
+  });
+  for_each(count, [=] __device__(int64_t place) {
+    int64_t value = out[place] < 0 ? ~place : out[place];
+    while (value < 0) value = moved[~value];
+    out[place] = value;
   });
 }
 

@@ -10,10 +10,15 @@ namespace {
 using kernels::Axis, kernels::Reduction;
 
 // Where element i of an item's axis is.
-__device__ int64_t offset_of(const Axis& axis, int64_t item, int64_t i) {
-  const int64_t column = pop_digit(item, axis.inner);
-  return (item * axis.length + i) * axis.inner + column;
-}
+struct Offsets {
+  int64_t length;
+  Radix inner;
+
+  __device__ int64_t operator()(int64_t item, int64_t i) const {
+    const int64_t column = pop_digit(item, inner);
+    return (item * length + i) * inner.size + column;
+  }
+};
 
 Neighbours neighbours_in(const Axis& axis) {
   return axis.inner == 1 ? Neighbours::in_one_item : Neighbours::across_items;
@@ -40,13 +45,14 @@ struct Combine {
 template <class T>
 void reduce_as(const kernels::Reduce& job) {
   const Axis axis = job.axis;
+  const Offsets offset_of{axis.length, axis.inner};
   const T* in = data<T>(job.in);
   T* out = data<T>(job.out);
   const bool squares = job.reduction == Reduction::sum_of_squares;
   reduce_each(
       axis.outer * axis.inner, axis.length, neighbours_in(axis), identity_of<T>(job.reduction),
       [=] __device__(int64_t item, int64_t i) {
-        const T x = in[offset_of(axis, item, i)];
+        const T x = in[offset_of(item, i)];
         return squares ? T(x * x) : x;
       },
       Combine<T>{of_partial_results(job.reduction)}, [=] __device__(int64_t item, T total) { out[item] = total; });
@@ -72,11 +78,12 @@ struct Better {
 template <class T>
 void find_as(const kernels::ArgReduce& job) {
   const Axis axis = job.axis;
+  const Offsets offset_of{axis.length, axis.inner};
   const T* in = data<T>(job.in);
   int64_t* out = data<int64_t>(job.positions);
   reduce_each(
       axis.outer * axis.inner, axis.length, neighbours_in(axis), Candidate<T>{identity_of<T>(job.reduction), INT64_MAX},
-      [=] __device__(int64_t item, int64_t i) { return Candidate<T>{in[offset_of(axis, item, i)], i}; },
+      [=] __device__(int64_t item, int64_t i) { return Candidate<T>{in[offset_of(item, i)], i}; },
       Better<T>{job.reduction == Reduction::max},
       [=] __device__(int64_t item, Candidate<T> best) { out[item] = best.position; });
 }

@@ -7,6 +7,16 @@ namespace {
 
 Fault* fault = nullptr;
 
+// Whether the kernels were compiled with `wait_for_earlier_kernels`. One stands for all of them.
+bool starts_early(void* kernel) {
+  static const bool is_able = [&] {
+    cudaFuncAttributes attributes;
+    check_status(cudaFuncGetAttributes(&attributes, kernel));
+    return attributes.ptxVersion >= 90;
+  }();
+  return is_able;
+}
+
 class Runtime final : public CudaRuntime {
  public:
   std::string why_unavailable() const override {
@@ -55,6 +65,7 @@ class Runtime final : public CudaRuntime {
 
   void wait() override {
     check_device();
+    ++cuda_counts.waits;
     check_status(cudaStreamSynchronize(nullptr));
     if (fault && std::exchange(fault->is_set, false)) fault->bounds.reject(fault->index);
   }
@@ -79,6 +90,20 @@ void check_device() {
   check_status(cudaGetDevice(&current));
   check(current == 0, "minigrad uses only cuda:0, but another library made cuda:", current,
         " this thread's device; choose the GPU with CUDA_VISIBLE_DEVICES");
+}
+
+void queue(const KernelCall& call) {
+  check_device();
+  check(call.blocks <= INT32_MAX, "a cuda kernel needs more blocks than a grid can have");
+  ++cuda_counts.kernels;
+  cudaLaunchAttribute early_start{};
+  early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early_start.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(unsigned(call.blocks)), config.blockDim = dim3(call.threads), config.stream = stream;
+  config.attrs = &early_start, config.numAttrs = starts_early(call.kernel);
+  const auto launch = [&] { return cudaLaunchKernelExC(&config, call.kernel, call.arguments); };
+  check_status(retry_if_full(cudaErrorMemoryAllocation, launch));
 }
 
 Fault* pending_fault() {

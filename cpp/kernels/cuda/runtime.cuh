@@ -17,6 +17,17 @@ void check_status(cudaError_t status);
 // Raises unless this thread's work would go to cuda:0. The current device is shared with every other library.
 void check_device();
 
+// Where this thread's work goes: the default stream, unless a graph is being captured.
+inline thread_local constinit cudaStream_t stream = nullptr;
+
+struct KernelCall {
+  void* kernel;
+  int64_t blocks;
+  int threads;
+  void** arguments;
+};
+void queue(const KernelCall& call);
+
 // A kernel's first launch, and cuBLAS, take memory of their own, which the cache may be holding.
 template <class Status, class Call>
 Status retry_if_full(Status full, const Call& call) {

@@ -10,7 +10,8 @@ namespace mg::cuda {
 template <int operand_count>
 struct Indexer {
   int ndim = 0;
-  int64_t sizes[max_dims], strides[max_dims][operand_count];
+  Radix sizes[max_dims];
+  int64_t strides[max_dims][operand_count];
 
   // Dimensions are added from the outermost in.
   void add_dimension(int64_t size, const int64_t (&steps)[operand_count]) {
@@ -20,7 +21,7 @@ struct Indexer {
 
   int64_t count() const {
     int64_t product = 1;
-    for (int d = 0; d < ndim; ++d) product *= sizes[d];
+    for (int d = 0; d < ndim; ++d) product *= sizes[d].size;
     return product;
   }
 
@@ -32,47 +33,64 @@ struct Indexer {
   }
 };
 
+// Casts from and to any dtype. They are compiled once, and the usual case goes around them.
+template <class T>
+[[gnu::noinline]] __device__ T load_cast(const void* data, DType dtype, int64_t offset) {
+  switch (dtype) {
+#define MG_EACH_TYPE(X)                                                                                          \
+  X(bool)                                                                                                        \
+  X(uint8_t) X(int8_t) X(int16_t) X(int32_t) X(int64_t) X(Half) X(BFloat16) X(float) X(double) X(Complex<float>) \
+      X(Complex<double>)
+#define X(Stored)        \
+  case dtype_of<Stored>: \
+    return convert<T>(static_cast<const Stored*>(data)[offset]);
+    MG_EACH_TYPE(X)
+#undef X
+  }
+  return T{};
+}
+
+template <class T>
+[[gnu::noinline]] __device__ void store_cast(void* data, DType dtype, int64_t offset, T value) {
+  switch (dtype) {
+#define X(Stored)        \
+  case dtype_of<Stored>: \
+    return void(static_cast<Stored*>(data)[offset] = convert<Stored>(value));
+    MG_EACH_TYPE(X)
+#undef X
+#undef MG_EACH_TYPE
+  }
+}
+
+template <class T>
+__device__ T load_as(const void* data, DType dtype, int64_t offset) {
+  return dtype == dtype_of<T> ? static_cast<const T*>(data)[offset] : load_cast<T>(data, dtype, offset);
+}
+
+template <class T>
+__device__ void store_as(void* data, DType dtype, int64_t offset, T value) {
+  dtype == dtype_of<T> ? void(static_cast<T*>(data)[offset] = value) : store_cast(data, dtype, offset, value);
+}
+
 // An operand of any dtype. One on the host is a single value, and travels with the kernel's arguments.
 struct Elements {
   void* data;
   DType dtype;
-  uint64_t value;
+  alignas(8) char value[sizeof(Complex<double>)];
 
   Elements() = default;
-  explicit Elements(const kernels::Strided& operand) : data(operand.first()), dtype(operand.dtype), value(0) {
-    check<NotImplementedError>(is_native(dtype), dtype, " tensors are not supported on cuda");
-    if (operand.device == Device::cuda) return;
-    memcpy(&value, std::exchange(data, nullptr), item_size(dtype));
-  }
-
-  template <class Stored>
-  __device__ Stored read(int64_t offset) const {
-    if (data) return static_cast<const Stored*>(data)[offset];
-    Stored stored;
-    memcpy(&stored, &value, sizeof stored);
-    return stored;
+  explicit Elements(const kernels::Strided& operand) : data(operand.first()), dtype(operand.dtype), value{} {
+    if (operand.device == Device::cpu) memcpy(value, std::exchange(data, nullptr), item_size(dtype));
   }
 
   template <class T>
   __device__ T load(int64_t offset) const {
-    if (dtype == DType::float32) return convert<T>(read<float>(offset));
-    if (dtype == DType::float64) return convert<T>(read<double>(offset));
-    if (dtype == DType::int64) return convert<T>(read<int64_t>(offset));
-    return dtype == DType::int32 ? convert<T>(read<int32_t>(offset)) : convert<T>(read<uint8_t>(offset));
+    return load_as<T>(data ? data : value, dtype, offset);
   }
 
   template <class T>
   __device__ void store(int64_t offset, T result) const {
-    if (dtype == DType::float32)
-      static_cast<float*>(data)[offset] = convert<float>(result);
-    else if (dtype == DType::float64)
-      static_cast<double*>(data)[offset] = convert<double>(result);
-    else if (dtype == DType::int64)
-      static_cast<int64_t*>(data)[offset] = convert<int64_t>(result);
-    else if (dtype == DType::int32)
-      static_cast<int32_t*>(data)[offset] = convert<int32_t>(result);
-    else
-      static_cast<uint8_t*>(data)[offset] = dtype == DType::uint8 ? convert<uint8_t>(result) : result != T{};
+    store_as(data, dtype, offset, result);
   }
 };
 

@@ -69,6 +69,8 @@ void wait_at(Barrier& barrier, unsigned count) {
 
 void __syncthreads() { wait_at(block_barrier, blockDim.x); }
 
+void __syncwarp() { wait_at(warp_barriers[threadIdx.x / warp_size], warp_size); }
+
 uint32_t __shfl_xor_sync(unsigned mask, uint32_t value, int lane_mask) {
   if (mask != 0xFFFFFFFF) stop("only whole warps may shuffle");
   Barrier& barrier = warp_barriers[threadIdx.x / warp_size];
@@ -80,11 +82,8 @@ uint32_t __shfl_xor_sync(unsigned mask, uint32_t value, int lane_mask) {
 
 // Blocks run from the last to the first, and threads in alternating orders, so that code which relies on an order
 // fails.
-cudaError_t stand_in::run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& thread) {
-  gridDim = config.gridDim, blockDim = config.blockDim, kernel = &thread;
-  if (gridDim.x < 1 || gridDim.x > most_blocks || blockDim.x < 1 || blockDim.x > most_threads)
-    return cudaErrorInvalidConfiguration;
-  const OnDevice on_device;
+static void run_grid(dim3 blocks, dim3 threads, const stand_in::Work& thread) {
+  gridDim = blocks, blockDim = threads, kernel = &thread;
   for (blockIdx.x = gridDim.x; blockIdx.x-- > 0;) {
     for (unsigned i = 0; i < blockDim.x; ++i) fibers[i].is_finished = false;
     for (unsigned running = blockDim.x; running > 0;) {
@@ -97,5 +96,12 @@ cudaError_t stand_in::run_grid(const cudaLaunchConfig_t& config, const std::func
       if (!made_progress) stop("some threads wait at a barrier that others never reach");
     }
   }
-  return cudaSuccess;
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* function, void** arguments) {
+  const dim3 blocks = config->gridDim, threads = config->blockDim;
+  if (blocks.x < 1 || blocks.x > most_blocks || threads.x < 1 || threads.x > most_threads)
+    return cudaErrorInvalidConfiguration;
+  const stand_in::Work thread = stand_in::kernels.at(function)(function, arguments);
+  return stand_in::submit(config->stream, [=] { run_grid(blocks, threads, thread); });
 }

@@ -8,10 +8,10 @@
 namespace cub {
 
 struct DeviceScan {
-  static cudaError_t InclusiveSum(void* memory, size_t& bytes, const int64_t* in, int64_t* out, int64_t count) {
+  static cudaError_t InclusiveSum(void* memory, size_t& bytes, const int64_t* in, int64_t* out, int64_t count,
+                                  cudaStream_t stream) {
     if (!memory) return bytes = 1, cudaSuccess;
-    const stand_in::OnDevice on_device;
-    std::partial_sum(in, in + count, out);
+    stand_in::submit(stream, [=] { std::partial_sum(in, in + count, out); });
     return cudaPeekAtLastError();
   }
 };
