@@ -26,6 +26,7 @@ PATHS = [
     ("F.conv2d(a, b, c, 2, 2, 3, 2)", IMAGES, normal(4, 3, 2, 3), normal(4)),
     ("F.conv1d(a, b, c, 2, 7, groups=2)", normal(3, 4, 50), normal(6, 2, 33), normal(6)),
     ("F.linear(a, b, c)", normal(35, 700), normal(37, 700), normal(37)),
+    ("lib.linalg.lstsq(a, b, driver='gels')[:2]", normal(5, 3), normal(5, 2)),
     ("a @ b", normal(1100, 2, 3), normal(1100, 3, 2)),
     ("F.adaptive_avg_pool2d(a, 1)", IMAGES),
     ("F.max_pool2d(a.round() + a.sin() * (a > 1), 2, return_indices=True)", normal(2, 3, 6, 10)),
@@ -66,14 +67,14 @@ def check(call, arrays, dtype="float64", order=2, make=on_gpu, make_on_cpu=conti
             assert_matches(got, wanted, f"{stage} {i}")
 
 
-@pytest.mark.parametrize(
-    "row",
-    [row for row in TABLE if "frombuffer" not in row.expression],
-    ids=lambda row: " ".join(row.expression.split()),
-)
+# As in PyTorch, a buffer is always on the CPU, and each device has its own default driver for least squares.
+ROWS = [row for row in TABLE if "frombuffer" not in row.expression and "lstsq(b, a[0])" not in row.expression]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: " ".join(row.expression.split()))
 def test_op(row):
     call, arrays, first_order = row.call, row.arrays(), min(row.order, 1)
-    if not arrays or re.search(r"lib\.(arange|asarray|eye|\w+_window|tri[lu]_indices)\(", row.expression):
+    if not arrays or re.search(r"lib\.(arange|asarray|eye|tensor|\w+_window|tri[lu]_indices)\(", row.expression):
         return check(call, arrays, "float64", row.order, default="cuda")  # Other rows keep the CPU as the default.
     check(call, arrays, "float64", row.order)
     check(call, arrays, "float32", first_order, scattered_on_gpu)
