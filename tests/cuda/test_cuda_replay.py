@@ -1,6 +1,7 @@
 """Replayed plans, which run as graphs with their elementwise chains fused."""
 
 import copy
+import os
 
 import pytest
 
@@ -53,7 +54,7 @@ def test_replayed_training_has_the_same_bits(make):
 
     before = graphs_launched()
     assert train(lambda step: minigrad.replay(step, strict=True)) == train(lambda step: step)
-    assert graphs_launched() > before
+    assert graphs_launched() > before or "MINIGRAD_NO_CUDA_CACHE" in os.environ  # without it, addresses need not repeat
 
 
 @pytest.mark.parametrize("dtype", [minigrad.float32, minigrad.float64, minigrad.bfloat16])
