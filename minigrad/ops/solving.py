@@ -12,7 +12,7 @@ from minigrad import _C, return_types
 from minigrad._deferred import check_values
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import may_be_differentiated, method, op
-from minigrad.ops.creation import eye
+from minigrad.ops.creation import arange, eye
 from minigrad.ops.shapes import broadcast_shapes
 
 __all__ = ["cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "slogdet"]
@@ -169,6 +169,12 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
     L = input2.mT if upper else input2
 
     def solver(B: Tensor) -> Tensor:
+        if may_be_differentiated(L):  # As in PyTorch, the gradient is that of L Lᵀ, and so fills both triangles.
+            values = L.detach()
+            diagonal = values.diagonal(0, -2, -1).unsqueeze(-2)
+            lu = (values / diagonal).tril(-1) + (values * diagonal).mT.triu()
+            order = arange(L.size(-1), device=L.device).expand(L.shape[:-1])
+            return _C.lu_solve(L @ L.mT, B, lu, order, False)
         return _C.solve_triangular(L.mT, _C.solve_triangular(L, B, False, False), True, False)
 
     return _broadcast_solve("cholesky_solve", L, input, solver)
