@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from minigrad import ops
+from minigrad import _C, ops
 from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.autograd.grad_mode import no_grad
@@ -74,10 +74,13 @@ class AveragedModel(Module):
         ours, given = ([*each.parameters(), *each.buffers()] for each in (self.module, model))
         latest = [theirs.to(own.device) for own, theirs in zip(ours, given, strict=True)]
         split = 0  # the tensors before it are averaged, and the rest copied
-        if self.n_averaged:
+        is_recorded = _C.is_recording()  # A replay cannot branch on the count, so it averages and then chooses.
+        if is_recorded or self.n_averaged:
             split = len(ours) if self.use_buffers else len(list(model.parameters()))
             update = self.multi_avg_fn or _in_place(self.avg_fn or _running_mean)
             update(ours[:split], latest[:split], self.n_averaged)
+        for own, value in zip(ours[:split], latest[:split], strict=True) if is_recorded else ():
+            own.copy_(ops.where(self.n_averaged.to(own.device) > 0, own, value))
         for own, value in zip(ours[split:], latest[split:], strict=True):
             own.copy_(value)
         self.n_averaged += 1

@@ -6,7 +6,7 @@ import operator
 import pickle
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -16,6 +16,8 @@ from minigrad import _C, _types
 from minigrad._seam import Interceptor, Scope
 from minigrad._tensor import Tensor
 from minigrad.nn.parameter import Parameter
+from minigrad.optim.optimizer import Optimizer
+from minigrad.replaying.reading import catching_offsets
 from minigrad.replaying.watching import GLOBAL_HOOKS, is_library
 
 Rebuild = Callable[[Sequence[Tensor]], Any]
@@ -47,12 +49,25 @@ def _user_line() -> Line:
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("", 0)
 
 
+def _is_inside_try() -> bool:
+    """Whether the recorded function would catch an error that the running kernel raised."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame and frame.f_code is not Recording.run.__code__:
+        is_users = frame.f_code.co_exceptiontable and not is_library(frame.f_globals.get("__name__"))
+        if is_users and frame.f_lasti in catching_offsets(frame.f_code):
+            return True
+        frame = frame.f_back
+    return False
+
+
 def _is_users_array() -> bool:
     """Whether the `from_numpy` that is running serves the user's code. The library's own arrays are constants."""
     frame: FrameType | None = sys._getframe()
     passing = (
         "minigrad.replaying",
         "minigrad._",
+        "minigrad.ops.buffers",
+        "minigrad.ops.copying",
         "minigrad.ops.creation",
         "minigrad.ops.exchange",
         "minigrad.ops.typed",
@@ -62,8 +77,14 @@ def _is_users_array() -> bool:
     return not frame or not is_library(frame.f_globals.get("__name__"))
 
 
-def _random_states() -> dict[str, Any]:
-    states = {}
+def _options_of(optimizer: Optimizer) -> list[list[Any]]:
+    """Tensors count by their identity."""
+    groups = optimizer.param_groups
+    return [[id(x) if isinstance(x, Tensor | list) else x for x in group.values()] for group in groups]
+
+
+def _random_states(generators: Mapping[str, Any]) -> dict[str, Any]:
+    states: dict[str, Any] = {label: pickle.dumps(generator) for label, generator in generators.items()}
     if random := sys.modules.get("random"):
         states["random"] = random.getstate()
     if random := sys.modules.get("numpy.random"):
@@ -74,8 +95,10 @@ def _random_states() -> dict[str, Any]:
 class Recording(Interceptor):
     """Runs a function once. Afterwards it has a `plan`, or else a `refusal`, or else the results have a history."""
 
-    def __init__(self, name: str, strict: bool) -> None:
-        self._name, self._strict = name, strict
+    def __init__(self, name: str, strict: bool, generators: Mapping[str, Any]) -> None:
+        self._name, self._strict, self._generators = name, strict, generators
+        self._options: list[tuple[Optimizer, Any]] = []  # at each of their steps
+        self._line_inside_try: Line | None = None
         self.lines: dict[Line, int] = {}
         self.owners: dict[int, Any] = {}  # the modules that it called, and the optimizers that it stepped
         self.refusal: tuple[str, Line] | None = None
@@ -85,7 +108,7 @@ class Recording(Interceptor):
         self, function: Callable[..., Any], args: Any, kwargs: Any, tensors: list[Tensor], objects: list[Any]
     ) -> Any:
         """Gives the function's result. `finish` must follow."""
-        states = _random_states()
+        states = _random_states(self._generators)
         self._recorder = _C.Recorder(tensors, self._line, self._refuse)
         try:
             for x in objects:
@@ -94,9 +117,13 @@ class Recording(Interceptor):
             with self:
                 result = function(*args, **kwargs)
             self.outline, self.rebuild = self._take_apart(result)
-            for name, state in _random_states().items():
-                if states.get(name) != state:
+            for name, state in _random_states(self._generators).items():
+                if states.get(name, state) != state:
                     self._recorder.refuse(f"draws from `{name}`")
+            if not self.steps_a_schedule() and any(_options_of(each) != was for each, was in self._options):
+                self._recorder.refuse("changes an optimizer's options after its step")
+            if self._line_inside_try:
+                self._recorder.refuse("computes inside a `try`, whose `except` a replay would skip")
             for x in self.outputs:
                 x.dim()  # so that the recorder meets a tensor that was only passed through
         except BaseException:
@@ -105,6 +132,10 @@ class Recording(Interceptor):
             raise
         self._recorder.stop()
         return result
+
+    def steps_a_schedule(self) -> bool:
+        """Whether the function has called a schedule's `step`."""
+        return any(hasattr(type(owner), "get_last_lr") for owner in self.owners.values())
 
     def finish(self, named: list[Tensor]) -> _C.Plan | None:
         """`named` are the tensors that the function may have reached other than through its arguments."""
@@ -123,6 +154,8 @@ class Recording(Interceptor):
             name = scope.function.__name__
             if name == "call_on_host" and scope.args[3] is not None:
                 self.owners[id(scope.args[3])] = scope.args[3]
+                if isinstance(scope.args[3], Optimizer):
+                    self._options.append((scope.args[3], _options_of(scope.args[3])))
             elif name == "from_numpy" and _is_users_array():
                 self._recorder.refuse("takes values from NumPy")
             elif name in _SEE_OFFSETS:
@@ -130,10 +163,13 @@ class Recording(Interceptor):
         return proceed(scope)
 
     def _line(self) -> int:
-        return self.lines.setdefault(_user_line(), len(self.lines))
+        line = _user_line()
+        if not self._line_inside_try and _is_inside_try():
+            self._line_inside_try = line
+        return self.lines.setdefault(line, len(self.lines))
 
     def _refuse(self, reason: str) -> None:
-        line = _user_line()
+        line = self._line_inside_try if self._line_inside_try and "`try`" in reason else _user_line()
         self.refusal = f"it {reason}", line
         if self._strict:
             raise ReplayError(f"{self._name} cannot be replayed: it {reason}, at {line.file}:{line.number}")

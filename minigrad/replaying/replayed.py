@@ -17,7 +17,7 @@ from minigrad._tensor import Tensor
 from minigrad.ops.storage import address_keepers
 from minigrad.replaying.explaining import describe_plan
 from minigrad.replaying.recording import Line, Rebuild, Recording, ReplayError, ReplayWarning
-from minigrad.replaying.watching import Watcher
+from minigrad.replaying.watching import Fact, Watcher
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -60,6 +60,7 @@ class Replayed(Generic[_Arguments, _Result]):
         self._variants: dict[bytes, list[_Variant]] = {}
         self._latest: _Variant | None = None
         self._own_changes: dict[Any, Any] = {}  # the watched values that the function changes itself
+        self._own_state: dict[Any, Fact] = {}  # those that it also depends on, which no replay may skip
         self._warned: set[Any] = set()
         self._why = "it has not been called"
         self._calls = self._replays = self._recordings = self._fruitless = 0
@@ -125,10 +126,9 @@ class Replayed(Generic[_Arguments, _Result]):
         self._why = why
         earlier = known or self._latest
         changed_before = set(earlier.watch.changed()) if earlier else set()
-        recording = Recording(self._name, self._strict)
+        recording = Recording(self._name, self._strict, earlier.watcher.generators if earlier else {})
         result = recording.run(self._function, args, kwargs, tensors, objects)
-        if earlier:
-            self._note_own_changes(earlier.watcher, changed_before)
+        moves_state = self._note_own_changes(earlier.watcher, changed_before) if earlier else False
         others = [*objects, *recording.owners.values()]
         roots = [(self._name, self._function), *((type(x).__name__, x) for x in others)]
         watcher = Watcher(roots[::-1], self._own_changes)
@@ -136,7 +136,10 @@ class Replayed(Generic[_Arguments, _Result]):
         new = _Variant(
             key, objects, watcher, watcher.watch, plan, list(recording.lines), recording.outline, recording.rebuild
         )
-        self._judge(known, new, recording.refusal)
+        refusal = recording.refusal
+        if plan is not None and recording.steps_a_schedule() and watcher.names_a_rate():
+            new.plan, refusal = None, ("it steps a schedule and uses the rate itself", self._first_line())
+        self._judge(known, new, refusal, moves_state)
         return result
 
     def _find(self, key: bytes, tensors: list[Tensor]) -> tuple[_Variant | None, str]:
@@ -156,15 +159,20 @@ class Replayed(Generic[_Arguments, _Result]):
                 )
         return None, why
 
-    def _note_own_changes(self, watcher: Watcher, changed_before: set[int]) -> None:
-        """A list that the function appends to is no reason to record again. Audits catch it if the kernels change."""
-        numbers = set(watcher.watch.changed()) - changed_before - watcher.flags
-        facts = {watcher.facts[number].place: watcher.facts[number] for number in numbers}
+    def _note_own_changes(self, watcher: Watcher, changed_before: set[int]) -> bool:
+        """Whether the call moved a counter that matters. A list that it only appends to is no longer watched."""
+        changed = {number: watcher.facts[number] for number in set(watcher.watch.changed()) - changed_before}
+        state = {fact.place: fact for fact in changed.values() if watcher.matters(fact)}
+        facts = {f.place: f for number, f in changed.items() if number not in watcher.flags and f.place not in state}
+        self._own_state |= state
         self._own_changes |= facts
         for variant in self._all_variants() if facts else ():
             variant.watcher.ignore(facts)
+        return bool(state)
 
-    def _judge(self, known: _Variant | None, new: _Variant, refusal: tuple[str, Line] | None) -> None:
+    def _judge(
+        self, known: _Variant | None, new: _Variant, refusal: tuple[str, Line] | None, moves_state: bool
+    ) -> None:
         """Keeps what a recording has shown."""
         if new.plan is None:
             new.rest = new.last_rest = min(2 * known.last_rest + 1 if known else 1, LONGEST_WAIT)
@@ -172,7 +180,7 @@ class Replayed(Generic[_Arguments, _Result]):
             new.outline = f"It runs plainly, because {reason}."
         elif known is not None and known.plan is not None:
             difference = known.plan.difference(new.plan) or (("", -1) if known.outline != new.outline else None)
-            if difference is None:
+            if difference is None and not moves_state:
                 known.plan.improve()
                 known.next_audit = known.replays + min(max(3 * known.replays, FIRST_AUDIT), LONGEST_WAIT)
                 known.watcher, known.watch, known.is_trusted = new.watcher, new.watch, True
@@ -180,21 +188,28 @@ class Replayed(Generic[_Arguments, _Result]):
                 return
             new.disagreements = known.disagreements + 1
             if known.is_trusted or new.disagreements > 1:  # The first call may have set something up.
-                refusal = self._disagreement(known, new, *difference)
+                refusal = self._disagreement(known, new, difference)
                 new.plan, new.rest, new.outline = None, math.inf, f"It runs plainly, because {refusal[0]}."
+        if new.plan is None:
+            new.watcher.ignore(self._own_state)
         self._keep(new, known)
         if refusal:
             self._complain(*refusal)
 
-    def _disagreement(self, known: _Variant, new: _Variant, kernel: str, line: int) -> tuple[str, Line]:
+    def _disagreement(self, known: _Variant, new: _Variant, difference: tuple[str, int] | None) -> tuple[str, Line]:
+        kernel, line = difference or ("", -1)
         reason = f"two calls differed at `{kernel}`" if kernel else "two calls differed in their results or tensors"
-        if labels := sorted({fact.label for fact in self._own_changes.values()}):
+        if difference is None:
+            reason = "each call depends on what the last one left"
+        if labels := sorted({fact.label for fact in (self._own_state or self._own_changes).values()}):
             reason += f", and it changes {', '.join(f'`{label}`' for label in labels[:4])}"
         if known.is_trusted:
             reason += "; the calls that were replayed since the last audit may have missed that"
+        return reason, new.lines[line] if line >= 0 else self._first_line()
+
+    def _first_line(self) -> Line:
         code = getattr(self._function, "__code__", None)
-        start = Line(code.co_filename, code.co_firstlineno) if code else Line(self._name, 0)
-        return reason, new.lines[line] if line >= 0 else start
+        return Line(code.co_filename, code.co_firstlineno) if code else Line(self._name, 0)
 
     def _complain(self, reason: str, line: Line) -> None:
         where = f"at {line.file}:{line.number}"

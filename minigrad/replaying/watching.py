@@ -5,10 +5,14 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
+import gc
 import inspect
+import re
 import sysconfig
+from array import array
+from collections import deque
 from collections.abc import Collection, Iterable
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +21,9 @@ from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.nn.modules.hooks import _global_forward_hooks, _global_forward_pre_hooks
 from minigrad.nn.modules.module import Module
+from minigrad.nn.utils.parametrize import _caches
 from minigrad.optim.optimizer import Optimizer
+from minigrad.replaying.reading import names_in, names_read_in
 
 GLOBAL_HOOKS = _global_forward_pre_hooks, _global_forward_hooks
 
@@ -25,6 +31,13 @@ _STEPS_AWAY = 3  # how far it looks from a named value, through attributes and i
 _MOST_ITEMS = 1024  # of a larger list or dict, only the length is watched
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
+_GENERATORS = {"random.Random", "numpy.random._generator.Generator", "numpy.random.mtrand.RandomState"}
+
+# Methods that run although no code names them.
+_IMPLICIT = (
+    "forward", "backward", "setup_context", "jvp", "vmap", "__call__", "__getitem__", "__getattr__", "__iter__",
+    "__len__", "__bool__", "__float__", "__contains__", "__enter__", "__exit__",
+)  # fmt: skip
 
 
 class Kind(enum.IntEnum):
@@ -39,6 +52,7 @@ class Fact(NamedTuple):
     place: tuple[int, Kind, Any]  # the owner's id, the kind and the key
     owner: Any
     label: str
+    is_number: bool  # or a text, a length or an array: what a plan would take for a constant
 
 
 def is_library(module_name: object) -> bool:
@@ -47,11 +61,15 @@ def is_library(module_name: object) -> bool:
     return package == "minigrad" and not rest.startswith(("models", "training"))
 
 
-@functools.lru_cache(maxsize=4096)
-def _names_in(code: CodeType) -> frozenset[str]:
-    """The globals and attributes that the code names, and its texts, which `getattr` may be given."""
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return frozenset(code.co_names).union((text for text in code.co_consts if isinstance(text, str)), *inner)
+class _Members:
+    """Lets a watch see into a set or a deque, by the identities of what it holds."""
+
+    def __init__(self, holder: Collection[Any]) -> None:
+        self.holder, self._alive = holder, list(holder)
+
+    @property
+    def identities(self) -> bytes:
+        return array("Q", map(id, self.holder)).tobytes()
 
 
 class Watcher:
@@ -65,12 +83,15 @@ class Watcher:
         self.facts: list[Fact] = []
         self.tensors: list[Tensor] = []
         self.flags: set[int] = set()  # the facts whose value is a bool
+        self.generators: dict[str, Any] = {}  # Python's and NumPy's random ones, by their labels
+        self._groups: set[int] = set()  # the ids of the optimizers' parameter groups
+        self._functions: set[FunctionType] = set()  # whose code was searched
         self._ignored = ignored
         self._places: set[Any] = set()
         self._seen: dict[int, tuple[Any, int]] = {}
-        self._names = {"__call__", "forward"}
+        self._names = set(_IMPLICIT)
         self._objects: list[tuple[Any, str, int, set[str]]] = []  # each with the names that are done
-        self._waiting = [(value, label, 0) for label, value in roots]
+        self._waiting = [(value, label, 0) for label, value in (*roots, ("parametrize.cached()", _caches))]
         for hooks in GLOBAL_HOOKS:
             self._add(Kind.LENGTH, hooks, None, "the hooks of all modules")
         for value, label, _ in list(self._waiting):
@@ -88,13 +109,31 @@ class Watcher:
         """Stops watching these."""
         self.watch.ignore([number for number, fact in enumerate(self.facts) if fact.place in places])
 
+    def matters(self, fact: Fact) -> bool:
+        """Whether the code may depend on this number, so that a replay must not skip a change to it."""
+        if not fact.is_number:  # Two recordings disagree if the second uses a tensor that the first one left.
+            return False
+        if id(fact.owner) in self._groups:
+            return fact.place[2] in self._names
+        *_, holder, name = "", "", *re.findall(r"[^\W\d]\w*", fact.label)
+        if fact.label.endswith("']") and name not in self._names:  # The key is in a variable.
+            name = holder
+        is_read = any(name in names_read_in(function.__code__) for function in self._functions)
+        return is_read or "a default of" in fact.label
+
+    def names_a_rate(self) -> bool:
+        """Whether the code itself reads or sets an optimizer's rate."""
+        return "lr" in self._names and any(id(f.owner) in self._groups and f.place[2] == "lr" for f in self.facts)
+
     def _add(self, kind: Kind, owner: Any, key: Any, label: str, value: Any = None, steps: int = 0) -> None:
-        place = id(owner), kind, key
+        place = id(owner.holder if isinstance(owner, _Members) else owner), kind, key
         if place not in self._ignored and place not in self._places:
             self._places.add(place)
+            is_number = kind in (Kind.LENGTH, Kind.CONTENTS) or isinstance(value, (*_ATOMS[1:], np.generic))
+            is_number |= isinstance(value, tuple) and all(isinstance(item, _ATOMS) for item in value)
             if isinstance(value, bool):
                 self.flags.add(len(self.facts))
-            self.facts.append(Fact(place, owner, label))
+            self.facts.append(Fact(place, owner, label, is_number))
             self.watch.add(kind, owner, key)
         if not isinstance(value, _ATOMS):
             self._waiting.append((value, label, steps))
@@ -105,6 +144,8 @@ class Watcher:
         self._seen[id(value)] = value, steps
         if isinstance(value, Tensor):
             self.tensors.append(value)
+            if getattr(value, "__dict__", None):  # a user's attributes, or the parts of a sparse tensor
+                self._visit_items(vars(value), label + ".{}", 1)
         elif isinstance(value, Module):
             self._visit_items(vars(value), label + ".{}", 1)
             self._objects.append((value, label, 0, set(vars(value))))
@@ -112,6 +153,8 @@ class Watcher:
             self._visit_optimizer(value, label)
         elif isinstance(value, FunctionType):
             self._follow(value, label, is_wanted=False)
+            if vars(value).keys() - {"__wrapped__"} and not is_library(value.__module__):
+                self._objects.append((value, label, 1, {"__wrapped__"}))
         elif isinstance(value, MethodType):
             self._waiting += (value.__func__, label, steps), (value.__self__, label, steps)
             if is_library(getattr(value.__func__, "__module__", None)):
@@ -120,6 +163,8 @@ class Watcher:
             self._waiting += [(part, label, steps) for part in (value.func, value.args, value.keywords)]
         elif isinstance(value, _C.Scoped | ModuleType) and is_library(getattr(value, "__module__", value.__name__)):  # type: ignore[union-attr]
             pass
+        elif f"{type(value).__module__}.{type(value).__name__}" in _GENERATORS:
+            self.generators[label] = value
         elif steps < _STEPS_AWAY:
             self._visit_holder(value, label, steps + 1)
 
@@ -132,13 +177,18 @@ class Watcher:
                 self._add(Kind.ELEMENT, value, number, f"{label}[{number}]", item, steps)
         elif isinstance(value, tuple):
             self._waiting += [(item, f"{label}[{number}]", steps) for number, item in enumerate(value[:_MOST_ITEMS])]
-        elif isinstance(value, set):
+        elif isinstance(value, set | deque):
             self._add(Kind.LENGTH, value, None, f"len({label})")
+            if len(value) <= _MOST_ITEMS:
+                self._add(Kind.ATTRIBUTE, _Members(value), "identities", label, b"")
+        elif isinstance(value, MappingProxyType):
+            self._waiting += [(mapping, label, steps - 1) for mapping in gc.get_referents(value)]
         elif isinstance(value, np.ndarray):
             if value.size <= _MOST_ITEMS:
                 self._add(Kind.CONTENTS, value, None, label)
         elif "__wrapped__" in getattr(value, "__dict__", ()) and not isinstance(value, type | ModuleType):
             self._waiting.append((value.__wrapped__, label, steps - 1))
+            self._objects.append((value, label, steps, {"__wrapped__", "__call__", "__getattr__"}))
         else:
             if is_library(type(value).__module__) and hasattr(value, "__dict__") and not isinstance(value, type):
                 self._visit_items(vars(value), label + ".{}", steps)  # The library's code is not searched for names.
@@ -156,8 +206,9 @@ class Watcher:
         self._visit_items(vars(optimizer), label + ".{}", _STEPS_AWAY)
         self._add(Kind.LENGTH, optimizer.param_groups, None, f"{label}.param_groups")
         for group in optimizer.param_groups:
+            self._groups.add(id(group))
             self._add(Kind.ITEM, group, "params", f"{label}.param_groups", group["params"], _STEPS_AWAY - 1)
-        self._objects.append((optimizer, label, 1, set(vars(optimizer)) - {"param_groups"}))
+        self._objects.append((optimizer, label, 1, set()))
 
     def _visit_named_attributes(self, owner: Any, label: str, steps: int, done: set[str]) -> None:
         own = getattr(owner, "__dict__", {})
@@ -167,8 +218,10 @@ class Watcher:
             if kind.__module__ != "builtins" and not is_library(kind.__module__)
         ]
         names = {name for members in (own, *map(vars, classes)) for name in self._names & members.keys()}
-        if any("__getattr__" in vars(kind) for kind in classes):  # Any attribute may hold the answer.
-            names |= own.keys()
+        if any(name in vars(kind) for kind in classes for name in ("__getattr__", "__getitem__")):
+            names |= own.keys()  # Any attribute may hold the answer.
+        if isinstance(owner, type) and classes and not issubclass(owner, Module):  # The code may make an instance.
+            names |= {"__init__", "__post_init__"} & vars(owner).keys()
         if isinstance(own, dict) and own and not isinstance(owner, ModuleType):
             self._add(Kind.LENGTH, own, None, label)
         for name in sorted(names - done, key=str):
@@ -204,6 +257,7 @@ class Watcher:
         if is_wanted or not code.co_filename.startswith(_INSTALLED):
             defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
             self._waiting += [(value, f"a default of {label}", 0) for value in defaults]
-            self._names |= (names := _names_in(code))
+            self._functions.add(function)
+            self._names |= (names := names_in(code))
             for name in sorted(names & function.__globals__.keys()):
                 self._add(Kind.ITEM, function.__globals__, name, name, function.__globals__[name])
