@@ -34,7 +34,7 @@ def functional_call(
     """Calls a module with the given tensors in place of the parameters and buffers of the same names.
 
     With `tie_weights`, one name of a shared parameter stands for all. With `strict`, the names must be exactly the
-    module's.
+    module's. A tensor that the module assigns to one of the names goes back into the dictionary, if only one is given.
     """
     parts = (
         [parameter_and_buffer_dicts] if isinstance(parameter_and_buffer_dicts, Mapping) else parameter_and_buffer_dicts
@@ -62,12 +62,14 @@ def functional_call(
             owner = module.get_submodule(parent)
             for table in (owner._parameters, owner._buffers, owner.__dict__):
                 if name in table:
-                    replaced.append((table, name, table[name]))
+                    replaced.append((path, table, name, table[name]))
                     table[name] = tensor
                     break
         return module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
     finally:
-        for table, name, original in reversed(replaced):
+        if isinstance(state := parameter_and_buffer_dicts, dict):
+            state.update({path: table[name] for path, table, name, _ in replaced if path in state and name in table})
+        for _, table, name, original in reversed(replaced):
             table[name] = original
 
 
