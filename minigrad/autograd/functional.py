@@ -13,6 +13,7 @@ from minigrad import _C, ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.engine import grad
 from minigrad.autograd.forward import jacfwd
+from minigrad.autograd.function_transforms import check_transposed
 from minigrad.autograd.grad_mode import enable_grad, set_grad_enabled
 from minigrad.autograd.levels import ForwardMode
 from minigrad.autograd.reverse import jacobian_rows
@@ -83,13 +84,21 @@ class _Evaluation:
         leading = (rows,) if rows else ()
         return tuple(x.new_zeros(leading + x.shape) if g is None else g for x, g in zip(inputs, found, strict=True))
 
-    def with_tangents(self, outputs: Sequence[Tensor], is_single: bool) -> tuple[Any, Any]:
-        """The function's outputs, and J v for the Jacobian of `outputs`."""
+    def push_forward(self, outputs: Sequence[Tensor], v: Any) -> Sequence[Tensor | None] | None:
+        """J v, from the transpose of the backward pass, or None if that pass is not on the tape itself."""
+        vector = self.vector(v, self.inputs)
         if self.strict:
             self.pull_back(outputs, self.inputs, [ops.ones_like(y) for y in outputs])
-        tangents = [ops.zeros_like(y) if (t := _C.tangent_of(y)) is None else t.clone() for y in outputs]
-        self.outputs = tuple(map(_C.primal_of, self.outputs))
-        return self.with_outputs(tangents, is_single)
+        try:
+            tangents: Sequence[Tensor | None] = _C.push_forward(outputs, self.inputs, vector, self.create_graph)
+            check_transposed(self.op, outputs, self.inputs, vector, tangents)
+        except RuntimeError:
+            return None
+        return tangents
+
+    def with_tangents(self, outputs: Sequence[Tensor], tangents: Sequence[Any], is_single: bool) -> tuple[Any, Any]:
+        product = [ops.zeros_like(y) if t is None else t.clone() for y, t in zip(outputs, tangents, strict=True)]
+        return self.with_outputs(product, is_single)
 
     def gradient(self) -> tuple[Tensor, ...]:
         """The differentiable gradient of a scalar function."""
@@ -113,6 +122,25 @@ class _Evaluation:
 
     def with_outputs(self, product: Sequence[Tensor], is_single: bool) -> tuple[Any, Any]:
         return self.result(self.outputs, self.has_one_output), self.result(product, is_single)
+
+
+def _times_vector(op: str, func: _Function, inputs: Any, v: Any, create_graph: bool, strict: bool) -> Any:
+    """`jvp` or `hvp`, with the matrix that `jacobian` or `hessian` gives: hooks act, and `no_grad` makes constants.
+
+    Forward mode knows neither, so it serves only where a Function's backward leaves the tape, and calls its `jvp`.
+    """
+
+    def evaluate(*along: Any) -> tuple[_Evaluation, Sequence[Tensor], bool]:
+        call = _Evaluation(op, func, inputs, create_graph, strict, *along)
+        return (call, call.gradient(), call.has_one_input) if op == "hvp" else (call, call.outputs, call.has_one_output)
+
+    call, outputs, is_single = evaluate()
+    if (tangents := call.push_forward(outputs, v)) is not None:
+        return call.with_tangents(outputs, tangents, is_single)
+    with ForwardMode():
+        call, outputs, is_single = evaluate(v)
+        call.outputs = tuple(map(_C.primal_of, call.outputs))
+        return call.with_tangents(outputs, [_C.tangent_of(y) for y in outputs], is_single)
 
 
 def _is_forward(op: str, strategy: str, strict: bool) -> bool:
@@ -140,9 +168,7 @@ def vjp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False,
 @enable_grad()
 def jvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """Returns `func(inputs)`, and its Jacobian times the vector `v`."""
-    with ForwardMode():
-        call = _Evaluation("jvp", func, inputs, create_graph, strict, v)
-        return call.with_tangents(call.outputs, call.has_one_output)
+    return _times_vector("jvp", func, inputs, v, create_graph, strict)
 
 
 @enable_grad()
@@ -156,9 +182,7 @@ def vhp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False,
 @enable_grad()
 def hvp(func: _Function, inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """Returns the scalar `func(inputs)`, and its Hessian times the vector `v`."""
-    with ForwardMode():
-        call = _Evaluation("hvp", func, inputs, create_graph, strict, v)
-        return call.with_tangents(call.gradient(), call.has_one_input)
+    return _times_vector("hvp", func, inputs, v, create_graph, strict)
 
 
 @enable_grad()

@@ -332,3 +332,34 @@ def test_linear_algebra_under_transforms():
         return lib.vmap(lib.func.hessian(f))(x), lib.vmap(lib.func.jacfwd(lib.func.jacrev(f)))(x)
 
     agree(program)
+
+
+@pytest.mark.parametrize("name", ["jvp", "hvp"])
+@twin_test
+def test_functional_products_heed_no_grad_and_hooks(lib, name):
+    def f(x):
+        with lib.no_grad():
+            constant = x.flip(0) ** 2
+        y = x * x * constant
+        if name == "jvp":
+            y.register_hook(lambda g: 2 * g)
+        return y.sum()
+
+    x, v = lib.tensor([1.0, 2.0]), lib.tensor([1.0, 3.0])
+    product = getattr(lib.autograd.functional, name)(f, x, v)[1]
+    assert product.tolist() == {"jvp": 40, "hvp": [8, 6]}[name]
+
+
+@twin_test
+def test_functional_call_hands_back_a_buffer_that_was_assigned(lib):
+    class Counter(lib.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("count", lib.zeros(()))
+
+        def forward(self):
+            self.count = self.count + 1
+
+    module, state = Counter(), {"count": lib.ones(())}
+    lib.func.functional_call(module, state, ())
+    assert (state["count"].item(), module.count.item()) == (2, 0)
