@@ -84,8 +84,11 @@ class Function:
         return tuple(results) if is_tuple else results[0]
 
 
+_signature = functools.lru_cache(inspect.signature)
+
+
 def _positional(cls: type[Function], takes_ctx: bool, args: Any, kwargs: Any) -> tuple[Any, ...]:
-    bound = inspect.signature(cls.forward).bind(*[None] * takes_ctx, *args, **kwargs)
+    bound = _signature(cls.forward).bind(*[None] * takes_ctx, *args, **kwargs)
     bound.apply_defaults()
     if bound.kwargs:
         raise TypeError(f"{cls.__name__}.apply cannot take the keyword-only arguments {list(bound.kwargs)}")

@@ -43,11 +43,13 @@ def apply_transformed(base: Any, cls: Any, arguments: tuple[Any, ...]) -> Any:
     if all(t is None for t in tangents):
         return _apply_outside(base, cls, arguments)
     method = _with_own_jvp if _defines(base, cls, "jvp") else _with_transposed_backward
-    result, found = _C.call_outside_transform(lambda: method(base, cls, arguments, tangents))
-    for y, tangent in zip(_items(result), found, strict=True):
+    result, found, written = _C.call_outside_transform(lambda: method(base, cls, arguments, tangents))
+    items = list(_items(result))
+    for i, (y, tangent) in enumerate(zip(items, found, strict=True)):
         if isinstance(y, Tensor):
             _C.set_tangent(y, tangent)
-    return result
+            items[i] = written[i].copy_(y) if i in written else y
+    return tuple(items) if isinstance(result, tuple) else items[0]
 
 
 # vmap
@@ -66,12 +68,19 @@ def _apply_batched(base: Any, cls: Any, arguments: Sequence[Any], level: int, si
     if not any(flags) and randomness != "different":
         return _apply_outside(base, cls, arguments)
     physical = [_show(x) if flag else x for x, flag in zip(arguments, flags, strict=True)]
+    versions = {id(p): (x, p._version) for x, p, flag in zip(arguments, physical, flags, strict=True) if flag}
+
+    def hide(y: Any, dim: int | None = 0) -> Any:
+        if id(y) in versions and y._version != versions[id(y)][1]:
+            return versions[id(y)][0]  # an argument that was overwritten comes back as itself
+        return _C.batch(y, dim) if isinstance(y, Tensor) and dim is not None else y
+
     if _defines(base, cls, "vmap"):
         in_dims = tuple(0 if flag else None for flag in flags)
         result, out_dims = _C.call_outside_transform(lambda: cls.vmap(VmapInfo(size, randomness), in_dims, *physical))
-        return map_with_dims(lambda y, dim: y if dim is None else _C.batch(y, dim), result, out_dims, "out_dims")
+        return map_with_dims(hide, result, out_dims, "out_dims")
     result = _apply_outside(base, _batched_class(base, cls, flags, lambda: Vmap(size, randomness, level)), physical)
-    return tuple(map(_hide, result)) if isinstance(result, tuple) else _hide(result)
+    return tuple(map(hide, result)) if isinstance(result, tuple) else hide(result)
 
 
 def _batched_class(base: Any, cls: Any, flags: list[bool], reopened: Callable[[], Vmap]) -> Any:
@@ -142,6 +151,9 @@ def for_each_sample(function: Callable[[Sequence[Any]], Sequence[Any]], values: 
 
 # Forward mode
 
+# The result, a tangent for each of its items, and by an item's position the argument that is yet to take its values.
+_Pushed = tuple[Any, Sequence[Any], dict[int, Tensor]]
+
 
 class _NumpyWatch(_seam.Interceptor):
     """Notices if values leave for NumPy or for lists, other than inside a Function, which accounts for that."""
@@ -155,7 +167,7 @@ class _NumpyWatch(_seam.Interceptor):
         return result
 
 
-def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]) -> tuple[Any, Sequence[Any]]:
+def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]) -> _Pushed:
     # What `jvp` reads must have the history and the outer tangents of the real arguments and results.
     if _defines(base, cls, "setup_context"):
         ctx = FunctionCtx()
@@ -172,6 +184,10 @@ def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[
             return output
 
         result = base.apply.__func__(type(cls.__name__, (cls,), {"forward": staticmethod(forward)}), *arguments)
+        if not seen:  # its `vmap` ran in place of forward
+            raise NotImplementedError(
+                f"{cls.__name__} defines vmap and jvp, so it must fill its ctx in setup_context rather than in forward"
+            )
         ctx, inside, *lists = seen
         seen.clear()
         real = {id(x): y for x, y in zip(inside, (*arguments, *_items(result)), strict=True)}
@@ -197,22 +213,22 @@ def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[
         raise RuntimeError(f"{cls.__name__}.jvp returned {len(found)} tangents for {len(_items(result))} results")
     if watch.saw_values_leave:
         found = base._last_derivative(f"{cls.__name__}.jvp, which leaves the tape", found, [*arguments, *tangents])
-    return result, [None if any(y is c for c in constants) else t for y, t in zip(_items(result), found, strict=True)]
+    found = tuple(None if any(y is c for c in constants) else t for y, t in zip(_items(result), found, strict=True))
+    return result, found, {}
 
 
-def _with_transposed_backward(
-    base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]
-) -> tuple[Any, Sequence[Any]]:
+def _with_transposed_backward(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]) -> _Pushed:
     tensors = [x for x in arguments if isinstance(x, Tensor)]
     directions = [t for t in tangents if t is not None]
     records_result = _C.is_grad_enabled() and _C.is_on_tape(tensors)
     records_tangent = records_result or (_C.is_grad_enabled() and _C.is_on_tape(directions))
     variables = _C.variables([x for x, t in zip(arguments, tangents, strict=True) if t is not None], tensors, False)
     remaining = iter(variables)
-    with enable_grad():
-        result = base.apply.__func__(
-            cls, *(x if t is None else next(remaining) for x, t in zip(arguments, tangents, strict=True))
-        )
+    with enable_grad():  # Forward gets copies, since it may overwrite an argument, and a variable must stay as it is.
+        copies = [x if t is None else next(remaining).clone() for x, t in zip(arguments, tangents, strict=True)]
+        result = base.apply.__func__(cls, *copies)
+    originals = {id(copy): x for copy, x in zip(copies, arguments, strict=True) if copy is not x}
+    written = {i: originals[id(y)] for i, y in enumerate(_items(result)) if id(y) in originals}
     outputs = [y for y in _items(result) if isinstance(y, Tensor)]
     try:
         found = _C.push_forward(outputs, variables, directions, records_tangent)
@@ -224,9 +240,8 @@ def _with_transposed_backward(
     _C.retire(variables)
     items = [_C.untaped(y) if isinstance(y, Tensor) and not records_result else y for y in _items(result)]
     remaining_found = iter(found)
-    return tuple(items) if isinstance(result, tuple) else items[0], [
-        next(remaining_found) if isinstance(y, Tensor) else None for y in items
-    ]
+    each = [next(remaining_found) if isinstance(y, Tensor) else None for y in items]
+    return tuple(items) if isinstance(result, tuple) else items[0], each, written
 
 
 def probe_like(x: Tensor) -> Tensor:

@@ -43,8 +43,7 @@ class Fourier(Function):
     formula = "dx = the adjoint transform of g"
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, kind: str, sizes: tuple[int, ...], dims: tuple[int, ...], norm: str) -> Tensor:
-        ctx.options = kind, sizes, dims, norm
+    def forward(x: Tensor, kind: str, sizes: tuple[int, ...], dims: tuple[int, ...], norm: str) -> Tensor:
         steps = [(kind.replace("r", ""), size, dim) for size, dim in zip(sizes, dims, strict=True)]
         steps[-1] = kind, sizes[-1], dims[-1]
         # In single precision NumPy is up to ten times slower unless it has to divide, so it does, and that is undone.
@@ -55,6 +54,10 @@ class Fourier(Function):
         if undoes:
             (result if kind == "irfft" else _C.view_as_real(result)).mul_(math.prod(sizes))
         return _C.move_to(result, x.device)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.options = inputs[1:]
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from minigrad import _C, ops, return_types
 from minigrad._tensor import Tensor
-from minigrad.autograd.function import Function
+from minigrad.linalg.decompositions import MatrixFunction
 from minigrad.ops.arguments import op
 from minigrad.ops.solving import LinAlgError, solve
 
@@ -30,25 +30,22 @@ def _overlaps(V: Tensor, X: Tensor) -> Tensor:
     return (V.conj() * X).sum(-2, keepdim=True)
 
 
-class Eig(Function):
+class Eig(MatrixFunction):
     """Both results are complex, whatever the input is."""
 
     formula = "dA = V^-H (diag(gL) + V^H gV / conj(L[j] - L[i])) V^H, where gV leaves each column's length alone"
 
     @staticmethod
-    def forward(ctx: Any, A: Tensor) -> Any:
+    def forward(A: Tensor) -> Any:
         try:
             results = np.linalg.eig(A.numpy(force=True))
         except np.linalg.LinAlgError as error:
             raise LinAlgError(f"eig: {error}") from None
-        L, V = (_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results)
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(L, V)
-        return L, V
+        return tuple(_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results)
 
     @staticmethod
     def backward(ctx: Any, gL: Tensor | None, gV: Tensor | None) -> Any:
-        L, V = ctx.saved_tensors
+        _, L, V = ctx.saved_tensors
         inner = _C.zeros_like(V) if gL is None else ops.diag_embed(gL)
         if gV is not None:
             along = _overlaps(V, gV)
@@ -59,14 +56,10 @@ class Eig(Function):
 
     @staticmethod
     def jvp(ctx: Any, dA: Tensor) -> Any:
-        L, V = ctx.saved_tensors
+        _, L, V = ctx.saved_tensors
         change = _solve(V, dA.to(V.dtype) @ V)
         dV = V @ _over_gaps(change, L)
         return change.diagonal(0, -2, -1), dV - V * _overlaps(V, dV).real
-
-    @staticmethod
-    def vmap(info: Any, in_dims: tuple[Any, ...], A: Tensor) -> Any:
-        return Eig.apply(A.movedim(in_dims[0], 0)), (0, 0)
 
 
 @op

@@ -67,7 +67,45 @@ class Complete(InNumpy):
         return Complete.apply(x), in_dims[0]
 
 
+class Tripled(Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.mark_dirty(x.mul_(3))
+        return x
+
+    @staticmethod
+    def backward(ctx, g):
+        return 3 * g
+
+
+class TripledWithJvp(Tripled):
+    @staticmethod
+    def jvp(ctx, dx):
+        return dx.mul_(3)
+
+
+def writing_to_a_view(write):
+    def f(x):
+        y = x * x
+        write(y[..., 1:])
+        return y.sin()
+
+    return f
+
+
+def with_fourier_matrix(x):
+    angles = minigrad.arange(3).to(x.dtype).outer(minigrad.arange(3).to(x.dtype)) * (2 * np.pi / 3)
+    return (angles.cos() @ x) ** 2 + (angles.sin() @ x) ** 2
+
+
 PAIRS = {
+    "dirty": (writing_to_a_view(Tripled.apply), writing_to_a_view(lambda y: y.mul_(3))),
+    "dirty with jvp": (writing_to_a_view(TripledWithJvp.apply), writing_to_a_view(lambda y: y.mul_(3))),
+    "fft": (lambda x: minigrad.fft.fft(x).abs() ** 2, with_fourier_matrix),
+    "eig": (
+        lambda x: minigrad.linalg.eigvals(x.outer(x.exp()) + x.diag()).prod().real,
+        lambda x: x.prod() * (1 + x.exp().sum()),
+    ),
     "ops": (lambda x: InOps.apply(x, x.mean(), 2), lambda x: (2 * x * x.mean()).exp()),
     "jvp": (lambda x: WithJvp.apply(x, x.mean(), 2), lambda x: (2 * x * x.mean()).exp()),
     "complete": (Complete.apply, minigrad.exp),
@@ -147,3 +185,21 @@ def test_gradcheck_sees_a_missing_conjugate():
     assert gradcheck(lambda z: minigrad.fft.fft(z * z).exp(), z, check_forward_ad=True, check_batched_grad=True)
     assert gradgradcheck(lambda z: minigrad.fft.fft(z) ** 2, z, check_fwd_over_rev=True)
     assert not gradcheck(Unconjugated.apply, z, raise_exception=False)
+
+
+def test_a_function_with_vmap_and_jvp_needs_setup_context():
+    class Mapped(TripledWithJvp):
+        @staticmethod
+        def vmap(info, in_dims, x):
+            return 3 * x, 0
+
+    with pytest.raises(NotImplementedError, match="setup_context"):
+        func.vmap(func.jacfwd(Mapped.apply))(noise(minigrad, 2, 3))
+
+
+def test_functional_products_turn_to_jvp_if_backward_leaves_the_tape():
+    class Both(InNumpy):
+        jvp = Complete.jvp
+
+    x = noise(minigrad, 3)
+    assert_close(functional.jvp(Both.apply, x, x), (x.exp(), x * x.exp()))
