@@ -334,20 +334,20 @@ def test_linear_algebra_under_transforms():
     agree(program)
 
 
-@pytest.mark.parametrize("name", ["jvp", "hvp"])
 @twin_test
-def test_functional_products_heed_no_grad_and_hooks(lib, name):
-    def f(x):
+def test_functional_products_heed_no_grad_and_hooks(lib):
+    def with_constant(x):
         with lib.no_grad():
             constant = x.flip(0) ** 2
-        y = x * x * constant
-        if name == "jvp":
-            y.register_hook(lambda g: 2 * g)
-        return y.sum()
+        return (x * x * constant).sum()
 
-    x, v = lib.tensor([1.0, 2.0]), lib.tensor([1.0, 3.0])
-    product = getattr(lib.autograd.functional, name)(f, x, v)[1]
-    assert product.tolist() == {"jvp": 40, "hvp": [8, 6]}[name]
+    def with_hook(x):
+        y = x * x
+        y.register_hook(lambda g: 2 * g)
+        return y
+
+    x, v, functional = lib.tensor([1.0, 2.0]), lib.tensor([1.0, 3.0]), lib.autograd.functional
+    return functional.jvp(with_constant, x, v), functional.hvp(with_constant, x, v), functional.jvp(with_hook, x, v)
 
 
 @twin_test
@@ -362,4 +362,4 @@ def test_functional_call_hands_back_a_buffer_that_was_assigned(lib):
 
     module, state = Counter(), {"count": lib.ones(())}
     lib.func.functional_call(module, state, ())
-    assert (state["count"].item(), module.count.item()) == (2, 0)
+    return state["count"], module.count
