@@ -1,12 +1,12 @@
-"""An import hook that gives modules second names."""
+"""Import hooks: one gives modules second names, and one waits for a module to be imported."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
 import sys
-from collections.abc import Mapping
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable, Mapping
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 
@@ -45,3 +45,34 @@ class Aliases:
         for name, value in list(vars(real).items()):
             if callable(value) and (hidden := sys.modules.get(f"{real.__name__}.{name}")):
                 sys.modules[f"{module.__name__}.{name}"] = hidden
+
+
+def after_import(name: str, callback: Callable[[Any], None]) -> None:
+    """Calls `callback(module)` once someone else has imported the module, which may be now or never."""
+    if name in sys.modules:
+        callback(importlib.import_module(name))
+    else:
+        sys.meta_path.insert(0, _Watcher(name, callback))
+
+
+class _Watcher:
+    """Stands between one module and its loader, as both a finder and a loader."""
+
+    loader: Any
+
+    def __init__(self, name: str, callback: Callable[[Any], None]) -> None:
+        self.name, self.callback = name, callback
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != self.name or (spec := PathFinder.find_spec(name, path, target)) is None:
+            return None
+        self.loader, spec.loader = spec.loader, self  # type: ignore[assignment]
+        return spec
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        pass
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self.loader
+        self.loader.exec_module(module)
+        self.callback(module)

@@ -121,7 +121,7 @@ def test_tensors_beyond_the_limits_are_refused_under_a_memory_cap():
 
 
 def test_import_loads_nothing_heavy():
-    heavy = {"torch", "matplotlib", "PIL", "rich", "typer", "pooch"}
+    heavy = {"torch", "matplotlib", "PIL", "rich", "typer", "pooch", "multiprocessing", "minigrad.compat.tables"}
     assert run(f"print(sorted({heavy} & sys.modules.keys()))") == "[]"
 
 

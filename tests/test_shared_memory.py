@@ -3,6 +3,8 @@
 import copy
 import multiprocessing
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -74,3 +76,9 @@ def test_a_tensor_in_a_pipe_is_shared():
 def test_a_failure_is_reported(function, error, message):
     with pytest.raises(error, match=message):
         mp.start_processes(function, nprocs=2, start_method="fork")
+
+
+@pytest.mark.parametrize("modules", ["minigrad, multiprocessing", "multiprocessing, minigrad"])
+def test_a_sent_tensor_is_shared_whichever_is_imported_first(modules):
+    program = f"import {modules}; x = minigrad.ones(2); a, b = multiprocessing.Pipe(); a.send(x); b.recv().add_(1)"
+    subprocess.run([sys.executable, "-c", f"{program}; assert x.tolist() == [2, 2]"], check=True)

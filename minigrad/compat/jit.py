@@ -8,6 +8,7 @@ from minigrad._missing import missing_name
 
 __all__ = ["Final", "annotate", "compile", "export", "ignore", "is_scripting", "is_tracing", "script", "unused"]
 
+__path__: list[str] = []  # PyTorch's is a package, and `tables` stands in for its modules
 __getattr__ = missing_name(__name__)
 
 Code = TypeVar("Code")

@@ -8,6 +8,7 @@ from typing import Any
 from minigrad._missing import missing_name
 from minigrad.nn.modules.module import Module
 
+__path__: list[str] = []  # PyTorch's is a package, and compat/ stands in for its modules
 __getattr__ = missing_name(__name__)
 
 

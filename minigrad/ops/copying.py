@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import weakref
-from dataclasses import dataclass
 from typing import Any
 
 from minigrad import _C
@@ -13,11 +12,11 @@ from minigrad._types import DTYPES
 from minigrad.ops.arguments import add_methods
 
 
-@dataclass(eq=False)
 class Memory:
     """A whole block. Its views all name the same object, so `pickle` and `deepcopy` copy it once."""
 
-    elements: Tensor
+    def __init__(self, elements: Tensor) -> None:
+        self.elements = elements
 
     def __reduce__(self) -> tuple[Any, ...]:
         dtype = self.elements.dtype

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad import _C
 from minigrad._tensor import Tensor
@@ -16,8 +15,7 @@ __all__ = ["set_printoptions"]
 _PREFIX = "tensor("
 
 
-@dataclasses.dataclass
-class _Options:
+class _Options(NamedTuple):
     precision: int = 4
     threshold: float = 1000
     edgeitems: int = 3
@@ -47,7 +45,7 @@ def set_printoptions(
         raise ValueError(f"set_printoptions: profile must be one of {', '.join(_PROFILES)}, but got {profile!r}")
     given: dict[str, Any] = dict(precision=precision, threshold=threshold, edgeitems=edgeitems, linewidth=linewidth)
     changes = {name: value for name, value in given.items() if value is not None}
-    _options = dataclasses.replace(_PROFILES[profile] if profile else _options, sci_mode=sci_mode, **changes)
+    _options = (_PROFILES[profile] if profile else _options)._replace(sci_mode=sci_mode, **changes)
 
 
 def describe(tensor: Tensor) -> str:

@@ -7,12 +7,12 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
-from multiprocessing.reduction import DupFd, ForkingPickler
 from typing import Any, Self
 
 import numpy as np
 
 from minigrad import _C, _types
+from minigrad._aliases import after_import
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import add_methods
 from minigrad.ops.copying import Memory
@@ -154,6 +154,8 @@ def sending_copies() -> Iterator[None]:
 
 def _send(memory: Memory) -> tuple[Any, ...]:
     """How `multiprocessing` pickles a block: as the file that holds it."""
+    from multiprocessing.reduction import DupFd
+
     elements = memory.elements
     if not elements.numel() or not (is_shared(elements) or _shares_when_sent.get()):
         return memory.__reduce__()
@@ -167,5 +169,5 @@ def _receive(handle: Any, size: int, dtype: _types.dtype) -> Memory:
         return Memory(_C.vector_on_file(file.fileno(), size, dtype))
 
 
-ForkingPickler.register(Memory, _send)
+after_import("multiprocessing.reduction", lambda reduction: reduction.ForkingPickler.register(Memory, _send))
 add_methods(untyped_storage=untyped_storage, storage=storage, is_shared=is_shared, share_memory_=share_memory_)

@@ -7,4 +7,4 @@ from minigrad.sparse.products import addmm, mm
 from minigrad.sparse.tensor import DoubleTensor, FloatTensor, IntTensor, LongTensor
 
 __all__ = ["DoubleTensor", "FloatTensor", "IntTensor", "LongTensor", "addmm", "log_softmax", "mm", "softmax", "sum"]
-__getattr__ = missing_name(__name__)
+__getattr__ = missing_name(__name__, lazy=["gradients"])
