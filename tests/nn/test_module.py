@@ -277,3 +277,21 @@ def test_assign_keeps_tied_parameters_tied(lib):
 def test_state_dict_keys_must_be_names(strict):
     with pytest.raises(TypeError, match="names as keys, but got 1"):
         model(minigrad).load_state_dict({1: minigrad.ones(1)}, strict)
+
+
+@pytest.mark.parametrize("copied", [lambda state: state, dict, copy.deepcopy])
+def test_a_module_that_is_given_anothers_attributes_computes_with_its_registries(copied):
+    twin = nn.Linear(5, 5)
+    twin.__dict__ = copied(vars(nn.Linear(1, 1, bias=False)))
+    twin._parameters["weight"] = minigrad.full((1, 1), 3.0)
+    assert twin(minigrad.ones(1)).item() == 3
+
+
+def test_a_shallow_copy_shares_its_members_until_it_has_its_own_registry():
+    first = nn.Linear(1, 1)
+    second = copy.copy(first)
+    second.weight = weight = nn.Parameter(minigrad.ones(1, 1))
+    assert first.weight is weight is next(first.parameters())
+    second._parameters = second._parameters.copy()
+    first.weight = nn.Parameter(minigrad.zeros(1, 1))
+    assert second.weight is weight is next(second.parameters())

@@ -10,29 +10,47 @@ Value = TypeVar("Value")
 
 
 class Registry(dict[str, Value]):
-    """A dictionary that repeats each change in its owner's attributes.
+    """A dictionary that repeats each change in its owners' attributes.
 
     So `self.weight` is an ordinary attribute lookup, with no `__getattr__` behind it, and code that writes
-    `module._parameters["weight"] = ...` still changes what the module computes with.
+    `module._parameters["weight"] = ...` still changes what the module computes with. There are several owners
+    after a shallow copy of a module.
     """
 
-    __slots__ = ("_owner",)
+    __slots__ = ("_owners",)
 
-    def __init__(self, owner: object, entries: Mapping[str, Value]) -> None:
-        self._owner = weakref.ref(owner)  # weak, so that a dropped model is freed at once
-        self.update(entries)
+    def __init__(self, entries: Mapping[str, Value]) -> None:
+        super().__init__(entries)
+        self._owners: list[weakref.ref[Any]] = []  # weak, so that a dropped model is freed at once
 
-    def _attributes(self) -> dict[str, Any]:
-        owner = self._owner()
-        return {} if owner is None else vars(owner)
+    @classmethod
+    def owned_by(cls, owner: object, entries: Mapping[str, Value]) -> Registry[Value]:
+        """`entries` itself if it is a registry, or else a new one, with its entries among `owner`'s attributes."""
+        registry = entries if isinstance(entries, Registry) else cls(entries)
+        registry.release(owner)
+        registry._owners.append(weakref.ref(owner))
+        vars(owner).update(registry)
+        return registry
+
+    def release(self, owner: object) -> None:
+        """Leaves `owner` out of later changes."""
+        self._owners = [other for other in self._owners if other() is not owner and other() is not None]
+
+    def _attributes(self) -> list[dict[str, Any]]:
+        return [vars(owner) for reference in self._owners if (owner := reference()) is not None]
+
+    def _hide(self, name: str) -> None:
+        for attributes in self._attributes():
+            attributes.pop(name, None)
 
     def __setitem__(self, name: str, value: Value) -> None:
         super().__setitem__(name, value)
-        self._attributes()[name] = value
+        for attributes in self._attributes():
+            attributes[name] = value
 
     def __delitem__(self, name: str) -> None:
         super().__delitem__(name)
-        self._attributes().pop(name, None)
+        self._hide(name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy is a plain dictionary, which the module that receives it wraps anew.
@@ -54,12 +72,12 @@ class Registry(dict[str, Value]):
 
     def pop(self, name: str, *default: Any) -> Any:
         if name in self:
-            self._attributes().pop(name, None)
+            self._hide(name)
         return super().pop(name, *default)
 
     def popitem(self) -> tuple[str, Value]:
         name, value = super().popitem()
-        self._attributes().pop(name, None)
+        self._hide(name)
         return name, value
 
     def clear(self) -> None:

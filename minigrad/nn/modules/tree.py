@@ -70,9 +70,13 @@ class ModuleTree:
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = vars(self)
         if name in _REGISTRIES:
-            for old in attributes.get(name, ()):
-                attributes.pop(old, None)
-            attributes[name] = Registry(self, value)
+            if isinstance(old := attributes.get(name, ()), Registry):
+                old.release(self)
+            for member in old:
+                attributes.pop(member, None)
+            attributes[name] = Registry.owned_by(self, value)
+        elif name == "__dict__":
+            self._replace_attributes(value)
         elif isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
             if isinstance(value, Parameter):
                 self._forget(name, but="_parameters")
@@ -95,9 +99,15 @@ class ModuleTree:
         self._forget(name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        for registry in _REGISTRIES:
-            vars(self)[registry] = Registry(self, state[registry])
+        self._replace_attributes(vars(self) | state)
+
+    def _replace_attributes(self, attributes: dict[str, Any]) -> None:
+        for name in _REGISTRIES:
+            if isinstance(old := vars(self).get(name), Registry):
+                old.release(self)
+        super().__setattr__("__dict__", attributes)
+        for name in attributes.keys() & _REGISTRIES:
+            attributes[name] = Registry.owned_by(self, attributes[name])
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct children with their names. A child that has two names comes once."""
