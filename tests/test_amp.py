@@ -167,3 +167,21 @@ def test_the_scaler_refuses_to_unscale_twice_or_in_float16():
         scaler.scale(weight.sum()).backward()
         with pytest.raises(error, match=message):
             scaler.unscale_(optimizer), scaler.unscale_(optimizer)
+
+
+def test_out_and_ops_in_place_are_not_cast():
+    a, out, total = minigrad.full((1, 1), 1.001), minigrad.zeros(1, 1), minigrad.zeros(1, 1)
+    with minigrad.autocast("cpu"):
+        assert minigrad.mm(a, a, out=out) is out
+        total.addmm_(a, a)
+    assert out.item() == total.item() == (a @ a).item()
+
+
+@pytest.mark.parametrize("product", [minigrad.sparse.mm, minigrad.spmm, minigrad.mm, lambda a, b: a @ b])
+@pytest.mark.parametrize("dtype", [minigrad.float32, minigrad.bfloat16])
+def test_a_sparse_product_is_cast_and_sums_in_float32(product, dtype):
+    links, features = minigrad.ones(1, 1024).to_sparse(), minigrad.ones(1024, 1, dtype=dtype, requires_grad=True)
+    with minigrad.autocast("cpu"):
+        total = product(links, features)
+    total.backward()
+    assert (total.dtype, total.item(), features.grad.mean().item()) == (minigrad.bfloat16, 1024, 1)

@@ -68,7 +68,7 @@ class _Caster(Interceptor):
                 policy = None
             if device_type not in enabled or policy is None:
                 return proceed(scope)
-            if policy != "off":
+            if policy != "off" and scope.kwargs.get("out") is None:
                 is_wide = policy == "up" or (policy == "widest" and any(x.dtype is _FLOAT32 for x in tensors))
                 dtype = _FLOAT32 if is_wide else _state.dtypes[device_type]
                 scope = Scope(scope.kind, scope.function, *_cast(scope.args, scope.kwargs, device_type, dtype))
@@ -82,10 +82,19 @@ class _Caster(Interceptor):
 def _cast(args: Any, kwargs: dict[str, Any], device_type: str, dtype: _types.dtype) -> tuple[Any, dict[str, Any]]:
     def one(x: Any) -> Any:
         if isinstance(x, Tensor):
-            return _C.cast(x, dtype) if x.dtype in _ELIGIBLE and x.device.type == device_type else x
+            if x.dtype not in _ELIGIBLE or x.device.type != device_type:
+                return x
+            return x.to(dtype) if x.is_sparse else _C.cast(x, dtype)
         return map_tensors(one, x) if isinstance(x, list | tuple | dict) else x
 
     return tuple(map(one, args)), {key: one(x) for key, x in kwargs.items()}
+
+
+def as_factors(*tensors: Tensor) -> Any:
+    """The tensors as autocast gives them to a product, for one that it does not hear of."""
+    if (device_type := tensors[0].device.type) not in _state.enabled:
+        return tensors
+    return _cast(tensors, {}, device_type, _state.dtypes[device_type])[0]
 
 
 def _checked(device_type: object) -> str:

@@ -63,4 +63,5 @@ def policies(device_type: str) -> dict[str, Policy]:
     for names_by_policy in (_BOTH, _BY_DEVICE[device_type]):
         for policy, names in names_by_policy.items():
             table |= dict.fromkeys(names.split(), policy)
+    table |= dict.fromkeys([f"{name}_" for name in table], "off")  # an op in place keeps its tensor's precision
     return table

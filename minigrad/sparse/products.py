@@ -6,13 +6,14 @@ from typing import Any
 
 from minigrad import _C, ops
 from minigrad._tensor import Tensor
+from minigrad.amp.autocast_mode import as_factors
 from minigrad.sparse.arithmetic import matches
 from minigrad.sparse.tensor import SparseTensor, handles
 
 
 def mm(sparse: Tensor, dense: Tensor) -> Tensor:
     """The product of two matrices, either of which may be sparse. It is sparse if both are."""
-    a, b = sparse, dense
+    a, b = as_factors(sparse, dense)
     if a.ndim != 2 or b.ndim != 2 or a.size(1) != b.size(0) or a.dtype != b.dtype:
         raise RuntimeError(f"mm: {a.dtype} {list(a.shape)} and {b.dtype} {list(b.shape)} cannot be multiplied")
     if not isinstance(a, SparseTensor):
@@ -24,9 +25,15 @@ def mm(sparse: Tensor, dense: Tensor) -> Tensor:
         right, left = matches(b.coordinates[0], columns)
         coordinates = ops.stack([rows[left], b.coordinates[1][right]])
         return SparseTensor(coordinates, a.entries[left] * b.entries[right], (len(a), b.size(1))).coalesce()
+    if b.dtype in (ops.float16, ops.bfloat16):  # summed in float32, so that a long row does not drift
+        return _times_dense(rows, columns, a.entries.float(), b.float(), len(a)).to(b.dtype)
+    return _times_dense(rows, columns, a.entries, b, len(a))
+
+
+def _times_dense(rows: Tensor, columns: Tensor, entries: Tensor, b: Tensor, height: int) -> Tensor:
     if b.is_cpu and b.dtype in (ops.float32, ops.float64):
-        return _C.sparse_mm(rows, columns, a.entries, b, len(a))
-    return b.new_zeros(len(a), b.size(1)).index_add_(0, rows, a.entries.unsqueeze(1) * b[columns])
+        return _C.sparse_mm(rows, columns, entries, b, height)
+    return b.new_zeros(height, b.size(1)).index_add_(0, rows, entries.unsqueeze(1) * b[columns])
 
 
 @handles("addmm")
