@@ -89,6 +89,14 @@ class MetaTensor(Tensor):
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         return _C.TensorBase.__new__(type(self), self).requires_grad_(self.requires_grad)
 
+    def _class_off_meta(self) -> type:
+        """Undoes `_class_with`."""
+        kind = type(self)
+        return kind.__bases__[-1] if kind is MetaTensor or kind.__bases__[:-1] == (MetaTensor,) else kind
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return leaf, (self._class_off_meta(), tuple(self.shape), self.dtype, self.requires_grad), vars(self) or None
+
     def __repr__(self) -> str:
         dtype = "" if self.dtype in (_C.get_default_dtype(), _types.DTYPES["int64"]) else f", dtype={self.dtype}"
         return (
@@ -103,6 +111,13 @@ for _name in ("__array__", "__bool__", "__dlpack__", "backward", "cpu", "data_pt
 def _like(x: Tensor, shape: Any = None) -> Tensor:
     element = _C.full((), math.nan if x.dtype.is_floating_point else 0, dtype=x.dtype, device="cpu")
     return _C.TensorBase.__new__(MetaTensor, element.expand(x.shape if shape is None else shape))
+
+
+def leaf(cls: type, shape: tuple[int, ...], dtype: _types.dtype, requires_grad: bool) -> Tensor:
+    """A meta tensor that is also of class `cls`."""
+    kind: Any = MetaTensor if cls is Tensor else MetaTensor._class_with(cls)
+    x: Tensor = _C.TensorBase.__new__(kind, _like(_C.empty(0, dtype=dtype, device="cpu"), shape))
+    return x.requires_grad_(requires_grad)
 
 
 def _zeros_for(x: Tensor) -> Tensor:

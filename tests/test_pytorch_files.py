@@ -226,3 +226,41 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     with pytest.raises(TypeError, match="generator"):
         minigrad.save([minigrad.ones(1), (x for x in ())], tmp_path / "a.pt")
     assert minigrad.load(tmp_path / "a.pt") == 1 and os.listdir(tmp_path) == ["a.pt"]
+
+
+def describe_meta(state):
+    return {
+        name: (
+            x.device.type,
+            tuple(x.shape),
+            str(x.dtype).split(".")[1],
+            x.requires_grad,
+            type(x).__name__ == "Parameter",
+        )
+        for name, x in state.items()
+    }
+
+
+def shapes_to_save(lib, device):
+    whole = lib.ones(4, 3, dtype=lib.float64, device=device)
+    return {"weight": lib.nn.Parameter(whole), "row": whole[1], "count": lib.zeros((), dtype=lib.int64, device=device)}
+
+
+@pytest.mark.parametrize("options", [{}, {"_use_new_zipfile_serialization": False}])
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_file_of_pytorchs_loads_to_the_meta_device(tmp_path, options, device):
+    torch.save(shapes_to_save(torch, device), path := tmp_path / "a.pt", **options)
+    assert describe_meta(minigrad.load(path, "meta")) == describe_meta(torch.load(path, "meta"))
+
+
+@pytest.mark.parametrize(("name", "device"), [("a.pt", "meta"), ("a.pt", "cpu"), ("a.safetensors", "cpu")])
+def test_our_own_file_loads_to_the_meta_device(tmp_path, name, device):
+    minigrad.save(shapes_to_save(minigrad, device), path := tmp_path / name)
+    expected = describe_meta(shapes_to_save(torch, "meta"))
+    assert describe_meta(minigrad.load(path, "meta")) == expected
+    assert device == "cpu" or describe_meta(torch.load(path)) == describe_meta(minigrad.load(path)) == expected
+
+
+def test_meta_tensors_can_be_pickled():
+    state = shapes_to_save(minigrad, "meta")
+    assert describe_meta(pickle.loads(pickle.dumps(state))) == describe_meta(state)

@@ -151,7 +151,7 @@ BUILDERS: dict[Any, Callable[..., Any]] = {
     np.dtype: _numpy_dtype,
     **{function: function for function in (_latin1, _path, _numpy_array, _numpy_scalar, _empty_array, _named_tuple)},
     **{f: f for f in (tensors.view, tensors.tensor, tensors.parameter, tensors.subclass, tensors.sparse)},
-    tensors.layout_named: tensors.layout_named,
+    **{f: f for f in (tensors.meta, tensors.layout_named)},
 }
 
 _BUILT_IN = dict, list, tuple, set, frozenset, bytes, bytearray, complex, int, float, str

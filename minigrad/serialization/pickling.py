@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import io
+import math
 import pickle
 import sys
 from collections import Counter, OrderedDict, defaultdict
 from typing import Any, NamedTuple
 
 from minigrad import _C, nn
+from minigrad._meta import MetaTensor
 from minigrad._tensor import Tensor
 from minigrad._types import Size, device
 from minigrad.compat.version import TorchVersion
@@ -17,7 +19,7 @@ from minigrad.sparse.tensor import SparseTensor
 
 _BASES = (OrderedDict, Counter, dict, list, tuple, set, frozenset)  # a subclass before its base
 _PICKLING_METHODS = "__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"
-_USUAL_REDUCERS = Tensor.__reduce_ex__, nn.Parameter.__reduce_ex__
+_USUAL_REDUCERS = Tensor.__reduce_ex__, nn.Parameter.__reduce_ex__, MetaTensor.__reduce_ex__
 
 
 class _Name(NamedTuple):
@@ -152,15 +154,22 @@ def _no_hooks() -> OrderedDict[int, Any]:
 def _reduce_tensor(x: Tensor) -> tuple[Any, ...]:
     if isinstance(x, SparseTensor):
         return tensors.sparse, (_Layout(), (x._indices(), x._values(), x.shape, x.is_coalesced()))
-    state = x.__getstate__()
-    if type(x) is nn.Parameter:
+    state, kind = x.__getstate__(), x._class_off_meta() if isinstance(x, MetaTensor) else type(x)
+    if kind is nn.Parameter:
         arguments = x.detach(), x.requires_grad, _no_hooks()
         return (tensors.parameter, (*arguments, state)) if state else (_PLAIN_PARAMETER, arguments)
+    rebuild, parts = _reduce_elements(x)
+    if kind is nn.Buffer or (kind is Tensor and not state):
+        return rebuild, parts
+    return tensors.subclass, (rebuild, kind, parts, state or {})
+
+
+def _reduce_elements(x: Tensor) -> tuple[Any, ...]:
+    if x.is_meta:
+        strides = tuple(math.prod(x.shape[dim + 1 :]) for dim in range(x.ndim))
+        return tensors.meta, (x.dtype, tuple(x.shape), strides, x.requires_grad)
     layout = x.storage_offset(), tuple(x.shape), x.stride()
-    parts = _Block(_C.whole_storage(x)), *layout, x.requires_grad, _no_hooks()
-    if type(x) is nn.Buffer or (type(x) is Tensor and not state):
-        return tensors.tensor, parts
-    return tensors.subclass, (tensors.tensor, type(x), parts, state or {})
+    return tensors.tensor, (_Block(_C.whole_storage(x)), *layout, x.requires_grad, _no_hooks())
 
 
 class _Layout:

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from minigrad import _C, nn
+from minigrad import _C, nn, ops
+from minigrad._meta import MetaTensor
 from minigrad._tensor import Tensor
 from minigrad._types import DTYPES, Size, device, dtype
 from minigrad.sparse.tensor import sparse_coo_tensor
@@ -27,16 +28,31 @@ STORAGE_NAMES = {
 
 def view(storage: Tensor, offset: int, size: tuple[int, ...], stride: tuple[int, ...]) -> Tensor:
     """A leaf on the storage."""
-    if type(storage) is not Tensor or any(type(n) is not int or n < 0 for n in (offset, *size[:9], *stride[:9])):
-        raise ValueError("a tensor has an impossible storage, shape or strides")
+    if type(storage) is MetaTensor:
+        return meta(storage.dtype, size, stride, False)
+    if type(storage) is not Tensor:
+        raise ValueError("a tensor has an impossible storage")
+    _check_layout(offset, size, stride)
+    return _C.TensorBase.__new__(Tensor, storage.as_strided(size, stride, storage.storage_offset() + offset))
+
+
+def meta(kind: dtype, size: tuple[int, ...], stride: tuple[int, ...], requires_grad: bool) -> Tensor:
+    """A leaf on the meta device, which keeps no strides."""
+    _check_layout(0, size, stride)
+    return ops.empty(size, dtype=kind, device="meta").requires_grad_(bool(requires_grad))
+
+
+def _check_layout(offset: int, size: tuple[int, ...], stride: tuple[int, ...]) -> None:
+    if any(type(n) is not int or n < 0 for n in (offset, *size[:9], *stride[:9])):
+        raise ValueError("a tensor has an impossible shape or strides")
     if len(size) > 8:
         raise NotImplementedError(f"minigrad cannot hold its tensor of {len(size)} dimensions")
-    return _C.TensorBase.__new__(Tensor, storage.as_strided(size, stride, storage.storage_offset() + offset))
 
 
 def tensor(storage: Any, offset: Any, size: Any, stride: Any, requires_grad: Any, hooks: Any, flags: Any = None) -> Any:
     """The same, with `requires_grad`. PyTorch may have left a conjugation or a negation to be done."""
     x = view(storage, offset, size, stride)
+    flags = None if x.is_meta else flags
     if flags and x.numel() > len(storage):
         raise NotImplementedError("it holds an expanded tensor whose conjugation is pending; save its resolve_conj()")
     for flag, apply in [("conj", "conj"), ("neg", "neg")] if flags else ():
@@ -51,11 +67,11 @@ def parameter(data: Tensor, requires_grad: bool, hooks: object, state: Any = Non
 
 def subclass(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: tuple[Any, ...], state: Any) -> Tensor:
     """A tensor of another class, or with attributes."""
-    if rebuild not in (view, tensor) or type(arguments) is not tuple or not issubclass(cls, Tensor):
+    if rebuild not in (view, tensor, meta) or type(arguments) is not tuple or not issubclass(cls, Tensor):
         raise ValueError("a tensor has an impossible class")
     x = rebuild(*arguments)
     if cls is not Tensor:
-        x = _C.TensorBase.__new__(cls, x).requires_grad_(x.requires_grad)
+        x = _C.TensorBase.__new__(MetaTensor._class_with(cls) if x.is_meta else cls, x).requires_grad_(x.requires_grad)
     return with_attributes(x, state)
 
 
@@ -64,6 +80,8 @@ def sparse(layout: str, data: tuple[Any, ...]) -> Tensor:
     if layout != "torch.sparse_coo":
         raise NotImplementedError("it holds a sparse tensor that is not in the COO layout; save its to_sparse_coo()")
     indices, values, size, *is_coalesced = data[:4]
+    if isinstance(values, MetaTensor):
+        raise NotImplementedError("it holds a sparse tensor, which cannot go to the meta device")
     if not isinstance(size, tuple) or any(
         type(x) is not Tensor or x.numel() > len(_C.whole_storage(x)) for x in (indices, values)
     ):
@@ -97,6 +115,7 @@ def with_attributes(x: Tensor, state: Any) -> Tensor:
 BY_PYTORCHS_NAME: dict[str, Any] = {
     "torch._utils._rebuild_tensor": view,
     "torch._utils._rebuild_tensor_v2": tensor,
+    "torch._utils._rebuild_meta_tensor_no_storage": meta,
     "torch._utils._rebuild_parameter": parameter,
     "torch._utils._rebuild_parameter_with_state": parameter,
     "torch._utils._rebuild_sparse_tensor": sparse,
