@@ -68,6 +68,7 @@ from minigrad.ops.pointwise import fmod as _method_fmod
 from minigrad.ops.pointwise import frac as _method_frac
 from minigrad.ops.sampling import geometric_ as _method_geometric_
 from minigrad.ops.products import outer as _method_ger
+from minigrad.nn.functional.activations import hardshrink as _method_hardshrink
 from minigrad.ops.pointwise import heaviside as _method_heaviside
 from minigrad.ops.histograms import histc as _method_histc
 from minigrad.ops.histograms import histogram as _method_histogram
@@ -1600,6 +1601,7 @@ class TensorBase:
     greater_ = gt_
     greater_equal = ge
     greater_equal_ = ge_
+    hardshrink = _method_hardshrink
     heaviside = _method_heaviside
     def heaviside_(self, *args: Any, **kwargs: Any) -> Tensor:
         "`heaviside`, in place."

@@ -128,3 +128,9 @@ def test_importing_a_module_leaves_the_function_of_its_name(tmp_path):
         "assert callable(torch.nn.utils.weight_norm) and callable(torchvision.ops.stochastic_depth)\n"
     )
     subprocess.run([sys.executable, "-m", "minigrad", "run", tmp_path / "script.py"], check=True)
+
+
+@pytest.mark.parametrize("call", ["F.softshrink(a)", "F.softshrink(a, 0)", "a.hardshrink()"])
+def test_shrinking_has_no_gradient_at_its_bounds(call):
+    points = np.array([-1, -0.5, 0, 0.25, 0.5, 1])
+    assert_matches_torch(lambda lib, a: eval(call, {"F": lib.nn.functional, "a": a}), points)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from minigrad import _C, _types, ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
+from minigrad.ops.arguments import method
 
 __all__ = [
     "celu",
@@ -173,7 +174,7 @@ def tanhshrink(input: Tensor) -> Tensor:
     return input - input.tanh()
 
 
-@op
+@method
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where |input| is at most `lambd`, else input."""
     return _C.where(input.detach().abs() <= lambd, 0, input)
@@ -184,7 +185,8 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """input moved toward 0 by `lambd`, and no further than 0."""
     if not 0 <= lambd <= ops.finfo(input.dtype).max:
         raise RuntimeError(f"softshrink: lambd must be from 0 to the largest {input.dtype}, but got {lambd}")
-    return input - input.clamp(-lambd, lambd)
+    shrunk = input - _C.hardtanh(input.detach(), -lambd, lambd)
+    return _C.where(shrunk == 0, 0, shrunk)  # only for the gradient, which is 0 at the bounds too
 
 
 @op
