@@ -32,7 +32,7 @@ def test_op(row):
 # Ops whose results cannot be compared with PyTorch's element by element, and the files that test them instead.
 ELSEWHERE = {
     "test_random.py": "bernoulli multinomial normal rand randint randint_like randn randn_like randperm",
-    "test_special.py": "poisson",
+    "test_special.py": "poisson gammainc gammaincc",
     "test_linalg.py": "svd_lowrank pca_lowrank",
     "test_complex.py": "view_as_real view_as_complex polar eig eigvals",
 }

@@ -73,3 +73,33 @@ def test_logcumsumexp_survives_large_and_infinite_values():
     x = minigrad.tensor([-np.inf, -np.inf, 0.0, 0.0], requires_grad=True)
     x.logcumsumexp(0)[-1].backward()
     assert x.grad.tolist() == pytest.approx([0, 0, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("name", ["gammainc", "gammaincc"])
+def test_incomplete_gamma_functions_in_each_region_and_at_its_ends(name):
+    a = np.array([-1, 0, 1e-3, 0.5, 1, 3, 17.5, 99.9, 100, 450, 1e5, np.inf])[:, None]
+    x = np.array([-1, 0, 1e-8, 0.3, 1, 1.1, 4, 18, 40, 80, 100.8, 101, 130, 300, 460, 99500, 101000, np.inf])
+    got, expected = (getattr(lib.special, name)(lib.tensor(a), lib.tensor(x)).numpy() for lib in (minigrad, torch))
+    np.testing.assert_allclose(got, expected, 1e-8, 1e-300)
+    assert getattr(minigrad.special, name)(minigrad.tensor([np.nan, 1]), minigrad.tensor([1, np.nan])).isnan().all()
+
+
+@pytest.mark.parametrize("name", ["gammainc", "gammaincc"])
+def test_incomplete_gamma_functions_have_derivatives_in_x_alone(name):
+    function, a = getattr(minigrad.special, name), minigrad.tensor([0.5, 3.0]).double()
+    x = minigrad.tensor([[0.7], [5.0]], dtype=minigrad.float64, requires_grad=True)
+    assert minigrad.autograd.gradcheck(lambda x: function(a, x), x, check_forward_ad=True)
+    assert minigrad.vmap(function, (None, 0))(a, x).allclose(function(a, x))
+    with pytest.raises(NotImplementedError, match="first argument"):
+        function(x, a).sum().backward()
+
+
+@pytest.mark.parametrize("family", ["Gamma", "InverseGamma"])
+def test_the_cdfs_that_are_incomplete_gamma_functions(family):
+    got, expected = (
+        getattr(lib.distributions, family)(*lib.tensor([2.5, 1.5]).double())
+        .cdf(lib.tensor([0.1, 1, 7]).double())
+        .numpy()
+        for lib in (minigrad, torch)
+    )
+    np.testing.assert_allclose(got, expected, 1e-9)

@@ -151,6 +151,8 @@ NAMES: dict[str, dict[str, Any]] = {
         "set_anomaly_enabled": At("minigrad.autograd:set_detect_anomaly"),
         "get_device": At("minigrad:Tensor.get_device"),
         "to_dlpack": At("minigrad.utils.dlpack:to_dlpack"),
+        "igamma": At("minigrad.special:gammainc"),
+        "igammac": At("minigrad.special:gammaincc"),
         "range": At(f"{_FUNCTIONS}:inclusive_range"),
         **_from(_HELPERS, "layout memory_format"),
         **_from(_FUNCTIONS, "scalar_tensor rsub typename chain_matmul constant_pad_nd dropout"),

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad import ops
+from minigrad import ops, special
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function, once_differentiable
 from minigrad.distributions import constraints
@@ -141,6 +141,10 @@ class Gamma(ExponentialFamily):
         value, a = ops.as_tensor(value, self.rate.dtype, self.rate.device), self.concentration
         self._check_value(value)
         return ops.xlogy(a, self.rate) + ops.xlogy(a - 1, value) - self.rate * value - a.lgamma()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        self._check_value(value)
+        return special.gammainc(self.concentration, self.rate * value)
 
     def entropy(self) -> Tensor:
         a = self.concentration
@@ -319,6 +323,10 @@ class InverseGamma(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)
         return self._gamma.log_prob(1 / value) - 2 * value.log()
+
+    def cdf(self, value: Tensor) -> Tensor:
+        self._check_value(value)
+        return special.gammaincc(self.concentration, self.rate / value)
 
     def entropy(self) -> Tensor:
         return self._gamma.entropy() + 2 * (self.rate.log() - self.concentration.digamma())
