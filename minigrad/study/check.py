@@ -29,11 +29,20 @@ HARDSIGMOID_TOLERANCE = 1e-7  # PyTorch's rule holds its 1/6 in float32
 _NOISE_ALLOWED = 30
 
 
-def check(torch: Any, entries: list[Entry], strangers: list[Entry], backward: Pass) -> Report:
-    """Checks the entries by the gradients that `backward` saw. It also passed through `strangers`."""
+def check(torch: Any, entries: list[Entry], strangers: list[Entry], backward: Pass, earlier: list[Pass]) -> Report:
+    """Checks the entries by the gradients that `backward` saw. It also passed through `strangers`.
+
+    A Function that it does not reach may still have run its rule in an `earlier` pass, as in a gradient penalty.
+    """
+
+    def pass_for(entry: Entry) -> Pass:
+        if backward.failure or not any(call.function for part in entry.walk() for call in part.calls):
+            return backward
+        return next((each for each in (backward, *reversed(earlier)) if each.steps_of(entry)), backward)
+
     rows = [CheckedEntry(entry, "unchecked", note="it ran while this tape was not recording") for entry in strangers]
     with warnings.catch_warnings(action="ignore"), torch.enable_grad():
-        rows += [_check_with_parts(torch, entry, backward) for entry in entries]
+        rows += [_check_with_parts(torch, entry, pass_for(entry)) for entry in entries]
     for row in rows:
         for _, part in row.walk():
             if problem := _wrong_second_derivative(part.entry):

@@ -136,7 +136,10 @@ def _each_op_agrees(ours: Any, inputs: Any) -> bool:
 
 
 def _variant(model: Any, method: str) -> Any:
-    return getattr(copy.deepcopy(model), method)() if modules_of(model) else model
+    """A copy. A result that a layer has kept, as `spectral_norm` does, can be copied only without its history."""
+    held = [x for layer in modules_of(model).values() for x in leaves_of(vars(layer), Tensor | real_torch().Tensor)]
+    results = {id(x): x.detach().clone() for x in held if x.grad_fn is not None}
+    return getattr(copy.deepcopy(model, results), method)() if modules_of(model) else model
 
 
 def _copy_weights(torch: Any, ours: Any, theirs: Any) -> dict[str, str]:
@@ -177,8 +180,8 @@ def _compare_runs(torch: Any, ours: Any, theirs: Any, inputs: Any, names: dict[s
     # So is a running mean of zero.
     layer_scale: dict[tuple[str, str], float] = {}
     for (name, kind, *_), array in expected.arrays.items():
-        if kind in ("gradient", "buffer") and array.dtype.kind == "f":
-            owner = name.rpartition(".")[0], kind
+        if kind in ("gradient", "buffer", "output gradient") and array.dtype.kind == "f":
+            owner = (name, "gradient") if kind == "output gradient" else (name.rpartition(".")[0], kind)
             layer_scale[owner] = max(layer_scale.get(owner, 0.0), magnitude(array))
 
     rows = []

@@ -243,7 +243,7 @@ class Tape(Sequence[Entry]):
                 raise ValueError("check_against_torch: the loss does not require grad; why_no_grad can tell you why")
             known = self._sequences()
             strangers = [step.entry for step in reversed(backward.steps.values()) if step.entry.sequence not in known]
-            report = check.check(torch, self._entries, strangers, backward)
+            report = check.check(torch, self._entries, strangers, backward, list(self._passes.values()))
         self._marks["check"] = [Mark(row.entry, row.status, f"{row.entry.op}: {row.note}.") for row in report.causes]
         return report
 

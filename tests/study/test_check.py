@@ -384,3 +384,37 @@ def test_the_tools_see_the_gradient_of_a_sparse_embedding_and_leave_it_alone(has
         assert tape.check_against_torch(loss).ok
     assert table.weight.grad.is_sparse
     assert table.weight.grad.to_dense().equal(expected)
+
+
+@pytest.mark.parametrize("slope", [2, 3])
+@pytest.mark.parametrize("is_transformed", [False, True])
+def test_a_rule_that_reaches_the_loss_only_as_a_gradient_is_checked(slope, is_transformed):
+    class Square(Function):
+        @staticmethod
+        def forward(x):
+            return x * x
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            ctx.save_for_backward(*inputs)
+
+        @staticmethod
+        def backward(ctx, g):
+            return slope * g * ctx.saved_tensors[0]
+
+    x = minigrad.randn(3, requires_grad=True)
+    with study.record() as tape:
+        if is_transformed:
+            gradient = minigrad.func.grad(lambda y: Square.apply(y).sum())(x)
+        else:
+            (gradient,) = minigrad.autograd.grad(Square.apply(x).sum(), x, create_graph=True)
+        loss = gradient.square().sum()
+    report = tape.check_against_torch(loss)
+    assert (report.ok, bool(report.mismatches)) == (slope == 2, slope == 3), str(report)
+
+
+def test_compare_takes_a_layer_that_keeps_a_result_and_one_whose_gradients_all_cancel():
+    def net(lib):
+        return lib.Sequential(lib.BatchNorm1d(5), lib.InstanceNorm1d(5), lib.utils.spectral_norm(lib.Linear(4, 4)))
+
+    assert (report := study.compare(net(nn), net(torch.nn), minigrad.randn(3, 5, 4))).ok, str(report)

@@ -95,6 +95,7 @@ def test_compare_puts_back_a_replaced_buffer_and_a_rewritten_weight():
     ours = nn.Sequential(nn.Embedding(3, 2, max_norm=0.1), Counter())
     theirs = torch.nn.Sequential(torch.nn.Embedding(3, 2, max_norm=0.1), torch.nn.Identity())
     theirs[1].register_buffer("calls", torch.zeros(()))
+    theirs[1].register_forward_hook(lambda layer, *_: setattr(layer, "calls", layer.calls + 1))
     before = [x.tolist() for x in ours.state_dict().values()]
     assert study.compare(ours, theirs, minigrad.arange(3)).ok
     assert [x.tolist() for x in ours.state_dict().values()] == before
