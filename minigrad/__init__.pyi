@@ -264,6 +264,7 @@ from minigrad._C import zeros_like as zeros_like
 from minigrad._limits import finfo as finfo
 from minigrad._limits import iinfo as iinfo
 from minigrad._settings import are_deterministic_algorithms_enabled as are_deterministic_algorithms_enabled
+from minigrad._settings import get_float32_matmul_precision as get_float32_matmul_precision
 from minigrad._settings import get_num_interop_threads as get_num_interop_threads
 from minigrad._settings import set_default_device as set_default_device
 from minigrad._settings import set_default_tensor_type as set_default_tensor_type
@@ -791,6 +792,7 @@ __all__ = [
     "get_autocast_gpu_dtype",
     "get_default_device",
     "get_default_dtype",
+    "get_float32_matmul_precision",
     "get_num_interop_threads",
     "get_num_threads",
     "get_rng_state",

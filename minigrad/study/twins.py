@@ -28,8 +28,6 @@ class Twin:
         if function is None:
             raise Uncheckable(f"PyTorch has no op like {call.name}")
         self.function = function if callable(function) else function.__get__
-        if call.is_public and call.name in ("cholesky_solve", "cholesky_inverse"):
-            self.function = _reading_one_triangle(function, int(call.name == "cholesky_solve"))
 
     def run(
         self, incoming: dict[Edge, Array], change: Callable[[Array], Array] = lambda array: array
@@ -66,16 +64,6 @@ class Twin:
         for (edge, leaf), gradient in zip(leaves.items(), gradients, strict=True):
             results[edge] = np.zeros_like(values_of(leaf)) if gradient is None else values_of(gradient)
         return results
-
-
-def _reading_one_triangle(function: Callable[..., Any], place: int) -> Callable[..., Any]:
-    """PyTorch reads one triangle of a Cholesky factor, but gives the other a gradient too. Masking makes that zero."""
-
-    def twin(*args: Any) -> Any:
-        factor, *upper = args[place:]
-        return function(*args[:place], factor.triu() if any(upper) else factor.tril(), *upper)
-
-    return twin
 
 
 def _declared_twin(torch: Any, call: Call) -> Callable[..., Any] | None:
