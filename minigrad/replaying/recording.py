@@ -160,6 +160,8 @@ class Recording(Interceptor):
                 self._recorder.refuse("takes values from NumPy")
             elif name in _SEE_OFFSETS:
                 self._recorder.pin_offsets()
+            elif name in ("empty", "empty_like") and _C.is_transformed():
+                return proceed(scope).zero_()  # `vmap` may copy it to each sample, and recordings must agree on that.
         return proceed(scope)
 
     def _line(self) -> int:

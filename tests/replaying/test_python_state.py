@@ -246,6 +246,18 @@ def test_an_averaged_model_replays(options):
     assert_same_story(story, 6)
 
 
+def test_random_numbers_under_vmap_replay():
+    def story(wrap):
+        def noisy(x):
+            return x + minigrad.randn(50) + minigrad.rand_like(x)
+
+        function = wrap(minigrad.func.vmap(noisy, randomness="different"))
+        for i in range(6):
+            yield function(draw(i, 4, 50))
+
+    assert_same_story(story, 4)
+
+
 def test_the_state_of_a_users_optimizer_is_watched():
     class Momentum(optim.Optimizer):
         @minigrad.no_grad()

@@ -303,9 +303,13 @@ def test_fusion_does_not_hold_the_terms_of_a_long_sum():
 def test_plans_keep_no_arena_and_copies_record_for_themselves():
     model = minigrad.replay(nn.Sequential(nn.Linear(7, 999), nn.ReLU(), nn.Linear(999, 5))).requires_grad_(False)
     forward, x = minigrad.replay(model), draw(0, 100, 7)
-    live = _C.memory_use("cpu")[0]
-    for _ in range(4):
-        forward(x)
+    threads = minigrad.get_num_threads()
+    minigrad.set_num_threads(1)
+    for function in minigrad.replay(model), forward:  # The first grows the scratch memory that each thread keeps.
+        live = _C.memory_use("cpu")[0]
+        for _ in range(4):
+            function(x)
+    minigrad.set_num_threads(threads)
     assert forward.replays == 2
     assert _C.memory_use("cpu")[0] <= live
     for other in copy.deepcopy(forward), pickle.loads(pickle.dumps(forward)):
