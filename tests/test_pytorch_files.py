@@ -264,3 +264,22 @@ def test_our_own_file_loads_to_the_meta_device(tmp_path, name, device):
 def test_meta_tensors_can_be_pickled():
     state = shapes_to_save(minigrad, "meta")
     assert describe_meta(pickle.loads(pickle.dumps(state))) == describe_meta(state)
+
+
+class Label(str):
+    pass
+
+
+class Rate(float):
+    pass
+
+
+def test_subclasses_of_numbers_and_text_come_back_as_their_bases():
+    label = Label("cat")
+    label.note = 1
+    local = [type("Local", (base,), {})(value) for base, value in [(str, "a"), (bytes, b"b"), (int, 3), (float, 0.5)]]
+    loaded = minigrad.load(file_of(minigrad, [label, Rate(0.25), *local]))
+    assert loaded == ["cat", 0.25, "a", b"b", 3, 0.5]
+    assert list(map(type, loaded)) == [str, float, str, bytes, int, float]
+    with safe_globals([Label]):
+        assert minigrad.load(file_of(minigrad, label)).note == 1

@@ -145,6 +145,8 @@ BUILDERS: dict[Any, Callable[..., Any]] = {
     bytes: lambda data=b"": _latin1(data),
     bytearray: lambda data=b"", encoding=None: bytearray(_latin1(data)),
     str: lambda text: _exactly(text, str),
+    int: lambda number: _exactly(number, int),
+    float: lambda number: _exactly(number, float),
     complex: lambda real, imaginary: complex(_exactly(real, float), _exactly(imaginary, float)),
     device: lambda kind, index=None: device(_exactly(kind, str), _exactly(index, int, type(None))),
     nn.Parameter: lambda data=None, requires_grad=True: nn.Parameter(data, bool(requires_grad)),
@@ -180,4 +182,5 @@ BY_NAME: dict[str, Any] = {
 
 # What stands in for a subclass, by the name that `save` noted for its base.
 BASES: dict[str, Any] = {kind.__name__: kind for kind in (OrderedDict, Counter, dict, list, tuple, set, frozenset)}
+BASES |= {kind.__name__: kind for kind in (str, bytes, int, float)}
 BASES["namedtuple"] = _named_tuple

@@ -17,7 +17,7 @@ from minigrad.compat.version import TorchVersion
 from minigrad.serialization import tensors
 from minigrad.sparse.tensor import SparseTensor
 
-_BASES = (OrderedDict, Counter, dict, list, tuple, set, frozenset)  # a subclass before its base
+_BASES = (OrderedDict, Counter, dict, list, tuple, set, frozenset, str, bytes, int, float)  # a subclass before its base
 _PICKLING_METHODS = "__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__"
 _USUAL_REDUCERS = Tensor.__reduce_ex__, nn.Parameter.__reduce_ex__, MetaTensor.__reduce_ex__
 
@@ -42,7 +42,7 @@ _PLAIN_PARAMETER = _Name("torch._utils._rebuild_parameter")
 
 
 class Pickled(NamedTuple):
-    """The pickle, the storages that it refers to by position, and the base of each subclass of a container in it."""
+    """The pickle, the storages that it refers to by position, and the base of each subclass of plain data in it."""
 
     data: bytes
     storages: list[Tensor]
@@ -118,7 +118,7 @@ class _Pickler(pickle._Pickler):
             return device, (obj.type,) if obj.index is None else (obj.type, obj.index)
         if kind is defaultdict and getattr(obj.default_factory, "__name__", "") == "<lambda>" and self.is_plain:
             return defaultdict, (), None, None, iter(obj.items())
-        if kind not in _BASES and isinstance(obj, _BASES):
+        if kind not in _BASES and kind is not bool and isinstance(obj, _BASES):
             return self._reduce_subclass(obj)
         return NotImplemented
 
@@ -136,7 +136,7 @@ class _Pickler(pickle._Pickler):
 def _as_base(obj: Any, base: type) -> tuple[Any, ...]:
     if isinstance(obj, dict):
         return base, (), None, None, iter(obj.items())
-    return base, (list(obj),)
+    return base, obj.__getnewargs__() if isinstance(obj, str | bytes | int | float) else (list(obj),)
 
 
 def _has_a_name(thing: Any) -> bool:

@@ -231,7 +231,7 @@ class _SafeUnpickler(_Unpickler):
             allowed.set_numpy_state(target, self.stack.pop())
         elif type(target) is OrderedDict and type(state) is dict:  # a state dict's `_metadata`
             vars(target).update((name, value) for name, value in self.stack.pop().items() if not hasattr(target, name))
-        elif type(target) in _CONTAINERS and self.bases:
+        elif type(target) in (*_CONTAINERS, str, bytes, int, float) and self.bases:
             self.stack.pop()  # the attributes of a subclass
         elif self.is_added(type(target)):
             super().load_build()
