@@ -185,3 +185,10 @@ def test_a_sparse_product_is_cast_and_sums_in_float32(product, dtype):
         total = product(links, features)
     total.backward()
     assert (total.dtype, total.item(), features.grad.mean().item()) == (minigrad.bfloat16, 1024, 1)
+
+
+def test_resizing_an_image_is_not_cast():
+    image, resize = minigrad.rand(1, 5, 5), minigrad.vision.transforms.Resize(3)
+    with minigrad.autocast("cpu"):
+        resized = resize(image)
+    assert resized.dtype is minigrad.float32 and resized.equal(resize(image))

@@ -39,7 +39,7 @@ def _times_dense(rows: Tensor, columns: Tensor, entries: Tensor, b: Tensor, heig
 @handles("addmm")
 def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * mat + alpha * mm(mat1, mat2)."""
-    product = mm(mat1, mat2) * alpha
+    product, (mat,) = mm(mat1, mat2) * alpha, as_factors(mat)
     return product.add(mat, alpha=beta) if beta else product
 
 

@@ -18,6 +18,7 @@ from PIL import Image
 
 from minigrad import ops
 from minigrad._tensor import Tensor
+from minigrad.amp import autocast
 from minigrad.nn.functional import interpolate
 from minigrad.vision.transforms.functional.conversion import Picture, get_dimensions
 from minigrad.vision.transforms.functional.windows import Fill, Sizes, as_size, crop, pil_color, tensor_color
@@ -117,7 +118,8 @@ def resize(
         return _back_to(img.dtype, planes.view(*img.shape[:-2], new_height, new_width))
     rows = values.new_tensor(_filter_weights(height, new_height, mode, bool(antialias)))
     columns = values.new_tensor(_filter_weights(width, new_width, mode, bool(antialias)))
-    return _back_to(img.dtype, rows @ (values @ columns.T))
+    with autocast(img.device.type, enabled=False):
+        return _back_to(img.dtype, rows @ (values @ columns.T))
 
 
 def resized_crop(
