@@ -76,7 +76,9 @@ class ModuleTree:
                 attributes.pop(member, None)
             attributes[name] = Registry.owned_by(self, value)
         elif name == "__dict__":
-            self._replace_attributes(value)
+            self._release_registries()
+            super().__setattr__(name, value)
+            self._own_registries()
         elif isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
             if isinstance(value, Parameter):
                 self._forget(name, but="_parameters")
@@ -99,15 +101,18 @@ class ModuleTree:
         self._forget(name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._replace_attributes(vars(self) | state)
+        self._release_registries()
+        vars(self).update(state)
+        self._own_registries()
 
-    def _replace_attributes(self, attributes: dict[str, Any]) -> None:
+    def _release_registries(self) -> None:
         for name in _REGISTRIES:
             if isinstance(old := vars(self).get(name), Registry):
                 old.release(self)
-        super().__setattr__("__dict__", attributes)
-        for name in attributes.keys() & _REGISTRIES:
-            attributes[name] = Registry.owned_by(self, attributes[name])
+
+    def _own_registries(self) -> None:
+        for name in vars(self).keys() & _REGISTRIES:
+            vars(self)[name] = Registry.owned_by(self, vars(self)[name])
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct children with their names. A child that has two names comes once."""
