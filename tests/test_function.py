@@ -173,3 +173,19 @@ def test_checkpoint_refuses_to_recompute_from_changed_values():
     y = checkpoint(lambda x: x.expand(sizes.pop()).exp(), leaf([1.0]))
     with pytest.raises(RuntimeError, match="must repeat itself"):
         y.sum().backward()
+
+
+@pytest.mark.parametrize("forward", [lambda ctx, x: x, lambda ctx, x: x.view_as(x), lambda ctx, x: x.detach()])
+def test_a_returned_input_is_a_view_that_refuses_writes(forward):
+    reverse, w = function(forward, lambda ctx, g: -g).apply, leaf([1.0, 2.0])
+    x = w * 1
+    y = reverse(x)
+    x.data.mul_(2)
+    assert y.tolist() == [2, 4]
+    assert grad(y.sum(), w, retain_graph=True)[0].tolist() == [-1, -1]
+    for view in (y, y[1:]):
+        with pytest.raises(RuntimeError, match="clone"):
+            view.mul_(2)
+    x.mul_(2)
+    with pytest.raises(RuntimeError, match="Op returned a view of its input"):
+        y.sum().backward()

@@ -26,6 +26,7 @@ class Function:
 
     formula = ""
     generate_vmap_rule = False  # changes nothing: a Function without `vmap` is batched op by op
+    _copies_inputs = False  # that forward returns, where the caller cannot know of the Function and so may write
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
@@ -125,7 +126,7 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
     is_recorded = _C.is_grad_enabled() and any(ctx.needs_input_grad)
     results = list(returned)
     outputs: list[Any] = [None] * len(returned)  # the tensors that get the entry as their history
-    stand_ins = {}
+    stand_ins, views = {}, []
     for i, y in enumerate(returned):
         if not isinstance(y, _C.TensorBase):
             continue
@@ -133,8 +134,14 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
             outputs[i] = stand_ins[id(y)] = _C.mark_written(name, returned[i])
             continue
         is_input = _is_among(y, inputs)
-        if is_recorded and any(x is not None and _C.may_overlap(x, returned[i]) for x in inputs):
-            results[i] = y.detach().clone()  # the tape could not follow a write to one into the other
+        has_gradient = is_recorded and (y.is_floating_point() or y.is_complex()) and not _is_among(y, constants)
+        if has_gradient and any(x is not None and _C.may_overlap(x, returned[i]) for x in inputs):
+            if cls._copies_inputs:
+                results[i] = y.detach().clone()
+            else:  # The tape could not follow a write to one into the other, and refuses writes to a view made so.
+                views.append(y.detach())
+                with no_grad():
+                    results[i] = y.detach().requires_grad_().view(y.shape)
         elif is_input or y.requires_grad or y._base is not None or _is_among(y, returned[:i]):
             results[i] = y.detach()
         if not _is_among(y, constants):
@@ -146,7 +153,7 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
         ctx._is_saved = tuple([x is not None for x in to_save])
         saved = [stand_ins.get(id(x), x) for x in to_save if x is not None]
         formula = cls.formula or f"the code of {name}.backward(ctx, g)"
-        _C.record_custom(name, formula, inputs, outputs, saved, _Rule(cls, ctx, inputs, returned))
+        _C.record_custom(name, formula, inputs, outputs, saved, _Rule(cls, ctx, inputs, returned, views))
         for x in dirty:
             _C.continue_history(x, stand_ins[id(x)])
     return results
@@ -155,8 +162,11 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
 class _Rule:
     """What the engine calls: it adapts a Function's backward."""
 
-    def __init__(self, cls: type[Function], ctx: FunctionCtx, inputs: list[Any], results: tuple[Any, ...]) -> None:
+    def __init__(
+        self, cls: type[Function], ctx: FunctionCtx, inputs: list[Any], results: tuple[Any, ...], views: list[Any]
+    ) -> None:
         self.cls, self.ctx = cls, ctx
+        self.views = [(y, y._version) for y in views]  # the results that share an input's memory
         self.is_tensor = [x is not None for x in inputs]
         self.signatures = [(y.shape, y.dtype, y.device) if isinstance(y, _C.TensorBase) else None for y in results]
 
@@ -172,6 +182,12 @@ class _Rule:
 
     def __call__(self, entry: _C.Entry, gradients: Sequence[Tensor | None], needed: Sequence[bool]) -> Sequence[Any]:
         ctx, count = self.ctx, len(self.is_tensor)
+        for y, version in self.views:
+            if y._version != version:
+                raise RuntimeError(
+                    f"{entry.op} returned a view of its input, which has since been modified by an inplace operation. "
+                    "Return a clone() from forward."
+                )
         if ctx._materializes:
             gradients = [
                 _C.full(like[0], 0, like[1], like[2]) if g is None and like else g
@@ -190,6 +206,8 @@ class _Rule:
 
 class _NotDifferentiableAgain(Function):
     """Passes on the first `count` tensors, and raises if a later pass differentiates them."""
+
+    _copies_inputs = True
 
     @staticmethod
     def forward(ctx: Any, name: str, count: int, *tensors: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from minigrad import _C, _seam, ops
+from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
 from minigrad.autograd.batching import map_with_dims
 from minigrad.autograd.context import FunctionCtx
@@ -46,9 +47,13 @@ def apply_transformed(base: Any, cls: Any, arguments: tuple[Any, ...]) -> Any:
     result, found, written = _C.call_outside_transform(lambda: method(base, cls, arguments, tangents))
     items = list(_items(result))
     for i, (y, tangent) in enumerate(zip(items, found, strict=True)):
-        if isinstance(y, Tensor):
-            _C.set_tangent(y, tangent)
-            items[i] = written[i].copy_(y) if i in written else y
+        if not isinstance(y, Tensor):
+            continue
+        _C.set_tangent(y, tangent)
+        if i in written:
+            items[i] = written[i].copy_(y)
+        elif not any(y is x for x in arguments) and any(_C.shares_memory(x, y) for x in leaves_of(arguments)):
+            items[i] = y.clone()  # a write to one would leave the other's tangent behind
     return tuple(items) if isinstance(result, tuple) else items[0]
 
 
@@ -135,7 +140,8 @@ def _batched_class(base: Any, cls: Any, flags: list[bool], reopened: Callable[[]
             return tuple(map(_show, _items(call(cls.jvp, ctx, ctx.saved_tensors, name, hidden(tangents, flags)))))
 
     methods = [forward, backward, *([jvp] if _defines(base, cls, "jvp") else [])]
-    return type(cls.__name__, (base,), {"formula": cls.formula} | {f.__name__: staticmethod(f) for f in methods})
+    inherited = {"formula": cls.formula, "_copies_inputs": cls._copies_inputs}
+    return type(cls.__name__, (base,), inherited | {f.__name__: staticmethod(f) for f in methods})
 
 
 def for_each_sample(function: Callable[[Sequence[Any]], Sequence[Any]], values: Sequence[Any], size: int) -> list[Any]:

@@ -15,6 +15,8 @@ Gradients = tuple[Tensor | None, ...]
 class BackwardHookFunction(Function):
     """Passes tensors through unchanged, and their gradients through a callback."""
 
+    _copies_inputs = True
+
     @staticmethod
     def forward(ctx: Any, callback: Callable[[Gradients], Gradients], *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.callback = callback
