@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from nn_twins import twin_test
 from op_checks import assert_matches, check_against_torch, normal
 
 import minigrad
@@ -128,3 +129,65 @@ def test_a_sparse_gradient_follows_its_module_to_another_dtype():
     table = minigrad.nn.Embedding(3, 1, sparse=True)
     table(minigrad.tensor([2])).sum().backward()
     assert_matches(table.double().weight.grad.to_dense(), np.array([[0.0], [0], [1]]))
+
+
+def ring(lib):
+    return lib.sparse_coo_tensor([[0, 1, 1], [1, 0, 1]], [1.0, 2.0, 3.0], (2, 2)).coalesce()
+
+
+@twin_test
+def test_a_function_takes_saves_and_returns_sparse_tensors(lib):
+    class Product(lib.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            ctx.save_for_backward(a, None, b)
+            return lib.sparse.mm(a, b)
+
+        @staticmethod
+        def backward(ctx, g):
+            a, _, b = ctx.saved_tensors
+            return (g @ b.t() * (a.to_dense() != 0)).to_sparse(), lib.sparse.mm(a.t(), g).to_sparse()
+
+    a, b = ring(lib).requires_grad_(), lib.tensor([[1.0, 2.0], [3.0, 5.0]], requires_grad=True)
+    Product.apply(a, b).sin().sum().backward()
+    return a.grad.to_dense(), b.grad.to_dense()
+
+
+@twin_test
+def test_a_sparse_leaf_and_its_gradient_change_in_place(lib):
+    a = ring(lib).requires_grad_()
+    for _ in range(2):
+        lib.sparse.mm(a, lib.ones(2, 1)).square().sum().backward()
+        with lib.no_grad():
+            a.sub_(a.grad.mul_(0.1))
+        seen = a.grad.to_dense()
+        a.grad.zero_()
+    return a.detach().to_dense(), seen, a.grad.to_dense()
+
+
+@twin_test
+def test_a_clone_has_its_own_indices_and_a_cast_acts_on_each_entry(lib):
+    a = ring(lib)
+    a.clone().indices()[0, 0] = 1
+    return a.to_dense(), lib.sparse_coo_tensor([[0, 0]], [0.6, 0.7], (1,)).long().to_dense()
+
+
+def test_the_engine_never_reads_a_sparse_tensor_as_a_dense_one():
+    a, x, func = ring(minigrad), minigrad.ones(2, 2, requires_grad=True), minigrad.func
+    (x * 2).backward(a)
+    assert x.grad.equal(2 * a.to_dense())
+    leaf = a.clone().requires_grad_()
+    for call in [
+        lambda: func.vmap(lambda row: row.to_dense())(a),
+        lambda: func.vmap(lambda scale: a * scale)(x[0]),
+        lambda: func.jvp(lambda y: a * y.sum(), (x,), (x,)),
+        lambda: func.jvp(minigrad.sin, (x,), (a,)),
+        lambda: func.vjp(minigrad.sin, x)[1](a),
+        lambda: func.grad(minigrad.sparse.sum)(a),
+        lambda: minigrad.autograd.functional.jacobian(lambda y: y.to_dense(), a),
+        lambda: x + leaf,  # PyTorch gives the leaf a dense gradient
+        lambda: leaf.t() @ x,
+        lambda: minigrad.optim.SGD([leaf], 0.1),
+    ]:
+        with pytest.raises(NotImplementedError, match="sparse"):
+            call()

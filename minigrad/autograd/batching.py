@@ -9,7 +9,7 @@ from typing import Any
 from minigrad import _C, ops
 from minigrad._nests import leaves_of, map_tensors
 from minigrad._tensor import Tensor
-from minigrad.autograd.levels import Vmap
+from minigrad.autograd.levels import Vmap, dense
 
 
 def map_with_dims(function: Callable[[Any, Any], Any], nest: Any, dims: Any, role: str) -> Any:
@@ -44,13 +44,13 @@ def _count_samples(args: tuple[Any, ...], in_dims: Any) -> int:
 
 
 def _hide(x: Tensor, dim: int | None) -> Tensor:
-    return x if dim is None else _C.batch(x, dim)
+    return x if dim is None else _C.batch(dense("vmap", x), dim)
 
 
 def _show(y: Tensor, dim: int | None) -> Tensor:
     if dim is None and _C.is_batched(y):
         raise ValueError("vmap: out_dims is None for a result that differs between samples")
-    return y if dim is None else _C.unbatch(y, dim)
+    return y if dim is None else _C.unbatch(dense("vmap", y), dim)
 
 
 def vmap(

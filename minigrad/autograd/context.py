@@ -14,7 +14,8 @@ class FunctionCtx:
     needs_input_grad: tuple[bool, ...] = ()
     _to_save: tuple[Tensor | None, ...] = ()
     _for_forward: tuple[Tensor | None, ...] = ()
-    _is_saved: tuple[bool, ...] = ()  # False where None was saved
+    _is_saved: tuple[bool, ...] = ()  # False for what the entry does not hold
+    _held: tuple[Tensor | None, ...] = ()  # those: None, and sparse tensors, which the engine does not know
     _dirty: tuple[Tensor, ...] = ()
     _non_differentiable: tuple[Tensor, ...] = ()
     _materializes = True
@@ -40,8 +41,8 @@ class FunctionCtx:
         """What forward gave to `save_for_backward`."""
         if self._entry is None:
             return self._to_save
-        tensors = iter(self._entry.saved_tensors)
-        return tuple(next(tensors) if is_saved else None for is_saved in self._is_saved)
+        tensors, held = iter(self._entry.saved_tensors), iter(self._held)
+        return tuple(next(tensors if is_saved else held) for is_saved in self._is_saved)
 
     saved_variables = saved_tensors
 

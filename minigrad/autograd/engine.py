@@ -60,6 +60,7 @@ def backward_from(
     `create_graph` records this one so that its results can be differentiated.
     """
     targets = () if inputs is None else _targets("backward", inputs)
+    gradient = gradient if gradient is None else _dense(gradient)
     _C.run_backward(
         (self,), (gradient,), create_graph if retain_graph is None else retain_graph, create_graph, targets, True
     )
@@ -115,10 +116,16 @@ def _roots_and_gradients(op: str, tensors: Any, given: Any) -> tuple[tuple[Any, 
     gradients = (None,) * len(roots) if given is None else _as_tuple(given)
     if len(gradients) != len(roots):
         raise RuntimeError(f"{op}: got {len(roots)} tensors to differentiate, but {len(gradients)} gradients for them")
-    return roots, gradients
+    return roots, tuple(map(_dense, gradients))
+
+
+def _dense(gradient: Any) -> Any:
+    return gradient.to_dense() if getattr(gradient, "is_sparse", False) else gradient
 
 
 def _targets(op: str, inputs: Any) -> tuple[Any, ...]:
     if not (targets := _as_tuple(inputs.values() if isinstance(inputs, Mapping) else inputs)):
         raise RuntimeError(f"{op}: inputs cannot be empty")
+    if any(getattr(x, "is_sparse", False) for x in targets):
+        raise NotImplementedError(f"{op}: inputs cannot be sparse; name the values that it was made from")
     return targets

@@ -9,7 +9,7 @@ from minigrad import _C, ops
 from minigrad._nests import map_tensors
 from minigrad._tensor import Tensor
 from minigrad.autograd.function_transforms import check_transposed, probe_like
-from minigrad.autograd.levels import ForwardMode, Vmap
+from minigrad.autograd.levels import ForwardMode, Vmap, dense
 from minigrad.autograd.reverse import (
     Argnums,
     Function,
@@ -31,7 +31,7 @@ def _push_forward(
         duals = [_C.make_dual(x, t) for x, t in zip(tensors_of(op, "primals", point), tangents, strict=True)]
         output, aux = split_aux(op, func(rebuilt(point, duals)), has_aux)
         pairs = [(_C.primal_of(y), _C.tangent_of(y)) for y in tensors_of(op, "function's results", output)]
-        aux = map_tensors(_C.primal_of, aux)
+        aux = map_tensors(lambda y: _C.primal_of(dense(op, y)), aux)
     if strict and any(t is None for _, t in pairs):
         raise RuntimeError(f"{op}: a result is independent of the primals, which strict=True does not allow")
     return rebuilt(output, [y for y, _ in pairs]), [ops.zeros_like(y) if t is None else t for y, t in pairs], aux

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.autograd.levels import ForwardMode
+from minigrad.autograd.levels import ForwardMode, dense
 
 __all__ = ["UnpackedDualTensor", "dual_level", "enter_dual_level", "exit_dual_level", "make_dual", "unpack_dual"]
 
@@ -50,7 +50,7 @@ def _check_level(level: int | None) -> None:
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
     """A view of `tensor` whose derivative along the chosen direction is `tangent`."""
     _check_level(level)
-    return _C.make_dual(tensor, tangent)
+    return _C.make_dual(dense("make_dual", tensor), dense("make_dual", tangent))
 
 
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
@@ -58,4 +58,4 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
     _check_level(level)
     if not _C.is_transformed():
         return UnpackedDualTensor(tensor, None)
-    return UnpackedDualTensor(_C.primal_of(tensor), _C.tangent_of(tensor))
+    return UnpackedDualTensor(_C.primal_of(dense("unpack_dual", tensor)), _C.tangent_of(tensor))

@@ -130,6 +130,10 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
     for i, y in enumerate(returned):
         if not isinstance(y, _C.TensorBase):
             continue
+        if y.is_sparse:
+            if is_recorded and not _is_among(y, constants):
+                raise NotImplementedError(f"{name}: a sparse result cannot be differentiated; return its values")
+            continue
         if _is_among(y, dirty):
             outputs[i] = stand_ins[id(y)] = _C.mark_written(name, returned[i])
             continue
@@ -150,10 +154,12 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
                 stand_ins.setdefault(id(y), results[i])
 
     if is_recorded:
-        ctx._is_saved = tuple([x is not None for x in to_save])
-        saved = [stand_ins.get(id(x), x) for x in to_save if x is not None]
+        ctx._is_saved = tuple([x is not None and not x.is_sparse for x in to_save])
+        ctx._held = tuple([x for x in to_save if x is None or x.is_sparse])
+        saved = [stand_ins.get(id(x), x) for x in to_save if x is not None and not x.is_sparse]
+        sources = [x.entries if x is not None and x.is_sparse else x for x in inputs]
         formula = cls.formula or f"the code of {name}.backward(ctx, g)"
-        _C.record_custom(name, formula, inputs, outputs, saved, _Rule(cls, ctx, inputs, returned, views))
+        _C.record_custom(name, formula, sources, outputs, saved, _Rule(cls, ctx, inputs, returned, views))
         for x in dirty:
             _C.continue_history(x, stand_ins[id(x)])
     return results
@@ -168,6 +174,7 @@ class _Rule:
         self.cls, self.ctx = cls, ctx
         self.views = [(y, y._version) for y in views]  # the results that share an input's memory
         self.is_tensor = [x is not None for x in inputs]
+        self.sparse_inputs = {i: x for i, x in enumerate(inputs) if x is not None and x.is_sparse}
         self.signatures = [(y.shape, y.dtype, y.device) if isinstance(y, _C.TensorBase) else None for y in results]
 
     def backward(self, gradients: Sequence[Tensor | None]) -> Sequence[Any]:
@@ -179,6 +186,12 @@ class _Rule:
                 raise
             return for_each_sample(self.backward, gradients, vmap[1])
         return result if isinstance(result, tuple | list) else (result,)
+
+    def for_engine(self, i: int, gradient: Any) -> Any:
+        """The engine takes dense gradients, and knows a sparse input by its entries."""
+        if i in self.sparse_inputs:
+            return self.sparse_inputs[i].at_entries(gradient)
+        return gradient.to_dense() if getattr(gradient, "is_sparse", False) else gradient
 
     def __call__(self, entry: _C.Entry, gradients: Sequence[Tensor | None], needed: Sequence[bool]) -> Sequence[Any]:
         ctx, count = self.ctx, len(self.is_tensor)
@@ -201,6 +214,7 @@ class _Rule:
         for i, (gradient, is_tensor) in enumerate(zip(found, self.is_tensor, strict=False)):
             if gradient is not None and not is_tensor:
                 raise RuntimeError(f"{entry.op}.backward returned a gradient for argument {i}, which is not a tensor")
+        found = [g if g is None else self.for_engine(i, g) for i, g in enumerate(found)]
         return found[:count] if all(extra is None for extra in found[count:]) else found
 
 

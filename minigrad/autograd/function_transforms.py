@@ -41,6 +41,8 @@ def apply_transformed(base: Any, cls: Any, arguments: tuple[Any, ...]) -> Any:
     if vmap := _C.innermost_vmap():
         return _apply_batched(base, cls, arguments, *vmap)
     tangents = [_C.tangent_of(x) if isinstance(x, Tensor) else None for x in arguments]
+    if any(x.is_sparse and _C.tangent_of(x.entries) is not None for x in leaves_of(arguments)):
+        raise NotImplementedError(f"{cls.__name__}: a sparse argument cannot have a tangent; pass its values")
     if all(t is None for t in tangents):
         return _apply_outside(base, cls, arguments)
     method = _with_own_jvp if _defines(base, cls, "jvp") else _with_transposed_backward

@@ -15,7 +15,7 @@ from minigrad.autograd.engine import grad
 from minigrad.autograd.forward import jacfwd
 from minigrad.autograd.function_transforms import check_transposed
 from minigrad.autograd.grad_mode import enable_grad, set_grad_enabled
-from minigrad.autograd.levels import ForwardMode
+from minigrad.autograd.levels import ForwardMode, dense
 from minigrad.autograd.reverse import jacobian_rows
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
@@ -45,7 +45,7 @@ class _Evaluation:
         for item in items:
             if not isinstance(item, _C.TensorBase):
                 raise TypeError(f"{self.op}: the {role} must be a tensor or a tuple of them, not {type(item).__name__}")
-        return items
+        return tuple(dense(self.op, item) for item in items)
 
     def vector(self, v: Any, like: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Checks the vector of a product. It may be left out where it has one element."""

@@ -2,7 +2,19 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from minigrad import _C
+
+if TYPE_CHECKING:
+    from minigrad._tensor import Tensor
+
+
+def dense(op: str, x: Tensor) -> Tensor:
+    """`x`, which goes into or comes out of a transform. The engine sees only the shape of a sparse tensor."""
+    if x.is_sparse:
+        raise NotImplementedError(f"{op}: a sparse tensor cannot be transformed; use its values(), or to_dense()")
+    return x
 
 
 class _Level:

@@ -10,6 +10,7 @@ from minigrad import _C, ops
 from minigrad._nests import leaves_of, map_leaves, map_tensors
 from minigrad._tensor import Tensor
 from minigrad.autograd.batching import check_chunk_size
+from minigrad.autograd.levels import dense
 
 Argnums = int | tuple[int, ...]
 Function = Callable[..., Any]
@@ -22,6 +23,7 @@ def tensors_of(op: str, role: str, nest: Any) -> list[Tensor]:
     for leaf in leaves or [nest]:
         if not isinstance(leaf, Tensor):
             raise RuntimeError(f"{op}: the {role} must be tensors, or nests of them, but got {type(leaf).__name__}")
+        dense(op, leaf)
     return leaves
 
 
@@ -42,7 +44,7 @@ def matched(op: str, role: str, given: Any, nest: Any) -> list[Tensor]:
     is_alike = isinstance(given, Tensor) == isinstance(nest, Tensor) and len(leaves_of(given)) == len(found)
     if not is_alike or [list(getattr(x, "shape", [None])) for x in found] != shapes:
         raise RuntimeError(f"{op}: the {role} must be nested like the tensors that they belong to, of shapes {shapes}")
-    return found
+    return [dense(op, x) for x in found]
 
 
 def split_aux(op: str, result: Any, has_aux: bool) -> tuple[Any, Any]:
@@ -69,6 +71,12 @@ def of_chosen(op: str, func: Function, argnums: Argnums, args: Any, kwargs: Any)
     return call, args[argnums] if isinstance(argnums, int) else tuple(args[i] for i in argnums)
 
 
+def _released(y: Any) -> Any:
+    if y.is_sparse:
+        return y.with_entries(_released(y.entries))
+    return y if _C.is_grad_enabled() and _C.needs_tape([y]) else _C.untaped(y)
+
+
 class Recorded:
     """One call of a function on variables of its own.
 
@@ -89,7 +97,7 @@ class Recorded:
 
     def released(self, nest: Any) -> Any:
         """The output or the aux, for the caller."""
-        return map_tensors(lambda y: y if _C.is_grad_enabled() and _C.needs_tape([y]) else _C.untaped(y), nest)
+        return map_tensors(_released, nest)
 
     def pull_back(
         self, outputs: Sequence[Tensor], gradients: Sequence[Any], retain: bool, create: bool, rows: int | None = None

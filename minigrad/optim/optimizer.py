@@ -66,6 +66,8 @@ class Optimizer:
         for param in params:
             if not isinstance(param, Tensor):
                 raise TypeError(f"optimizer can only optimize Tensors, but one of the params is {type(param).__name__}")
+            if param.is_sparse:
+                raise NotImplementedError("can't optimize a sparse Tensor: optimize the values that it is made from")
             if not param.is_leaf:
                 raise ValueError("can't optimize a non-leaf Tensor: make it a leaf with x.detach().requires_grad_()")
         if len(set(params)) < len(params):

@@ -6,15 +6,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from minigrad import _types, ops
+from minigrad import _C, _types, ops
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, is_tensor, unpacked, wrap_dim, wrap_dims
 from minigrad.ops.shapes import stretches
 from minigrad.sparse.tensor import HANDLERS, SparseTensor, handles
 
 # These may act on each entry, even where entries repeat. Those that keep only 0 at 0 need them added up first.
-_LINEAR = "clone detach neg __neg__ cpu cuda float double half bfloat16 deg2rad rad2deg"
-_KEEPING_ZERO = """abs __abs__ asin asinh atan atanh bool ceil erf erfinv expm1 floor int isinf isnan log1p long
+_LINEAR = "detach neg __neg__ cpu cuda float double half bfloat16 bool int long deg2rad rad2deg"
+_KEEPING_ZERO = """abs __abs__ asin asinh atan atanh ceil erf erfinv expm1 floor isinf isnan log1p
     nan_to_num relu round sign sin sinh sqrt square tan tanh trunc"""
 
 
@@ -26,6 +26,11 @@ def _on_entries(name: str, coalesces: bool, input: SparseTensor, *args: Any, **k
 
 for _name in _LINEAR.split() + _KEEPING_ZERO.split():
     HANDLERS[_name] = functools.partial(_on_entries, _name, _name not in _LINEAR.split())
+
+
+@handles("clone")
+def _clone(input: SparseTensor, *, memory_format: Any = None) -> SparseTensor:
+    return SparseTensor(input.coordinates.clone(), input.entries.clone(), input.shape, input.is_sorted)
 
 
 @handles("to", "type_as")
@@ -81,9 +86,13 @@ def _divide(input: Any, other: Any) -> Any:
 @handles("add_", "__iadd__")
 def _add_in_place(input: Any, other: Any, *, alpha: float = 1) -> Any:
     if isinstance(input, SparseTensor):
-        return input.become(input.add(other, alpha=alpha)) if isinstance(other, SparseTensor) else NotImplemented
+        return input.overwrite(input.add(other, alpha=alpha)) if isinstance(other, SparseTensor) else NotImplemented
     if input.shape != other.shape:
         raise RuntimeError(f"add: a sparse tensor of shape {list(other.shape)} does not fit {list(input.shape)}")
+    if other.is_variable and _C.is_grad_enabled():
+        raise NotImplementedError(
+            "add: the gradient of a sparse leaf would be dense; add its to_dense() for its entries'"
+        )
     entries = other.entries if alpha == 1 else other.entries * alpha
     if other.sparse_dim() == 1:
         return input.index_add_(0, other.coordinates[0], entries.to(input.dtype))
@@ -109,18 +118,19 @@ handles("sub_", "__isub__")(lambda input, other, *, alpha=1: _add_in_place(input
 
 def _in_place(name: str, input: Any, *args: Any) -> Any:
     result = HANDLERS[name](input, *args) if isinstance(input, SparseTensor) else NotImplemented
-    return result if result is NotImplemented else input.become(result)
+    return result if result is NotImplemented else input.overwrite(result)
 
 
-for _name, _forms in {"mul": "mul_ __imul__", "div": "div_ __itruediv__", "neg": "neg_", "detach": "detach_"}.items():
+for _name, _forms in {"mul": "mul_ __imul__", "div": "div_ __itruediv__", "neg": "neg_"}.items():
     handles(*_forms.split())(functools.partial(_in_place, _name))
+handles("detach_")(lambda input: input.become(input.detach()))
 handles("zero_")(functools.partial(_in_place, "zeros_like"))
 
 
 @handles("copy_")
 def _copy(input: Any, src: Any, non_blocking: bool = False) -> Any:
     are_alike = input.is_sparse and src.is_sparse and input.shape == src.shape
-    return input.become(src.clone()) if are_alike else NotImplemented
+    return input.overwrite(src.clone()) if are_alike else NotImplemented
 
 
 @handles("norm")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from minigrad import _C, _seam, _types, ops
+from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import is_tensor, unpacked
 
@@ -41,7 +42,8 @@ class SparseTensor(Tensor, is_rare=True):
     coordinates: Tensor
     entries: Tensor
     is_sorted: bool  # and without repeats
-    is_variable = False  # whether the gradient was asked of this tensor, and not of the values that it was made from
+    is_variable = False  # whether the gradient was asked of a sparse tensor, and not of the values it was made from
+    gradient_of: SparseTensor | None = None  # the leaf whose `.grad` this is
 
     def __new__(cls, coordinates: Tensor, entries: Tensor, size: Sequence[int], is_sorted: bool = False) -> Self:
         _C.note_subclass()
@@ -62,6 +64,8 @@ class SparseTensor(Tensor, is_rare=True):
         result = HANDLERS[name](*args, **kwargs or {}) if name in HANDLERS else NotImplemented
         if result is NotImplemented:
             raise NotImplementedError(f"{name}: minigrad does not offer this for sparse tensors; call to_dense() first")
+        if isinstance(result, SparseTensor) and result.requires_grad:
+            result.is_variable |= any(x.is_variable for x in leaves_of(args, SparseTensor))
         return result
 
     def with_entries(self, entries: Tensor) -> SparseTensor:
@@ -73,8 +77,33 @@ class SparseTensor(Tensor, is_rare=True):
         """Takes the entries of a tensor of the same shape, for an op in place."""
         assert isinstance(other, SparseTensor)
         self.coordinates, self.entries = other.coordinates.to(self.device), other.entries.to(self.device, self.dtype)
-        self.is_sorted = other.is_sorted
+        self.is_sorted, self.is_variable = other.is_sorted, self.is_variable and other.requires_grad
         return self
+
+    def overwrite(self, other: SparseTensor) -> Self:
+        """`become` for the user's ops in place: a leaf stays one, and a `.grad` changes for its leaf too."""
+        if not (self.requires_grad and self.is_leaf):
+            self.become(other)
+        elif _C.is_grad_enabled():
+            raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation")
+        else:
+            gradient = self.grad
+            self.become(other.coalesce())
+            self.entries = self.entries.detach().requires_grad_()
+            self.grad, self.is_variable = gradient, True
+        if self.gradient_of is not None:
+            self.gradient_of.grad = self
+        return self
+
+    def at_entries(self, other: Tensor) -> Tensor:
+        """The elements of a dense or sparse tensor of the same shape, at the coordinates of this one."""
+        if other.shape != self.shape:
+            raise RuntimeError(f"a gradient of shape {list(other.shape)} does not fit shape {list(self.shape)}")
+        if not isinstance(other, SparseTensor) or other.sparse_dim() != self.sparse_dim():
+            return other.to_dense()[tuple(self.coordinates)]
+        distinct, groups = ops.cat([self.positions(), other.positions()]).unique(return_inverse=True)
+        table = other.entries.new_zeros(len(distinct), *other.entries.shape[1:])
+        return table.index_add_(0, groups[len(self.entries) :], other.entries)[groups[: len(self.entries)]]
 
     @property
     def sparse_shape(self) -> tuple[int, ...]:
@@ -174,11 +203,15 @@ class SparseTensor(Tensor, is_rare=True):
     @property
     def grad(self) -> Tensor | None:
         """The gradient at the entries."""
-        return None if self.entries.grad is None else self.with_entries(self.entries.grad)
+        if self.entries.grad is None:
+            return None
+        gradient = self.with_entries(self.entries.grad)
+        gradient.gradient_of = self
+        return gradient
 
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
-        self.entries.grad = None if value is None else value.to_dense()[tuple(self.coordinates)]
+        self.entries.grad = None if value is None else self.at_entries(value)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return SparseTensor, (self.coordinates, self.entries, tuple(self.shape), self.is_sorted)
