@@ -34,7 +34,11 @@ def _push_forward(
         aux = map_tensors(lambda y: _C.primal_of(dense(op, y)), aux)
     if strict and any(t is None for _, t in pairs):
         raise RuntimeError(f"{op}: a result is independent of the primals, which strict=True does not allow")
-    return rebuilt(output, [y for y, _ in pairs]), [ops.zeros_like(y) if t is None else t for y, t in pairs], aux
+    found: list[Tensor] = []
+    for y, t in pairs:  # A rule may pass its tangent on as it is, but the caller may write to each result.
+        is_shared = t is not None and any(_C.shares_memory(t, other) for other in tangents + found)
+        found.append(ops.zeros_like(y) if t is None else t.clone() if is_shared else t)
+    return rebuilt(output, [y for y, _ in pairs]), found, aux
 
 
 def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> tuple[Any, ...]:
@@ -48,8 +52,6 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
         )
     directions = matched("jvp", "tangents", tangents, primals)
     output, found, aux = _push_forward("jvp", lambda point: func(*point), primals, directions, has_aux, strict)
-    # A rule may pass its tangent on as it is, but the caller may write to the result.
-    found = [t.clone() if any(_C.shares_memory(t, given) for given in directions) else t for t in found]
     return output, rebuilt(output, found), *([aux] if has_aux else [])
 
 

@@ -229,6 +229,16 @@ def test_dual_tensors_and_backward_through_them(lib):
     return found, ad.unpack_dual(y).tangent
 
 
+def test_each_result_of_forward_mode_has_memory_of_its_own():
+    def f(x):
+        y = x * x
+        return y, y + 1
+
+    x = minigrad.ones(1)
+    for first, second in (func.jvp(f, (x,), (x,))[1], func.jacfwd(f)(x)):
+        assert (first.zero_().item(), second.item()) == (0, 2)
+
+
 def test_forward_mode_records_nothing():
     x = noise(minigrad, 3)
     with forward_ad.dual_level():
