@@ -45,8 +45,8 @@ Tensor move_to_file(const Tensor& x, int64_t file) {
   std::memcpy(mapping.get(), storage.data, storage.bytes);
   if (!before) before.reset(storage.data, [bytes = storage.bytes](void* p) { deallocate(p, bytes, Device::cpu); });
   if (x.impl()->storage.use_count() > 1) std::get_deleter<Mapping>(mapping)->before = before;
-  const_cast<void*&>(storage.data) = mapping.get();
-  const_cast<std::shared_ptr<void>&>(storage.lender) = std::move(mapping);
+  storage.data = mapping.get();
+  storage.lender = std::move(mapping);
   return x;
 }
 

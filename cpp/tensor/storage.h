@@ -21,12 +21,12 @@ struct Storage {
     if (!lender) deallocate(data, bytes, device);
   }
 
-  void* data;  // only a replay's placeholders move
+  void* data;  // only a replay's placeholders and share_memory_ move it
   const uint64_t serial = ++storages_made;
   const int64_t bytes;
   const Device device;
   const bool read_only = false;
-  const std::shared_ptr<void> lender;
+  std::shared_ptr<void> lender;
 
   // Each in-place op raises the version, so that a rule notices when a tensor that it saved has been overwritten.
   int64_t version = 0;
