@@ -155,6 +155,94 @@ void factor_symmetric(int64_t n, Rows<T> a) {
   factor_symmetric(rest, a.from(half, half));
 }
 
+// ---- Tiny matrices are factored a vector of them at a time, one in each lane ----
+
+constexpr int64_t tiny_size = 8;
+
+template <class T>
+using Lanes = Vec<T>[tiny_size][tiny_size + 1];  // the extra column holds the number of each row
+
+// Fills `a` from the matrices of `in` that start at `first`. Lanes past the end repeat the last.
+template <class T>
+void gather_lanes(const Tensor& in, int64_t n, int64_t first, int64_t count, Lanes<T>& a) {
+  for (int lane = 0; lane < lanes<T>; ++lane) {
+    const T* from = in.data<T>() + (first + std::min<int64_t>(lane, count - 1)) * n * n;
+    for (int64_t i = 0; i < n; ++i)
+      for (int64_t j = 0; j < n; ++j) a[i][j][lane] = *from++;
+  }
+}
+
+template <class T>
+void scatter_lanes(const Lanes<T>& a, int64_t n, int64_t first, int64_t count, const Tensor& out) {
+  T* to = out.data<T>() + first * n * n;
+  for (int lane = 0; lane < count; ++lane)
+    for (int64_t i = 0; i < n; ++i)
+      for (int64_t j = 0; j < n; ++j) *to++ = a[i][j][lane];
+}
+
+template <class T>
+MG_INLINE Vec<T> size_of(Vec<T> x) {
+  return x < 0 ? -x : x;
+}
+
+template <class T>
+void run_in_lanes(const kernels::LuFactor& job, int64_t first, int64_t count) {
+  const int64_t n = job.n;
+  Lanes<T> a;
+  gather_lanes<T>(job.in, n, first, count, a);
+  for (int64_t i = 0; i < n; ++i) a[i][n] = broadcast(T(i));
+  Vec<T> sign = broadcast(T(1)), info{};
+  for (int64_t k = 0; k < n; ++k) {
+    Vec<T> largest = size_of<T>(a[k][k]), best{};
+    for (int64_t i = k + 1; i < n; ++i) {
+      const auto is_larger = size_of<T>(a[i][k]) > largest;
+      largest = is_larger ? size_of<T>(a[i][k]) : largest;
+      best = is_larger ? T(i) : best;
+    }
+    for (int64_t i = k + 1; i < n; ++i) {
+      for (int64_t j = 0; j <= n; ++j) {
+        const Vec<T> upper = a[k][j];
+        a[k][j] = best == T(i) ? a[i][j] : upper;
+        a[i][j] = best == T(i) ? upper : a[i][j];
+      }
+    }
+    const Vec<T> pivot = a[k][k];
+    sign = best == 0 ? sign : -sign;
+    sign = pivot > 0 ? sign : pivot < 0 ? -sign : 0;
+    info = (info == 0) & (pivot == 0) ? T(k + 1) : info;
+    for (int64_t i = k + 1; i < n; ++i) {
+      const Vec<T> factor = a[i][k] /= pivot == 0 ? 1 : pivot;
+      for (int64_t j = k + 1; j < n; ++j) a[i][j] -= factor * a[k][j];
+    }
+  }
+  scatter_lanes<T>(a, n, first, count, job.lu);
+  store_partial<T>(job.sign.data<T>() + first, sign + 0, count);
+  int64_t* order = job.order.data<int64_t>() + first * n;
+  for (int lane = 0; lane < count; ++lane) {
+    for (int64_t i = 0; i < n; ++i) *order++ = int64_t(a[i][n][lane]);
+    job.info.data<int32_t>()[first + lane] = int32_t(info[lane]);
+  }
+}
+
+template <class T>
+void run_in_lanes(const kernels::Cholesky& job, int64_t first, int64_t count) {
+  const int64_t n = job.n;
+  Lanes<T> a;
+  gather_lanes<T>(job.in, n, first, count, a);
+  Vec<T> info{};
+  for (int64_t k = 0; k < n; ++k) {
+    info = (info == 0) & ~(a[k][k] > 0) ? T(k + 1) : info;
+    a[k][k] = square_root(a[k][k]);
+    for (int64_t j = k + 1; j < n; ++j) a[k][j] /= a[k][k], a[j][k] = Vec<T>{};
+    for (int64_t i = k + 1; i < n; ++i)
+      for (int64_t j = i; j < n; ++j) a[i][j] -= a[k][i] * a[k][j];
+  }
+  scatter_lanes<T>(a, n, first, count, job.out);
+  for (int lane = 0; lane < count; ++lane) job.info.data<int32_t>()[first + lane] = int32_t(info[lane]);
+}
+
+// ---- One matrix at a time ----
+
 void for_each_matrix(int64_t count, int64_t n, int64_t m, const auto& body) {
   parallel_for(count, grain_for((n + 4) * (n + 4) * (m + 4) / 4), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) body(i);
@@ -221,12 +309,21 @@ void run_batch(const auto& job, int64_t m) {
                   [&]<class T>(T) { for_each_matrix(job.count, job.n, m, [&](int64_t item) { run<T>(job, item); }); });
 }
 
+void factor_batch(const auto& job) {
+  if (job.n > tiny_size) return run_batch(job, job.n);
+  with_float_type(job.in.dtype(), [&]<class T>(T) {
+    for_each_matrix(ceil_div(job.count, lanes<T>), job.n, 4 * job.n, [&](int64_t group) {
+      run_in_lanes<T>(job, group * lanes<T>, std::min<int64_t>(lanes<T>, job.count - group * lanes<T>));
+    });
+  });
+}
+
 }  // namespace
 }  // namespace mg::cpu::inline MG_TARGET
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const LuFactor& job) {
-  cpu::run_batch(job, job.n);
+  cpu::factor_batch(job);
 }
 
 template <>
@@ -236,7 +333,7 @@ void mg::kernels::run<mg::cpu::target>(const LuSolve& job) {
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const Cholesky& job) {
-  cpu::run_batch(job, job.n);
+  cpu::factor_batch(job);
 }
 
 template <>
