@@ -93,6 +93,7 @@ def test_in_single_precision_and_under_jvp_and_vmap(expression):
     a.relu() | a > b | a.max() | a.floor() | a.sort() | a.softmax(0) | a.clamp(0, 1) | a.maximum(b) | a.argmax()
     F.layer_norm(a, [4]) | F.conv1d(a, b[None]) | F.dropout(a) | F.mse_loss(a, b) | x.imag | x.mul_(1j) | x.fill_(1j)
     a.abs_() | a.multinomial(1) | a.requires_grad_().sum().backward() | lib.view_as_complex(x) | lib.fft.rfft(a)
+    a.logsumexp(0) | F.cosine_similarity(a, b) | lib.linalg.det(a[:, :3]) | lib.special.ndtr(a)
     lib.view_as_complex(x[:, ::2]) | lib.fft.fft(x, 0) | lib.fft.fft(x.half()) | lib.fft.fft(x, norm='none')
     """),
 )

@@ -127,6 +127,7 @@ def test_totals_are_kept_in_float32(name):
         8192,
         1024,
     )
+    assert large[:64].norm(3) == large[:64].dist(large[:64] * 0, p=3) == 4096  # an op written in Python
     assert minigrad.cat([large, -large]).std(correction=0) == 1024
 
 

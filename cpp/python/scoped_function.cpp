@@ -54,6 +54,22 @@ bool has_no_hooks(PyObject* module) {
   return Object::steal(PyObject_GetAttr(module, name)).get() == Py_False;
 }
 
+// The call's result if minigrad/_dtype_support.py takes it over, and otherwise an empty object.
+Object divert_for_dtypes(PyObject* function, const PythonCall& call) {
+  bool has_complex = false, has_16_bits = false;
+  for (Py_ssize_t i = 0, total = call.count + (call.keywords ? PyTuple_GET_SIZE(call.keywords) : 0); i < total; ++i) {
+    if (!is_tensor(call.args[i])) continue;
+    const DType dtype = Convert<Tensor>::from(call.args[i]).dtype();
+    has_complex |= is_complex(dtype), has_16_bits |= is_16_bit_float(dtype);
+  }
+  if (!has_complex && !has_16_bits) return {};
+  static const py::handle choose =
+      py::object(py::module_::import("minigrad._dtype_support").attr("stand_in")).release();
+  const py::object stand_in = choose(py::handle(function), has_complex);
+  if (stand_in.is_none()) return {};
+  return Object::steal(PyObject_Vectorcall(stand_in.ptr(), call.args, call.count, call.keywords));
+}
+
 PyObject* call_scoped(PyObject* self, PyObject* const* args, size_t flags, PyObject* keywords) try {
   const Scoped& wrapper = scoped(self);
   const PythonCall call{nullptr, args, PyVectorcall_NARGS(flags), keywords};
@@ -63,6 +79,7 @@ PyObject* call_scoped(PyObject* self, PyObject* const* args, size_t flags, PyObj
   if (static PyObject* const forward = PyUnicode_InternFromString("forward");
       wrapper.is_module && call.count > 0 && has_no_hooks(args[0]))
     return PyObject_VectorcallMethod(forward, args, call.count, keywords);
+  if (Object result = wrapper.is_op ? divert_for_dtypes(self, call) : Object(); result.get()) return result.release();
   if (wrapper.is_op && keywords && has_shared_keyword(keywords)) return call_with_shared_keywords(self, call);
   PyObject* const result = PyObject_Vectorcall(wrapper.function, args, flags, keywords);
   return result || !wrapper.is_op ? result : after_failure(self, call);

@@ -114,6 +114,7 @@ Value ForwardMode::linear(const Op& op, Arguments arguments) const {
   if (results.empty() || !is_floating(results[0].dtype())) return result;
   SmallVector<Value> changed;
   for (const Value& value : arguments) changed.push_back(tangents_or_zeros(value, changed.empty()));
+  if (op.name == "view_as_complex") changed[0] = clone(contiguous(changed[0].as<Tensor>()));  // into whole pairs
   const Value tangents =
       op.name == "view" ? reshape(changed[0].as<Tensor>(), results[0].shape()) : op.dispatch(changed);
   auto y = results.begin();

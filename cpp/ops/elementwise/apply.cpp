@@ -125,6 +125,8 @@ class Call {
     if (index == ElementwiseOp::Square && dtype_ == DType::boolean) dtype_ = DType::int64;  // as for x ** 2
     check(is_complex(dtype_) ? takes_complex(index) : computes_in(op_.domain, dtype_), op_.name,
           " is not supported for ", dtype_, " tensors");
+    check<NotImplementedError>(index != ElementwiseOp::Nextafter || !is_16_bit_float(dtype_),
+                               "nextafter is not supported for ", dtype_, " tensors");
     if (op_.first_is_condition) {
       const DType condition = result_type(operands.first(1));
       check(is_mask_type(condition), op_.name, ": the condition must be a bool tensor, but it is ", condition);
