@@ -67,6 +67,7 @@ format: .venv/lint-installed
 	$(BIN)/clang-format -i $(CPP_FILES)
 
 benchmark: build .venv/test-installed
+	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/resources.py
 

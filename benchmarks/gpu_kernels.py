@@ -7,8 +7,8 @@ import argparse
 import re
 import subprocess
 
-from gpu_steps import make_step
-from gpu_workloads import WORKLOADS
+from steps import make_step
+from workloads import WORKLOADS
 
 from minigrad import _C
 
@@ -22,7 +22,7 @@ def print_launches(names: list[str], steps: int) -> None:
     for name in names:
         counts = {}
         for contestant, warm_up in ("minigrad", 1), ("replay", steps):
-            _, step = make_step(name, contestant)
+            _, step = make_step(name, contestant, "cuda")
             for _ in range(warm_up):
                 step(0)
             before = _C.cuda_counts()

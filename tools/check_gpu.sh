@@ -45,9 +45,9 @@ sanitizers() {
 
 timings() {
   if [[ $backend == stand-in ]]; then
-    "$python" benchmarks/gpu_steps.py mlp-tiny --seconds 0 --peers && "$python" benchmarks/gpu_kernels.py launches mlp-tiny
+    "$python" benchmarks/steps.py --device cuda mlp-tiny --seconds 0 --peers && "$python" benchmarks/gpu_kernels.py launches mlp-tiny
   else
-    "$python" benchmarks/gpu_steps.py && "$python" benchmarks/gpu_kernels.py launches && "$python" benchmarks/gpu_kernels.py loops
+    "$python" benchmarks/steps.py --device cuda && "$python" benchmarks/gpu_kernels.py launches && "$python" benchmarks/gpu_kernels.py loops
   fi
 }
 

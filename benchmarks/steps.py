@@ -1,12 +1,13 @@
-"""Times whole training steps on a GPU, beside eager PyTorch, PyTorch's CUDA graphs and `torch.compile`.
+"""Times whole training steps beside PyTorch: eager, tuned (on a GPU, as a CUDA graph) and under `torch.compile`.
 
 All start from the same weights and must agree on the first losses. A step takes the next of eight batches, and ends by
-reading its loss. Each workload has a process, so that they can compile at once; then they take turns on the GPU.
-Plain minigrad and eager PyTorch run as installed. The others may use TF32, and PyTorch's also get channels-last
-images and fused optimizers.
+reading its loss. Each workload has a process, so that they can compile at once; then they take turns on the device.
+Plain minigrad and eager PyTorch run as installed. The others may use TF32 or Winograd's convolution, and PyTorch's also
+get channels-last images and fused optimizers. The C library keeps freed memory, which spares PyTorch fresh pages.
 """
 
 import argparse
+import ctypes
 import importlib
 import multiprocessing
 import statistics
@@ -16,12 +17,15 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
-from gpu_workloads import WORKLOADS
+from workloads import WORKLOADS
 
 import minigrad
 
-OURS, PEERS = ["minigrad", "replay"], ["eager", "graphs", "compile"]
-BATCHES, WARM_UP, ROUNDS = 8, 100, 5
+OURS = ["minigrad", "replay"]
+PEERS = {"cpu": ["eager", "tuned", "compile"], "cuda": ["eager", "graphs", "compile"]}
+WARM_UP = {"cpu": 6, "cuda": 100}  # steps
+BATCHES, ROUNDS = 8, 5
+PAUSE = 0.02  # lets the other library's threads stop spinning
 
 
 def as_graph(torch: Any, train: Callable[..., Any], example: tuple[Any, ...]) -> Callable[..., Any]:
@@ -54,15 +58,21 @@ def as_graph(torch: Any, train: Callable[..., Any], example: tuple[Any, ...]) ->
     return step
 
 
-def make_step(name: str, contestant: str) -> tuple[Callable[[], None], Callable[[int], float]]:
+def keep_freed_memory() -> None:
+    trim_threshold, mmap_threshold = -1, -3  # glibc's numbers for these options
+    ctypes.CDLL(None).mallopt(trim_threshold, 1 << 30)
+    ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
+def make_step(name: str, contestant: str, device: str) -> tuple[Callable[[], None], Callable[[int], float]]:
     """A function that makes the contestant's settings the process's, and one that takes the step of a given number."""
     workload, lib = WORKLOADS[name], importlib.import_module("minigrad" if contestant in OURS else "torch")
     minigrad.manual_seed(0)
     weights = workload.model(minigrad.nn).state_dict()
     model = workload.model(lib.nn)
     model.load_state_dict({key: lib.from_numpy(value.numpy()) for key, value in weights.items()})
-    model, batches, options = model.cuda(), [workload.batch(lib, seed) for seed in range(BATCHES)], {}
-    if contestant in PEERS[1:]:
+    model, batches, options = model.to(device), [workload.batch(lib, seed, device) for seed in range(BATCHES)], {}
+    if contestant in PEERS[device][1:]:
         options["fused"] = True
         if len(workload.shape) == 4:
             model = model.to(memory_format=lib.channels_last)
@@ -85,9 +95,10 @@ def make_step(name: str, contestant: str) -> tuple[Callable[[], None], Callable[
     def prepare() -> None:
         lib.set_float32_matmul_precision("highest" if contestant in ("minigrad", "eager") else "high")
         lib.backends.cudnn.benchmark = True
+        minigrad.backends.cpu.allow_winograd = contestant == "replay"
 
     if contestant == "compile":
-        loss_of = lib.compile(loss_of, mode="reduce-overhead")
+        loss_of = lib.compile(loss_of, mode="reduce-overhead" if device == "cuda" else "default")
     elif contestant == "graphs":
         train = as_graph(lib, train, batches[0])
     elif contestant == "replay":
@@ -95,24 +106,26 @@ def make_step(name: str, contestant: str) -> tuple[Callable[[], None], Callable[
     return prepare, lambda number: train(*batches[number % BATCHES]).item()
 
 
-def race(name: str, contestants: list[str], seconds: float, ready: Any, gpu: Any) -> dict[str, float]:
+def race(name: str, contestants: list[str], device: str, seconds: float, ready: Any, turn: Any) -> dict[str, float]:
     """Each contestant's median seconds per step."""
+    keep_freed_memory()
     steps, losses = {}, []
     try:
         for contestant in contestants:
-            prepare, step = steps[contestant] = make_step(name, contestant)
+            prepare, step = steps[contestant] = make_step(name, contestant, device)
             prepare()
-            losses.append([step(number) for number in range(WARM_UP if seconds else 5)][:5])
+            losses.append([step(number) for number in range(WARM_UP[device] if seconds else 5)][:5])
             np.testing.assert_allclose(losses[-1], losses[0], rtol=5e-3, err_msg=f"{name}: {contestant}'s losses")
     finally:
         ready.wait()
     times: dict[str, list[float]] = {contestant: [] for contestant in contestants}
-    with gpu:
+    with turn:
         for _ in range(ROUNDS if seconds else 1):
             for contestant, (prepare, step) in steps.items():
                 prepare()
+                time.sleep(PAUSE)
                 marks = [time.perf_counter()]
-                while marks[-1] - marks[0] <= seconds:
+                while marks[-1] - marks[0] <= seconds or len(marks) < 3:
                     step(len(marks))
                     marks.append(time.perf_counter())
                 times[contestant].append(float(np.median(np.diff(marks))))
@@ -122,22 +135,25 @@ def race(name: str, contestants: list[str], seconds: float, ready: Any, gpu: Any
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"among {', '.join(WORKLOADS)} (default: all)")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    parser.add_argument("--device", choices=list(PEERS), default="cpu")
+    parser.add_argument("--peers", nargs="*", help=f"among {PEERS} (default: all)")
     parser.add_argument("--seconds", type=float, default=0.08, help="per contestant and round; 0 only rehearses")
     options = parser.parse_args()
+    options.peers = PEERS[options.device] if options.peers is None else options.peers
+    if unknown := set(options.peers) - set(PEERS[options.device]):
+        parser.error(f"no such peers on {options.device}: {sorted(unknown)}")
     names, contestants = options.names or list(WORKLOADS), OURS + options.peers
-    print(
-        f"{minigrad.cuda.get_device_name()}; speed-ups are of minigrad over eager, and of replay over the fastest peer"
-    )
+    machine = minigrad.cuda.get_device_name() if options.device == "cuda" else f"{minigrad.get_num_threads()} threads"
+    print(f"{machine}; speed-ups are of minigrad and of replay, over the fastest peer")
     print(f"{'ms per step':16}" + "".join(f"{contestant:>10}" for contestant in contestants) + f"{'speed-ups':>16}")
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(len(names), context) as pool:
         shared = manager.Barrier(len(names)), manager.Lock()
-        races = [pool.submit(race, name, contestants, options.seconds, *shared) for name in names]
+        races = [pool.submit(race, name, contestants, options.device, options.seconds, *shared) for name in names]
         for name, finished in zip(names, races, strict=True):
             times = finished.result()
             fastest = min((times[peer] for peer in options.peers), default=np.nan)
-            ratios = f"{times.get('eager', np.nan) / times['minigrad']:8.2f}{fastest / times['replay']:8.2f}"
+            ratios = f"{fastest / times['minigrad']:8.2f}{fastest / times['replay']:8.2f}"
             print(f"{name:16}" + "".join(f"{value * 1e3:10.3f}" for value in times.values()) + ratios, flush=True)
 
 

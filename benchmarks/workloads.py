@@ -1,4 +1,4 @@
-"""The classifiers whose training steps are timed on a GPU, in the interface that minigrad and PyTorch share."""
+"""The classifiers whose training steps are timed, in the interface that minigrad and PyTorch share."""
 
 import functools
 from collections.abc import Callable
@@ -20,11 +20,11 @@ class Workload:
     uses_adam: bool = False
     reads_tokens: bool = False  # and predicts a class for each
 
-    def batch(self, lib: ModuleType, seed: int) -> tuple[Any, Any]:
+    def batch(self, lib: ModuleType, seed: int, device: str) -> tuple[Any, Any]:
         rng = np.random.default_rng(seed)
         x = rng.integers(VOCABULARY, size=self.shape) if self.reads_tokens else rng.standard_normal(self.shape, "f")
         y = rng.integers(self.classes, size=x.size if self.reads_tokens else len(x))
-        return lib.from_numpy(x).cuda(), lib.from_numpy(y).cuda()
+        return lib.from_numpy(x).to(device), lib.from_numpy(y).to(device)
 
 
 def unit(nn: ModuleType, fan_in: int, fan_out: int, side: int, stride: int = 1, groups: int = 1) -> Any:
