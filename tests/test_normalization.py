@@ -150,3 +150,18 @@ def test_bad_input_changes_nothing(call, error, message):
     with pytest.raises(error, match=message):
         call(minigrad.zeros(2, 4), vector)
     assert vector.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("dtype", [minigrad.float32, minigrad.float64], ids=str)
+@pytest.mark.parametrize("value", [0.1, 123456.7, 3e19])
+def test_a_constant_has_no_spread(dtype, value):
+    x = minigrad.full((37, 2, 5), value, dtype=dtype, requires_grad=True)
+    for spread in x.var(), x.std(0), x.var((0, 2), keepdim=True):
+        assert not spread.any()
+        assert not minigrad.autograd.grad(spread.sum(), x)[0].any()
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1, (0, 2)])
+def test_the_spread_of_an_expanded_tensor(dim):
+    check_against_torch(lambda lib, x: x.expand(4, 3, 5).std(dim), [normal(3, 1)])
+    assert minigrad.tensor([[1.0], [3.0]]).expand(2, 2**40).var(correction=0) == 1

@@ -27,8 +27,28 @@ Tensor over_root(const Tensor& g, const Tensor& y) {
   return where(is_zero, 0, g / where(is_zero, 1, y));
 }
 
-// Centring first avoids the cancellation in mean(x^2) - mean(x)^2.
-Tensor centred(const Tensor& x, const Shape& dims) { return x - mean(x, dims, true); }
+// Centring first avoids the cancellation in mean(x^2) - mean(x)^2. Measuring from a row's first element makes a
+// constant row exactly zero, which its rounded mean would not.
+Tensor centred(const Tensor& x, const Shape& dims, const Shape& kept) {
+  Tensor rows = to(x, computed_in(x.dtype()));
+  Tensor first = detach(rows);
+  for (int d = 0; d < x.ndim(); ++d)
+    if (kept[d] < x.size(d)) first = narrow(first, d, 0, 1);
+  rows = rows - first;
+  return rows - mean(rows, dims, true);
+}
+
+// The sum of squares about the mean, in the shape `kept`. An expanded dimension is read once.
+Tensor squares_about_mean(Tensor x, const Shape& dims, const Shape& kept) {
+  double repeats = 1;
+  for (int d = 0; d < x.ndim(); ++d) {
+    if (x.stride(d) != 0 || x.size(d) < 2) continue;
+    if (kept[d] == 1) repeats *= x.size(d);
+    x = narrow(x, d, 0, 1);
+  }
+  const Tensor squares = sum_of_squares(centred(x, dims, kept), dims, true);
+  return expand(repeats == 1 ? squares : squares * repeats, kept);
+}
 
 const Op variance_op{
     variance,
@@ -49,12 +69,16 @@ Tensor spread(const Tensor& x, const Shape& dims, double correction, bool keepdi
         variance(real_part(x), dims, correction, keepdim) + variance(imaginary_part(x), dims, correction, keepdim);
     return takes_root ? sqrt(total) : total;
   }
-  Tensor out = sum_of_squares(centred(to(detach(x), computed_in(x.dtype())), dims), dims, keepdim) / divisor;
+  Shape shape;
+  for (int d = 0; d < x.ndim(); ++d)
+    if (keepdim || !(dims.empty() || dim_mask(op.name.c_str(), dims, x.ndim()) >> d & 1)) shape.push_back(kept[d]);
+  Tensor out = reshape(squares_about_mean(detach(x), dims, kept), shape) / divisor;
   out = to(takes_root ? sqrt(out) : out, x.dtype());
   if (Recording entry{op, x, out, dims, correction, keepdim}) {
-    entry.rule(0, [=, x = entry.save(x), y = takes_root ? entry.save(out) : Saved()](const Tensor& g) {
-      return reshape((takes_root ? over_root(g, y) : 2 * g) / divisor, kept) * centred(x, dims);
-    });
+    entry.rule(
+        0, [=, dtype = x.dtype(), x = entry.save(x), y = takes_root ? entry.save(out) : Saved()](const Tensor& g) {
+          return reshape((takes_root ? over_root(g, y) : 2 * g) / divisor, kept) * to(centred(x, dims, kept), dtype);
+        });
   }
   return out;
 }
