@@ -1,13 +1,15 @@
 """Python that a replayed call still runs.
 
 Reading a tensor's values stops `minigrad.replay`, since what follows could depend on them. Code that only checks them,
-or only updates state of its own, hands nothing on. It says so here, and a replay calls it again at the same place.
+only updates state of its own, or only makes tensors of fixed shapes from them, hands nothing else on. It says so here,
+and a replay calls it again at the same place.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from minigrad import _C
@@ -34,6 +36,33 @@ def require(valid: Tensor, values: Tensor, error: Callable[[Any], Exception]) ->
             raise error(values[~valid][0].item())
 
     check_values(check, valid.all(), valid, values.detach().expand(valid.shape))
+
+
+def computed_on_host(name: str, compute: Callable[..., Sequence[Tensor]], *inputs: Tensor) -> Sequence[Tensor]:
+    """`compute(*inputs)`, which may read them. It gives new tensors whose shapes and dtypes no value affects.
+
+    It must write no input, use no other tensor and draw nothing from a generator.
+    """
+    if not _C.is_recording() or _C.is_transformed():
+        return compute(*inputs)
+    waiting: list[Tensor] = []
+
+    def run(*given: Tensor) -> None:
+        waiting[:] = compute(*given)
+
+    def deliver(*results: Tensor) -> None:
+        for result in results:
+            result.copy_(waiting.pop(0))
+
+    inputs = tuple(x.detach() for x in inputs)
+    _C.call_on_host(name, run, inputs, None)
+    results = [_C.empty_like(x).zero_() for x in waiting]
+    # The recorder cannot see what the host writes, so a kernel shows it that each result depends on each input.
+    for result, x in itertools.product(results, inputs):
+        if result.numel() and x.numel():
+            result[(0,) * result.ndim].copy_((x[(0,) * x.ndim] != 0).to(result.device))
+    _C.call_on_host(f"{name}'s results", deliver, results, None)
+    return results
 
 
 def runs_in_replays(method: _Method) -> _Method:

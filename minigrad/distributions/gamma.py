@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from minigrad import ops, special
+from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function, once_differentiable
 from minigrad.distributions import constraints
@@ -31,7 +32,7 @@ class _LogGammaDraw(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, g: Tensor) -> Tensor:
-        return g * log_quantile_slope(*ctx.saved_tensors)
+        return g * computed_on_host("gamma's slope", lambda *x: [log_quantile_slope(*x)], *ctx.saved_tensors)[0]
 
 
 _NEARLY_NORMAL = 100  # the concentration above which the cube root of a sample is taken to be normal

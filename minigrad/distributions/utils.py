@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from minigrad import ops
+from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import enable_grad
 
@@ -57,6 +58,9 @@ def _standard_normal(shape: Sequence[int], dtype: Any, device: Any) -> Tensor:
 
 def numpy_draws(method: str, *parameters: Tensor) -> Tensor:
     """Float64 samples from one of NumPy's rejection samplers, seeded by minigrad's generator."""
-    generator = np.random.default_rng(int(ops.randint(2**62, (), device="cpu")))
-    drawn = getattr(generator, method)(*(x.detach().cpu().numpy() for x in parameters))
-    return ops.as_tensor(np.asarray(drawn, np.float64), device=parameters[0].device)
+
+    def draw(seed: Tensor, *parameters: Tensor) -> list[Tensor]:
+        drawn = getattr(np.random.default_rng(int(seed)), method)(*(x.detach().cpu().numpy() for x in parameters))
+        return [ops.as_tensor(np.asarray(drawn, np.float64), device=parameters[0].device)]
+
+    return computed_on_host(method, draw, ops.randint(2**62, (), device="cpu"), *parameters)[0]

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minigrad import _C, ops
+from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
 from minigrad.ops.arguments import Dims, as_tuple, wrap_dims
@@ -28,13 +30,13 @@ def _occurrences(spectrum: Tensor, length: int, dim: int) -> Tensor:
     return counts
 
 
-def _along(x: Tensor, kind: str, size: int, dim: int, norm: str) -> Tensor:
+def _along(kind: str, size: int, dim: int, norm: str, x: Tensor) -> list[Tensor]:
     shape = list(x.shape)
     shape[dim] = size // 2 + 1 if kind == "rfft" else size
     out = _C.empty(shape, dtype=x.dtype.to_real() if kind == "irfft" else x.dtype.to_complex(), device="cpu")
     with np.errstate(all="ignore"):
         getattr(np.fft, kind)(_C.to_numpy(x), size, dim, norm, _C.to_numpy(out))
-    return out
+    return [out]
 
 
 class Fourier(Function):
@@ -50,7 +52,7 @@ class Fourier(Function):
         undoes = x.dtype.to_real().itemsize == 4 and norm == ("forward" if kind.startswith("i") else "backward")
         result = x.detach().cpu()
         for step in steps if kind == "irfft" else reversed(steps):  # the halved dimension is next to the real signal
-            result = _along(result, *step, OPPOSITE_NORM[norm] if undoes else norm)
+            (result,) = computed_on_host(kind, partial(_along, *step, OPPOSITE_NORM[norm] if undoes else norm), result)
         if undoes:
             (result if kind == "irfft" else _C.view_as_real(result)).mul_(math.prod(sizes))
         return _C.move_to(result, x.device)

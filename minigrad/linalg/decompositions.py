@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import _C, return_types
+from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
 from minigrad.ops.arguments import op
@@ -31,6 +32,10 @@ class MatrixFunction(Function):
 
 def with_lapack(name: str, routine: Callable[[Any], Any], A: Tensor) -> tuple[Tensor, ...]:
     """The results of a routine of NumPy's. They are NaN for a matrix that is not finite, where LAPACK may hang."""
+    return tuple(computed_on_host(name, lambda A: _run_lapack(name, routine, A), A))
+
+
+def _run_lapack(name: str, routine: Callable[[Any], Any], A: Tensor) -> tuple[Tensor, ...]:
     matrices = A.numpy(force=True)
     is_bad = ~np.isfinite(matrices).all((-2, -1))
     has_bad = is_bad.any()
