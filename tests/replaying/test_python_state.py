@@ -249,7 +249,7 @@ def test_an_averaged_model_replays(options):
 def test_random_numbers_under_vmap_replay():
     def story(wrap):
         def noisy(x):
-            return x + minigrad.randn(50) + minigrad.rand_like(x)
+            return nn.functional.dropout(x) + minigrad.randn(50) + minigrad.rand_like(x)
 
         function = wrap(minigrad.func.vmap(noisy, randomness="different"))
         for i in range(6):
