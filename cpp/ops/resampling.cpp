@@ -20,7 +20,9 @@ const Op resample_op{resample,
 
 const Op resample_backward_op{resample_backward,
                               {"resample_backward(grad, dim, pixels, weights, length)", "The transpose of `resample`.",
-                               "dgrad = resample(g)", rules_only | batch::pooling}};
+                               "dgrad = resample(g)", rules_only | batch::pooling,
+                               "pull_back(lambda x: (x.movedim(dim, -1)[..., pixels] * weights).sum(-2)"
+                               ".movedim(-1, dim), zeros, grad)"}};
 
 Tensor banded_product(const Tensor& x, int64_t dim, const Tensor& pixels, const Tensor& weights, int64_t length,
                       bool is_transposed) {
