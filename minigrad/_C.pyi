@@ -1897,8 +1897,14 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: 
 def all_samples(input: Tensor) -> Tensor:
     """The tensor as the tape sees it, with a leading dimension for each vmap."""
 
+def allow_tf32(allowed: bool) -> None:
+    """See `minigrad.set_float32_matmul_precision`."""
+
 def allow_winograd(allowed: bool) -> None:
     """See `minigrad.backends.cpu`."""
+
+def allows_tf32() -> bool:
+    """Whether the GPU's float32 products may round their factors."""
 
 def allows_winograd() -> bool:
     """Whether float32 convolutions may use Winograd's algorithm."""
@@ -2324,6 +2330,13 @@ def cross_entropy(
     """The cross-entropy of logits against class indices.
 
     Backward: dx = g * (softmax(x) - one_hot(target)) / N"""
+
+def cuda_counts() -> tuple[
+    int,
+    int,
+    int,
+]:
+    """The kernels launched or captured so far, the graphs launched, and the host's waits."""
 
 def cuda_device_name() -> str:
     """The name of the GPU."""

@@ -31,9 +31,6 @@ PyObject* hand_to_overrides(PyObject* function, const PythonCall& call) noexcept
 // `x.add_(2, y)`; null if that raised; and otherwise nothing. minigrad/ops/calling_forms.py knows the forms.
 std::optional<PyObject*> call_in_other_form(PyObject* function, const PythonCall& call) noexcept;
 
-// For an op written in Python: its result if minigrad/_dtype_support.py takes the call over, or else an empty object.
-Object divert_for_dtypes(PyObject* function, const PythonCall& call);
-
 // A function of minigrad._seam.
 Object seam_function(const char* name);
 

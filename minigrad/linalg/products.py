@@ -37,7 +37,7 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     count = x.size(-1) if N is None else N
     if count < 2:
         raise RuntimeError(f"vander: N must be above 1, but got {count}")
-    return x.unsqueeze(-1) ** ops.arange(count, device=x.device)
+    return x.unsqueeze(-1).pow(ops.arange(count, device=x.device))
 
 
 @op

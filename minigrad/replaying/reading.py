@@ -75,7 +75,8 @@ def catching_offsets(code: CodeType) -> frozenset[int]:
 
     def clause_catches(start: int) -> bool:
         rest = (x for offset, x in instructions.items() if offset >= start and x.opname != "EXTENDED_ARG")
-        first, names = next(rest), []
+        first = next(rest)
+        names: list[str] = []
         if first.opname == "POP_TOP":  # a bare `except`
             return True
         for x in itertools.chain([first], rest):

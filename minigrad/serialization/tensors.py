@@ -65,7 +65,7 @@ def parameter(data: Tensor, requires_grad: bool, hooks: object, state: Any = Non
     return with_attributes(nn.Parameter(data, bool(requires_grad)), state)
 
 
-def subclass(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: tuple[Any, ...], state: Any) -> Tensor:
+def subclass(rebuild: Callable[..., Tensor], cls: type, arguments: tuple[Any, ...], state: Any) -> Tensor:
     """A tensor of another class, or with attributes."""
     if rebuild not in (view, tensor, meta) or type(arguments) is not tuple or not issubclass(cls, Tensor):
         raise ValueError("a tensor has an impossible class")

@@ -203,7 +203,9 @@ def _unsqueeze(input: SparseTensor, dim: int) -> SparseTensor:
     return SparseTensor(coordinates, input.entries, (*input.shape[:dim], 1, *input.shape[dim:]), input.is_sorted)
 
 
-handles("stack")(lambda tensors, dim=0: _cat([x.unsqueeze(dim) for x in tensors], dim))
+@handles("stack")
+def _stack(tensors: Sequence[SparseTensor], dim: int = 0) -> Any:
+    return ops.cat([x.unsqueeze(dim) for x in tensors], dim)
 
 
 @handles("cat")
