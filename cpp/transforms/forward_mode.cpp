@@ -1,5 +1,6 @@
 #include "transforms/forward_mode.h"
 
+#include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/elementwise/tangent.h"
 #include "ops/in_place.h"
@@ -77,6 +78,13 @@ void ForwardMode::overwrite_tangent(const Tensor& x, const Tensor& tangent) cons
   Tensor whole = fitted(tangent, x);
   if (!root.is(x))
     whole = with_part_like(old.defined() ? old : zeros_like(root), whole.defined() ? whole : zeros_like(x), root, x);
+  if (!grad_enabled && is_on_tape({old})) {  // The tape keeps the history of `root`, and so must keep its tangent's.
+    const Tensor kept = [&] {
+      const GradMode recording(true);
+      return clone(old);
+    }();
+    whole = copy_(kept, whole.defined() ? whole : zeros_like(root));
+  }
   record_of(root).value = whole;
   ++record_of(root).writes;
 }

@@ -373,3 +373,16 @@ def test_functional_call_hands_back_a_buffer_that_was_assigned(lib):
     module, state = Counter(), {"count": lib.ones(())}
     lib.func.functional_call(module, state, ())
     return state["count"], module.count
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(1, None)])
+def test_a_write_under_no_grad_keeps_the_history_of_the_tangent(part):
+    def loss(x):
+        y = x * x
+        with minigrad.no_grad():
+            y[part].clamp_(max=2)
+        return y.square().sum()
+
+    x = minigrad.tensor([1.0, 3.0])  # the gradient is 4 x y, and y's slope is [2 x, 0]
+    for outer in (lambda f: f, lambda f: lambda x: func.vmap(f)(x[None])[0]):
+        assert outer(func.jacfwd(func.grad(loss)))(x).tolist() == [[12, 0], [0, 8]]
