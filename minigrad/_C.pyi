@@ -240,12 +240,23 @@ class Scoped:
     def __new__(cls, function: Any, kind: str, /) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-def push_interceptor(interceptor: Any, /) -> None: ...
-def remove_interceptor(interceptor: Any, /) -> None: ...
-def hear_scopes(hears: bool, /) -> bool: ...
-def hear_subclasses(hears: bool, /) -> bool: ...
-def note_subclass() -> None: ...
-def call_in_scope(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any: ...
+def push_interceptor(interceptor: Any, /) -> None:
+    """Puts an interceptor on top of this thread's stack."""
+
+def remove_interceptor(interceptor: Any, /) -> None:
+    """Takes an interceptor off this thread's stack."""
+
+def hear_scopes(hears: bool, /) -> bool:
+    """Sets whether interceptors are told of scopes, and returns the setting before."""
+
+def hear_subclasses(hears: bool, /) -> bool:
+    """Sets whether `__torch_function__` is called, and returns the setting before."""
+
+def note_subclass() -> None:
+    """From now on, calls look for arguments that override them."""
+
+def call_in_scope(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+    """Calls a function whose scope is already open."""
 
 __all__ = [
     "abs",

@@ -156,3 +156,8 @@ def test_a_fourier_layer_trains_under_adam_as_in_pytorch():
 
     got = list(losses(minigrad, ours(x), ours(start)))
     assert got == pytest.approx(list(losses(torch, x, start)), rel=1e-4) and got[-1] < 0.7 * got[0]
+
+
+def test_a_batch_of_two_numbers_is_no_pair():
+    with pytest.raises(RuntimeError, match="last size is 2"):
+        minigrad.vmap(minigrad.view_as_complex)(minigrad.ones(2))

@@ -163,5 +163,6 @@ def test_a_constant_has_no_spread(dtype, value):
 
 @pytest.mark.parametrize("dim", [None, 0, 1, (0, 2)])
 def test_the_spread_of_an_expanded_tensor(dim):
-    check_against_torch(lambda lib, x: x.expand(4, 3, 5).std(dim), [normal(3, 1)])
+    check_against_torch(lambda lib, x: x.expand(4, 3, 5).var(dim), [normal(3, 1)])
+    check_against_torch(lambda lib, x: x.expand(4, 3, 5).std(dim), [normal(3, 1)], order=1)  # 0 has no curvature
     assert minigrad.tensor([[1.0], [3.0]]).expand(2, 2**40).var(correction=0) == 1

@@ -63,10 +63,11 @@ const Op view_as_complex_op{
      "dx = view_as_real(g)", is_linear | is_view | function_only | batch::leading}};
 
 Tensor view_as_complex(const Tensor& pairs) {
-  if (interceptor) return view_as_complex_op.intercept(pairs);
+  // Before `vmap` sees the call, since it would take a batch of two numbers for a pair.
   check(is_floating(pairs.dtype()) && is_native(pairs.dtype()) && pairs.ndim() > 0 && pairs.size(-1) == 2,
         "view_as_complex: expected a float32 or float64 tensor whose last size is 2, but got ", pairs.dtype(), " ",
         pairs.shape());
+  if (interceptor) return view_as_complex_op.intercept(pairs);
   check(has_whole_pairs(pairs),
         "view_as_complex: the last stride must be 1 and the others and the offset even, but got ", pairs.strides(),
         " and ", pairs.layout().offset, "; use contiguous() or clone()");

@@ -59,14 +59,8 @@ void check_weights(const Tensors& extremes) {
   check(item(extremes[1]).as<double>() >= DBL_MIN, "multinomial: the weights of a distribution sum to 0");
 }
 
-// For a sampler to fill. `vmap` first copies it to each sample, and two recordings of a replay must agree on that.
-Tensor blank(const Shape& shape, DType dtype, Device device) {
-  const bool is_copied = kernels::launch_observer && any_interceptor(&Interceptor::is_transform);
-  return is_copied ? zeros(shape, dtype, device) : empty(shape, dtype, device);
-}
-
 Tensor uniform(const Shape& shape, Device device, Draw draw) {
-  return uniform_(blank(shape, DType::float64, device), 0, 1, draw);
+  return uniform_(empty(shape, DType::float64, device), 0, 1, draw);
 }
 
 Tensor scale_kept(const Tensor& x, const Tensor& keep, double p);
@@ -203,7 +197,7 @@ Tensor dropout(const Tensor& x, double p, Draw draw) {
   check<ValueError>(p >= 0 && p <= 1, "dropout probability has to be between 0 and 1, but got ", p);
   check_floating("dropout", x);
   if (p == 1) return scale_kept(x, zeros(x.shape(), DType::boolean, x.device()), p);  // nothing is left to chance
-  return scale_kept(x, bernoulli_(blank(x.shape(), DType::boolean, x.device()), 1 - p, draw), p);
+  return scale_kept(x, bernoulli_(empty(x.shape(), DType::boolean, x.device()), 1 - p, draw), p);
 }
 
 static Tensor random_between_(const Tensor& self, std::optional<int64_t> low, std::optional<int64_t> high, Draw draw) {

@@ -123,6 +123,9 @@ void Vmap::make_batched(const Op& op, const Tensor& x) {
         "too, or use the op that is not in place.",
         op.name == "batch_norm" ? " For a model, call eval() or func.replace_all_batch_norm_modules_(model)." : "");
   check_writable(op.name.c_str(), x.unbatched());
+  // A sampler overwrites it all. A copy of what was there, often fresh memory, would differ from one call to the next.
+  if (op.has(is_random) && !viewed_by(x).defined() && x.is_contiguous() && !requires_grad(x))
+    return become(x, wrap(empty(physical(x).shape(), x.dtype(), x.device())));
   Tensor root = x;
   while (viewed_by(root).defined()) root = viewed_by(root);
 

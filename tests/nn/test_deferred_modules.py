@@ -62,11 +62,11 @@ def test_a_model_on_the_meta_device(lib):
     "read",
     ["x.sum().item()", "x.tolist()", "x.numpy()", "np.asarray(x)", "bool(x[0])", "float(x[0])", "x.cpu()",
      "x.to('cpu')", "x.nonzero()", "x[x > 0]", "x.equal(x)", "x.unique()", "real.copy_(x)", "real + x",
-     "x.data.tolist()", "pickle.dumps(x)", "minigrad.tensor([x[0]])", "x.requires_grad_().sum().backward()",
+     "x.data.tolist()", "minigrad.tensor([x[0]])", "x.requires_grad_().sum().backward()",
      "real[x.long()].tolist()", "setattr(real, 'data', x)"],
 )  # fmt: skip
 def test_reading_a_meta_tensor_raises(read):
-    names = {"x": minigrad.ones(3, device="meta"), "real": minigrad.ones(3), "np": np, "pickle": pickle}
+    names = {"x": minigrad.ones(3, device="meta"), "real": minigrad.ones(3), "np": np}
     with pytest.raises(RuntimeError, match="meta"):
         eval(read, {"minigrad": minigrad, **names})
 

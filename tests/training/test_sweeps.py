@@ -121,7 +121,8 @@ def test_data_travels_by_name_and_a_worker_checks_it(images, tmp_path):
 
 
 def test_every_optimizer_follows_pytorch(images, cli, tmp_path):
-    result = cli("compare", "--dataset", images, "--epochs", 2, "--seeds", 2, "--reference", "--out", "out")
+    options = "--epochs", 2, "--batch-size", 128, "--seeds", 2, "--reference"
+    result = cli("compare", "--dataset", images, *options, "--out", "out")
     metrics = timeless(tmp_path / "out")
     assert result.status == 0 and tuple(metrics) == COMPARED and result.out.count("  in PyTorch") == 6
     assert (tmp_path / "out" / "optimizers.png").read_bytes().startswith(b"\x89PNG")
