@@ -336,3 +336,13 @@ def test_takes_the_16_bit_state_of_a_pytorch_optimizer():
     ours.load_state_dict(theirs.state_dict())
     velocity = ours.state_dict()["state"][0]["momentum_buffer"]
     assert velocity.dtype == minigrad.float32 and velocity.tolist() == [3, 3]
+
+
+def test_a_momentum_buffer_of_none_starts_afresh():
+    param = minigrad.zeros(1, requires_grad=True)
+    optimizer = minigrad.optim.SGD([param], lr=1, momentum=0.5)
+    for _ in range(2):
+        param.grad = minigrad.ones(1)
+        optimizer.step()
+        optimizer.state[param]["momentum_buffer"] = None
+    assert param.item() == -2

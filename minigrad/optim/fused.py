@@ -79,7 +79,8 @@ class FusedOptimizer(Optimizer):
             fresh = {name: ops.tensor(value, device="cpu") for name, value in self._counters.items()}
             fresh |= {name: ops.full_like(param, start) for name in self._moments(group) if name}
             if fresh:
-                self.state[param].update(fresh | self.state[param])
+                own = self.state[param]
+                own.update({name: value for name, value in fresh.items() if own.get(name) is None})
 
     def _apply(self, kernel: Callable[..., None], group: Group, params: Sequence[Tensor], *rule: float) -> None:
         """Runs `kernel`, which moves the parameters and their moments and counts the step."""
