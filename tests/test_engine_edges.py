@@ -83,7 +83,7 @@ def test_var_does_not_blame_its_last_argument():
 
 
 @pytest.mark.parametrize("share", [lambda x: x, lambda x: x.view_as(x)])
-def test_a_function_that_returns_its_input_gives_a_tensor_of_its_own(share):
+def test_a_function_that_returns_its_input_gives_a_view_with_its_own_rule(share):
     class Reverse(mg.autograd.Function):
         forward = staticmethod(lambda ctx, x: share(x))
         backward = staticmethod(lambda ctx, g: -g)
@@ -91,9 +91,10 @@ def test_a_function_that_returns_its_input_gives_a_tensor_of_its_own(share):
     leaf = mg.ones(2, requires_grad=True)
     x = leaf * 1
     y = Reverse.apply(x)
-    x.mul_(2), y.mul_(5)
-    (x + y).sum().backward()
-    assert (x.tolist(), y.tolist(), leaf.grad.tolist()) == ([2, 2], [5, 5], [2 - 5] * 2)
+    with pytest.raises(RuntimeError):
+        y.mul_(5)
+    (2 * x + 5 * y).sum().backward()
+    assert (y.data_ptr(), leaf.grad.tolist()) == (x.data_ptr(), [2 - 5] * 2)
 
 
 def test_filling_integers_with_a_value_that_requires_grad_records_nothing():

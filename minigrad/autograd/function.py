@@ -130,7 +130,7 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
     for i, y in enumerate(returned):
         if not isinstance(y, _C.TensorBase):
             continue
-        if y.is_sparse:
+        if isinstance(y, Tensor) and y.is_sparse:
             if is_recorded and not _is_among(y, constants):
                 raise NotImplementedError(f"{name}: a sparse result cannot be differentiated; return its values")
             continue

@@ -33,7 +33,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 @op
 def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     """The powers 0 to N - 1 of each element, along a new last dimension."""
-    x = ops.atleast_1d(x)
+    x = x if x.ndim else x.unsqueeze(0)
     count = x.size(-1) if N is None else N
     if count < 2:
         raise RuntimeError(f"vander: N must be above 1, but got {count}")

@@ -65,13 +65,15 @@ def parameter(data: Tensor, requires_grad: bool, hooks: object, state: Any = Non
     return with_attributes(nn.Parameter(data, bool(requires_grad)), state)
 
 
-def subclass(rebuild: Callable[..., Tensor], cls: type, arguments: tuple[Any, ...], state: Any) -> Tensor:
+def subclass(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: tuple[Any, ...], state: Any) -> Tensor:
     """A tensor of another class, or with attributes."""
     if rebuild not in (view, tensor, meta) or type(arguments) is not tuple or not issubclass(cls, Tensor):
         raise ValueError("a tensor has an impossible class")
     x = rebuild(*arguments)
     if cls is not Tensor:
-        x = _C.TensorBase.__new__(MetaTensor._class_with(cls) if x.is_meta else cls, x).requires_grad_(x.requires_grad)
+        kind: Any = cls
+        kind = MetaTensor._class_with(kind) if x.is_meta else kind
+        x = _C.TensorBase.__new__(kind, x).requires_grad_(x.requires_grad)
     return with_attributes(x, state)
 
 

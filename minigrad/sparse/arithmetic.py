@@ -86,7 +86,10 @@ def _divide(input: Any, other: Any) -> Any:
 @handles("add_", "__iadd__")
 def _add_in_place(input: Any, other: Any, *, alpha: float = 1) -> Any:
     if isinstance(input, SparseTensor):
-        return input.overwrite(input.add(other, alpha=alpha)) if isinstance(other, SparseTensor) else NotImplemented
+        if not isinstance(other, SparseTensor):
+            return NotImplemented
+        total: Any = input.add(other, alpha=alpha)
+        return input.overwrite(total)
     if input.shape != other.shape:
         raise RuntimeError(f"add: a sparse tensor of shape {list(other.shape)} does not fit {list(input.shape)}")
     if other.is_variable and _C.is_grad_enabled():
