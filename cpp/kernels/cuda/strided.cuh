@@ -37,11 +37,11 @@ struct Indexer {
 template <class T>
 [[gnu::noinline]] __device__ T load_cast(const void* data, DType dtype, int64_t offset) {
   switch (dtype) {
-#define MG_EACH_TYPE(X)                                                                               \
-  X(bool)                                                                                             \
-  X(uint8_t)                                                                                          \
-  X(int8_t) X(int16_t) X(int32_t) X(int64_t) X(Half) X(BFloat16) X(float) X(double) X(Complex<float>) \
-      X(Complex<double>)
+    // clang-format off
+#define MG_EACH_TYPE(X) \
+  X(bool) X(uint8_t) X(int8_t) X(int16_t) X(int32_t) X(int64_t) X(Half) \
+  X(BFloat16) X(float) X(double) X(Complex<float>) X(Complex<double>)
+// clang-format on
 #define X(Stored)        \
   case dtype_of<Stored>: \
     return convert<T>(static_cast<const Stored*>(data)[offset]);
