@@ -3,6 +3,7 @@
 import ast
 import importlib
 import os
+import pkgutil
 import re
 import shlex
 import subprocess
@@ -105,7 +106,8 @@ def test_editors_are_offered_the_names_that_exist(tmp_path):
     (tmp_path / "engine").symlink_to(ROOT / "minigrad")  # jedi cannot follow an editable install's import hook
     script = jedi.Script("import engine\nengine.", project=jedi.Project(tmp_path))
     offered = {name.name for name in script.complete() if name.name[0] != "_"}
-    assert offered == {name for name in dir(minigrad) if name[0] != "_"}
+    submodules = [module.name for module in pkgutil.iter_modules([str(ROOT / "minigrad")])]  # `import` finds these
+    assert offered == {name for name in [*dir(minigrad), *submodules] if name[0] != "_"}
 
 
 def test_the_stub_documents_every_function():

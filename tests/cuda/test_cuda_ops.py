@@ -11,7 +11,7 @@ from op_table import TABLE, N
 import minigrad
 from minigrad.nn import functional as F
 
-# Between them, these take every path through the GPU's convolutions, products, norms and indexed writes.
+# These take the paths through the GPU's convolutions, products, norms and indexed writes, but for unfolding in runs.
 PATHS = [
     ("F.conv2d(a, b[..., None, None], c)", IMAGES, normal(5, 6), normal(5)),
     ("F.conv2d(a, b[None, :, None, None])", IMAGES, normal(6)),
