@@ -105,3 +105,8 @@ def test_filling_integers_with_a_value_that_requires_grad_records_nothing():
 def test_a_window_far_wider_than_the_channels_ends():
     x = mg.ones(1, 2, 1, dtype=mg.float64)
     assert mg.nn.functional.local_response_norm(x, 2**40, alpha=2**40, beta=1).flatten().tolist() == [1 / 3] * 2
+
+
+def test_too_few_elements_have_no_combinations():
+    assert mg.combinations(mg.ones(2), 3).shape == (0, 3)
+    assert mg.combinations(mg.ones(0), 2**31, with_replacement=True).shape == (0, 2**31)

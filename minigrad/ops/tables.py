@@ -92,6 +92,8 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         raise RuntimeError(f"combinations: expected a vector and r >= 0, but got shape {list(input.shape)} and r={r}")
     if not r:
         return input[:0].clone()
+    if len(input) < (1 if with_replacement else r):  # no rows, however many columns
+        return input[:0, None].expand(0, r).clone()
     columns, gap = [arange(len(input), device=input.device)], int(not with_replacement)
     for later in reversed(range(r - 1)):  # Each row goes on in every way that leaves room for the later choices.
         starts = columns[-1] + gap
