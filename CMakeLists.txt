@@ -24,6 +24,7 @@ set(flags -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=fast)
 list(APPEND flags -Wall -Wextra -Wno-psabi -Wno-missing-field-initializers $<$<BOOL:${MINIGRAD_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)  # It lacks `#pragma GCC ivdep`, and misses what a lambda does to a loop's counter.
   list(APPEND flags -Wno-unknown-pragmas -Wno-for-loop-analysis)
+  list(APPEND flags -Wno-bitwise-conditional-parentheses -Wno-bitwise-instead-of-logical)  # `|` and `&` avoid branches.
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
 
