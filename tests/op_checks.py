@@ -5,6 +5,8 @@
 A call gets the library and one tensor for each array, and returns a tensor or nested tuples of tensors and numbers.
 """
 
+import functools
+
 import numpy as np
 
 import minigrad
@@ -13,9 +15,14 @@ import minigrad
 TOLERANCES = {"float32": (2e-5, 4e-6), "float64": (1e-10, 1e-12)}
 
 
+@functools.lru_cache(32)  # each check asks for the same few again, and seeding takes longer than most ops
+def _samples(shape, seed):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape)
+
+
 def normal(*shape, seed=0):
     """Float64 samples that depend only on the shape and the seed."""
-    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape))
+    return np.array(_samples(shape, seed))
 
 
 def scattered(array):
@@ -48,9 +55,9 @@ def assert_matches(got, expected, what="result", tolerance=None, floor=0.0, scal
         x.detach().cpu().clone().numpy() if hasattr(x, "detach") else np.asarray(x) for x in (got, expected)
     )
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape), what
-    if expected.dtype.kind != "f":
-        assert np.array_equal(got, expected), f"{what} is\n{got}\nrather than\n{expected}"
+    if (got == expected).all():
         return
+    assert expected.dtype.kind == "f", f"{what} is\n{got}\nrather than\n{expected}"
     rtol, atol = tolerance or TOLERANCES[expected.dtype.name]
     atol *= scale or max(np.abs(expected[np.isfinite(expected)]).max(initial=0), floor)
     if not np.allclose(got, expected, rtol, atol, equal_nan=True):  # much quicker than the assertion below

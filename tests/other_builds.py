@@ -8,7 +8,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from layer_table import LAYERS, as_call
 from op_checks import assert_matches, normal, observe, scattered_tensor
 from op_table import TABLE
 
@@ -18,14 +17,13 @@ from minigrad.models import LeNet, MobileNet, ResNet
 
 
 def ops():
-    calls = [(row.expression, row.call, row.arrays(), min(row.order, 1)) for row in TABLE]
-    calls += [(expression, as_call(expression), arrays, 1) for expression, *arrays in LAYERS]
-    for number, (name, call, arrays, order) in enumerate(calls):
+    minigrad.manual_seed(0)
+    for number, row in enumerate(TABLE):
         for dtype in ["float32", "float64"]:
-            cast = [x.astype(dtype) if x.dtype.kind == "f" else x for x in arrays]
+            cast = [x.astype(dtype) if x.dtype.kind == "f" else x for x in row.arrays()]
             options = {"make": scattered_tensor} if dtype == "float64" else {}
-            for stage, values in observe(minigrad, call, cast, order, **options).items():
-                yield from ((f"{number} {name} {dtype} {stage} {i}", value) for i, value in enumerate(values))
+            for stage, values in observe(minigrad, row.call, cast, min(row.order, 1), **options).items():
+                yield from ((f"{number} {row} {dtype} {stage} {i}", value) for i, value in enumerate(values))
 
 
 def training_steps():

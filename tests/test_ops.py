@@ -7,15 +7,23 @@ import numpy as np
 import pytest
 from op_checks import check_against_torch, check_finite_differences, expanded_tensor, scattered_tensor
 from op_table import TABLE, N
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import minigrad
 from minigrad import _C
 
 
-@pytest.mark.parametrize("row", TABLE, ids=lambda row: " ".join(row.expression.split()))
+@pytest.mark.parametrize("row", [row for row in TABLE if not row.random], ids=str)
 def test_op(row):
     call, arrays, first_order = row.call, row.arrays(), min(row.order, 1)
-    check_against_torch(call, arrays, "float64", row.order)
+    if row.large:
+        check_against_torch(call, arrays, "float64", first_order)
+        return
+    if "hardsigmoid" in row.expression:  # PyTorch rounds its slope to float32, and has no second derivative
+        check_against_torch(call, arrays, "float32", first_order)
+        return
+    with sdpa_kernel(SDPBackend.MATH):  # the only one with a second derivative
+        check_against_torch(call, arrays, "float64", row.order)
     check_against_torch(call, arrays, "float32", first_order)
     check_against_torch(call, arrays, "float64", first_order, scattered_tensor)
     if row.smooth:

@@ -9,13 +9,16 @@ from minigrad import func
 from minigrad._nests import leaves_of
 
 
-@pytest.mark.parametrize("row", [row for row in TABLE if row.smooth], ids=lambda row: " ".join(row.expression.split()))
+@pytest.mark.parametrize("row", [row for row in TABLE if row.smooth], ids=str)
 def test_transforms_agree_with_the_backward_pass(row):
-    first, *others = map(minigrad.tensor, row.arrays())
+    inputs = list(map(minigrad.tensor, row.arrays()))
+    first = next(x for x in inputs if x.is_floating_point())
 
     def score(x):
-        results = [y for y in leaves_of(row.call(minigrad, x, *others)) if y.is_floating_point()]
-        return sum((y * minigrad.tensor(normal(*y.shape))).sum() for y in results) + 0 * x.sum()
+        results = leaves_of(row.call(minigrad, *(x if y is first else y for y in inputs)))
+        return (
+            sum((y * minigrad.tensor(normal(*y.shape))).sum() for y in results if y.is_floating_point()) + 0 * x.sum()
+        )
 
     def gradient(x):
         x = x.clone().requires_grad_()

@@ -1,41 +1,14 @@
-"""The op table and the layers on the GPU, against the CPU kernels, which the other tests hold to PyTorch."""
+"""The op table on the GPU, against the CPU kernels, which the other tests hold to PyTorch."""
 
 import re
 
 import numpy as np
 import pytest
-from layer_table import IMAGES, LAYERS, as_call, labels
-from op_checks import assert_matches, contiguous_tensor, expanded_tensor, normal, observe, scattered
+from op_checks import assert_matches, contiguous_tensor, expanded_tensor, observe, scattered
 from op_table import TABLE, N
 
 import minigrad
 from minigrad.nn import functional as F
-
-# These take the paths through the GPU's convolutions, products, norms and indexed writes, but for unfolding in runs.
-PATHS = [
-    ("F.conv2d(a, b[..., None, None], c)", IMAGES, normal(5, 6), normal(5)),
-    ("F.conv2d(a, b[None, :, None, None])", IMAGES, normal(6)),
-    ("F.conv_transpose2d(a, b[..., None, None], c)", IMAGES, normal(6, 5), normal(5)),
-    ("F.conv2d(a[..., :3, :4], b, c)", IMAGES, normal(5, 6, 3, 4), normal(5)),
-    ("F.conv2d(a, b, c, 2, 1)", normal(3, 11, 9, 8), normal(19, 11, 3, 3), normal(19)),
-    ("F.conv2d(a, b, None, (3, 2))", IMAGES, normal(9, 6, 1, 1)),
-    ("F.conv2d(a, b, c, padding='same')", IMAGES, normal(3, 6, 4, 2), normal(3)),
-    ("F.conv2d(a, b, c, padding=1)", normal(9, 3, 32, 31), normal(17, 3, 3, 3), normal(17)),
-    ("F.conv2d(a, b, c, 2, 1, groups=6)", IMAGES, normal(6, 1, 3, 3), normal(6)),
-    ("F.conv2d(a, b, c, 1, 3, (2, 1), 6)", IMAGES, normal(6, 1, 2, 5), normal(6)),
-    ("F.conv2d(a, b, c, 2, 2, 3, 2)", IMAGES, normal(4, 3, 2, 3), normal(4)),
-    ("F.conv1d(a, b, c, 2, 7, groups=2)", normal(3, 4, 50), normal(6, 2, 33), normal(6)),
-    ("F.linear(a, b, c)", normal(35, 700), normal(37, 700), normal(37)),
-    ("lib.linalg.lstsq(a, b, driver='gels')[:2]", normal(5, 3), normal(5, 2)),
-    ("a @ b", normal(1100, 2, 3), normal(1100, 3, 2)),
-    ("F.adaptive_avg_pool2d(a, 1)", IMAGES),
-    ("F.max_pool2d(a.round() + a.sin() * (a > 1), 2, return_indices=True)", normal(2, 3, 6, 10)),
-    ("F.batch_norm(a, None, None, b, c, True)", normal(5, 2, 30, 34), normal(2), normal(2, seed=1)),
-    ("F.group_norm(a, 1, b, c)", normal(2, 3, 1700), normal(3), normal(3, seed=1)),
-    ("F.embedding(b, a)", normal(2, 3), labels(2, 3000)),
-    ("F.scaled_dot_product_attention(a, b, c, is_causal=True)", normal(2, 70, 9), normal(2, 45, 9), normal(45, 20)),
-    ("F.scaled_dot_product_attention(a, b, b, c > 1.5)", normal(2, 35, 64), normal(2, 40, 64), normal(35, 40)),
-]
 
 
 def on_gpu(lib, array):
@@ -55,7 +28,9 @@ def expanded_on_gpu(lib, array):
 
 def check(call, arrays, dtype="float64", order=2, make=on_gpu, make_on_cpu=contiguous_tensor, default="cpu"):
     arrays = [array.astype(dtype) if array.dtype.kind == "f" else array for array in map(np.asarray, arrays)]
+    minigrad.manual_seed(0)
     expected = observe(minigrad, call, arrays, order, make_on_cpu)
+    minigrad.manual_seed(0)
     minigrad.set_default_device(default)
     try:
         found = observe(minigrad, call, arrays, order, make)
@@ -71,26 +46,19 @@ def check(call, arrays, dtype="float64", order=2, make=on_gpu, make_on_cpu=conti
 ROWS = [row for row in TABLE if "frombuffer" not in row.expression and "lstsq(b, a[0])" not in row.expression]
 
 
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: " ".join(row.expression.split()))
+@pytest.mark.parametrize("row", ROWS, ids=str)
 def test_op(row):
     call, arrays, first_order = row.call, row.arrays(), min(row.order, 1)
     if not arrays or re.search(r"lib\.(arange|asarray|eye|tensor|\w+_window|tri[lu]_indices)\(", row.expression):
         return check(call, arrays, "float64", row.order, default="cuda")  # Other rows keep the CPU as the default.
     check(call, arrays, "float64", row.order)
-    check(call, arrays, "float32", first_order, scattered_on_gpu)
+    check(call, arrays, "float32", first_order, on_gpu if row.large else scattered_on_gpu)
     if any(N in x.shape for x in row.inputs):
         check(call, arrays, "float32", first_order, expanded_on_gpu, expanded_tensor)
         check(call, row.arrays(n=0), "float32", first_order)
     if row.integers:
         whole = [np.asarray(np.sign(x) * np.ceil(np.abs(x))) if x.dtype.kind == "f" else x for x in arrays]
         check(call, whole, "int32", order=0)
-
-
-@pytest.mark.parametrize("case", LAYERS + PATHS, ids=lambda case: case[0])
-def test_layer(case):
-    call, arrays = as_call(case[0]), case[1:]
-    check(call, arrays, "float64", order=2 if arrays[0].size < 5000 else 1)
-    check(call, arrays, "float32", order=1)
 
 
 @pytest.mark.parametrize("dtype", [minigrad.float32, minigrad.float64])

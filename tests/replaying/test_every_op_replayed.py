@@ -3,7 +3,6 @@
 import warnings
 
 import pytest
-from layer_table import LAYERS, as_call
 from op_checks import contiguous_tensor, scattered_tensor
 from op_table import TABLE
 from replay_twins import observed
@@ -12,12 +11,12 @@ import minigrad
 from minigrad._nests import leaves_of, map_tensors
 
 
-def assert_replays_alike(call, arrays_for, make=contiguous_tensor):
+def assert_replays_alike(row, make=contiguous_tensor):
     """Returns whether it was replayed, which an op that reads values is not."""
 
     def with_gradients(*inputs):
         leaves = [x.requires_grad_() for x in inputs if x.is_floating_point()]
-        results = call(minigrad, *inputs)
+        results = row.call(minigrad, *inputs)
         outputs = [y for y in leaves_of(results) if y.requires_grad]
         seeds = [minigrad.randn_like(y) for y in outputs]
         gradients = minigrad.autograd.grad(outputs, leaves, seeds, allow_unused=True) if outputs else None
@@ -26,7 +25,7 @@ def assert_replays_alike(call, arrays_for, make=contiguous_tensor):
     def last_result(function, seeds):
         for seed in seeds:
             minigrad.manual_seed(seed)
-            result = function(*(make(minigrad, array) for array in arrays_for(seed)))
+            result = function(*(make(minigrad, array) for array in row.arrays(seed=9 * seed)))
         return observed(result)
 
     replayed = minigrad.replay(with_gradients)
@@ -39,20 +38,11 @@ def assert_replays_alike(call, arrays_for, make=contiguous_tensor):
 
 @pytest.mark.parametrize("make", [contiguous_tensor, scattered_tensor])
 def test_the_op_table(make):
-    replayed = [
-        assert_replays_alike(
-            row.call, lambda seed, row=row: [x.array(3, 9 * seed + i) for i, x in enumerate(row.inputs)], make
-        )
-        for row in TABLE
-        if row.order
-    ]
+    replayed = [assert_replays_alike(row, make) for row in TABLE if row.order and not row.large]
     assert sum(replayed) > 0.8 * len(replayed)
 
 
-@pytest.mark.parametrize("row", LAYERS, ids=lambda row: row[0])
-def test_the_layers(row):
-    expression, *arrays = row
-    is_replayed = assert_replays_alike(
-        as_call(expression), lambda seed: [x / (1 + seed) if x.dtype.kind == "f" else x for x in arrays]
-    )
-    assert is_replayed or "[a > 0]" in expression
+@pytest.mark.parametrize("row", [row for row in TABLE if row.large], ids=str)
+def test_the_large_rows(row):
+    reads_values = "[a > 0]" in row.expression or "lstsq" in row.expression
+    assert assert_replays_alike(row) or reads_values
