@@ -39,7 +39,7 @@ _BY_DEVICE: dict[str, dict[Policy, str]] = {
             adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d grid_sample max_pool3d max_unpool2d max_unpool3d
             nanquantile pad quantile trace""",
         "widest": "index_copy recurrence",
-        "off": "addmv",
+        "off": "addmv cosine_similarity",
     },
     "cuda": {
         "down": "addmv addr einsum multi_dot mv recurrence",

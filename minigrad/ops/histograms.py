@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from minigrad import _C, return_types
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import check_floating, is_tensor, method
 from minigrad.ops.creation import linspace
+from minigrad.ops.pieces import pieces
 
 __all__ = ["histc", "histogram"]
 
@@ -22,11 +24,15 @@ def _range(name: str, values: Tensor, count: int, given: Sequence[float] | None,
     return (low, high) if low < high else (low - margin, high + margin)
 
 
-def _tally(bins: Tensor, is_inside: Tensor, count: int, weights: Tensor) -> Tensor:
+def _tally(
+    values: Tensor, bin_of: Callable[[Tensor], Tensor], low: Any, high: Any, count: int, weight: Tensor | None = None
+) -> Tensor:
     """A value on the last edge goes to the last bin, and one outside to a spare."""
-    return weights.new_zeros(count + 1).index_add_(0, _C.where(is_inside, bins.clamp_max_(count - 1), count), weights)[
-        :-1
-    ]
+    weights = values.new_ones(()).long().expand(len(values)) if weight is None else weight.detach().flatten()
+    totals = weights.new_zeros(count + 1)
+    for x, shares in zip(pieces(values, 0), pieces(weights, 0), strict=True):
+        totals.index_add_(0, _C.where((x >= low) & (x <= high), bin_of(x).clamp_max_(count - 1), count), shares)
+    return totals[:-1].to(values.dtype)
 
 
 @method
@@ -34,9 +40,8 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     """The counts in equal bins between `min` and `max`, or if those are equal, between the tensor's own."""
     values = input.detach().flatten()
     low, high = _range("histc", values, bins, None if min == max and len(values) else (min, max), 1)
-    positions = (values - low).mul_(bins).div_(values.new_tensor(high) - low).long()
-    ones = positions.new_ones(()).expand(len(values))
-    return _tally(positions, (values >= low) & (values <= high), bins, ones).to(input.dtype)
+    width = values.new_tensor(high) - low
+    return _tally(values, lambda x: (x - low).mul_(bins).div_(width).long(), low, high, bins)
 
 
 @method
@@ -58,7 +63,7 @@ def histogram(
         )
     if edges.ndim != 1 or len(edges) < 2 or (weight is not None and weight.shape != input.shape):
         raise RuntimeError("histogram: expected a vector of two or more edges, and a weight for each element")
-    positions = _C.searchsorted(edges, values, right=True).sub_(1)
-    weights = positions.new_ones(()).expand(len(values)) if weight is None else weight.detach().flatten()
-    counts = _tally(positions, (values >= edges[0]) & (values <= edges[-1]), len(edges) - 1, weights).to(input.dtype)
+    counts = _tally(
+        values, lambda x: _C.searchsorted(edges, x, right=True).sub_(1), edges[0], edges[-1], len(edges) - 1, weight
+    )
     return return_types.histogram(counts / counts.sum() / edges.diff() if density else counts, edges)

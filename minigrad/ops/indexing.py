@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import add_methods, as_tuple, in_place, may_be_differentiated, method, op, wrap_dim
+from minigrad.ops.pieces import pieces
 from minigrad.ops.shapes import broadcast_shapes
 
 __all__ = [
@@ -51,23 +52,24 @@ def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
     """`scatter`, with the "sum", "prod", "mean", "amax" or "amin" of all that lands on one element."""
-    if reduce == "prod":
-        return _scatter_product(input, dim, index, src, include_self)
-    if reduce not in ("sum", "mean", "amax", "amin"):
+    if reduce not in ("sum", "prod", "mean", "amax", "amin"):
         raise RuntimeError(f"scatter_reduce: reduce must be sum, prod, mean, amax or amin, but got {reduce!r}")
+    if reduce not in ("sum", "mean"):
+        input.detach().scatter(dim, index, src.detach())  # checks the arguments
+        if not index.numel():
+            return input.clone()
+        src = src[tuple(map(slice, index.shape))] if src.ndim else src
+    if reduce == "prod":
+        product = input if include_self else input.scatter(dim, index, 1)
+        for places, values in _in_pieces(input, dim, index, src):
+            product = _scatter_product(product, dim, places, values)
+        return product
     is_counted = _C.ones_like(input).bool()  # which of the input's own elements take part
     if not include_self:
         is_counted = is_counted.scatter(dim, index, 0)
     takes_part = result = None  # of `src`, and the extreme, for "amax" and "amin"
     if reduce in ("amax", "amin"):
-        input.detach().scatter(dim, index, src.detach())  # checks the arguments
-        src = src[tuple(map(slice, index.shape))]
-        # The last write wins, so writing in sorted order leaves the extreme. NaN must come last either way.
-        is_reversed = reduce == "amin"
-        order = (-src).argsort(dim) if is_reversed and src.is_floating_point() else src.argsort(dim, is_reversed)
-        arrived = input.detach().scatter(dim, index.gather(dim, order), src.detach().gather(dim, order))
-        extreme = (_C.maximum if reduce == "amax" else _C.minimum)(arrived, input.detach())
-        result = _C.where(is_counted, extreme, arrived)
+        result = _scatter_extreme(input.detach(), dim, index, src.detach(), reduce == "amin", include_self)
         if not (input.is_floating_point() and may_be_differentiated(input, src)):
             return result
         # The extreme is also the mean of those that equal it, which gives the gradient.
@@ -84,11 +86,23 @@ def scatter_reduce(
     return _C.where(mean == result, mean, result + (mean - mean.detach()))  # exact, where the mean has rounded
 
 
-def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor, include_self: bool) -> Tensor:
+def _in_pieces(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each piece costs a pass over the input, so none is smaller than that."""
+    return zip(pieces(index, dim, input.numel()), pieces(src, dim, input.numel()), strict=True)
+
+
+def _scatter_extreme(input: Tensor, dim: int, index: Tensor, src: Tensor, is_least: bool, include_self: bool) -> Tensor:
+    """The last write wins, so writing in sorted order leaves the extreme. NaN must come last either way."""
+    result = input if include_self else input.scatter(dim, index, src)
+    for places, values in _in_pieces(input, dim, index, src):
+        order = (-values).argsort(dim) if is_least and src.is_floating_point() else values.argsort(dim, is_least)
+        arrived = result.scatter(dim, places.gather(dim, order), values.gather(dim, order))
+        result = (_C.minimum if is_least else _C.maximum)(arrived, result)
+    return result
+
+
+def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Sorts what lands together into runs, and multiplies along those. Nothing divides, so zeros are safe."""
-    is_hit = _C.zeros_like(input).bool().scatter(dim, index, 1)
-    if not index.numel():
-        return input.clone()
     keys, order = index.reshape(index.shape or 1).sort(dim)
     keys, running = keys.movedim(dim, 0), src.reshape(src.shape or 1).gather(dim, order).movedim(dim, 0)
     span = 1
@@ -96,8 +110,8 @@ def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor, includ
         earlier = running[:-span].masked_fill(keys[span:] != keys[:-span], 1)
         running, span = _C.cat([running[:span], running[span:] * earlier]), 2 * span
     ends = _C.cat([running[:-1].masked_fill(keys[1:] == keys[:-1], 0), running[-1:]])
-    products = (~is_hit).to(input.dtype).scatter_add(dim, keys.movedim(0, dim), ends.movedim(0, dim))
-    return products * (input if include_self else input.masked_fill(is_hit, 1))
+    unhit = _C.ones_like(input).scatter_(dim, index, 0)
+    return unhit.scatter_add(dim, keys.movedim(0, dim), ends.movedim(0, dim)) * input
 
 
 @method

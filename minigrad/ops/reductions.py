@@ -10,6 +10,7 @@ from typing import Any, overload
 from minigrad import _C, _types, return_types
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, as_tuple, check_floating, may_be_differentiated, method, wrap_dim, wrap_dims
+from minigrad.ops.pieces import reduce_in_pieces, without_repeats
 from minigrad.return_types import ValuesAndIndices
 
 __all__ = [
@@ -59,9 +60,8 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
 
 def _truth(input: Tensor) -> Tensor:
     """Where an element is not zero. What `expand` repeats is converted once."""
-    if input.is_contiguous() or 0 not in input.stride():
-        return input.bool()
-    return input[tuple(slice(None if step else 1) for step in input.stride())].bool().expand(input.shape)
+    distinct = without_repeats(input)
+    return input.bool() if distinct is input else distinct.bool().expand(input.shape)
 
 
 def _reduce_truth(input: Tensor, dim: Dims, keepdim: bool, reduce: Callable[..., Tensor], of_none: bool) -> Tensor:
@@ -96,14 +96,17 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 @method
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """The sum of the elements that are not NaN."""
-    return input.masked_fill(input.isnan(), 0).sum(dim, keepdim, dtype=dtype)
+    return reduce_in_pieces(
+        lambda x, *where: x.masked_fill(x.isnan(), 0).sum(*where, dtype=dtype), input, dim, keepdim, _C.add
+    )
 
 
 @method
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """The mean of the elements that are not NaN."""
     check_floating("nanmean", input)
-    return nansum(input, dim, keepdim, dtype=dtype) / (~input.isnan()).sum(dim, keepdim)
+    counts = reduce_in_pieces(lambda x, *where: (x == x).sum(*where), input, dim, keepdim, _C.add)
+    return nansum(input, dim, keepdim, dtype=dtype) / counts
 
 
 @method
@@ -111,6 +114,10 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """log(sum(exp(input))), without overflow."""
     if not input.numel():
         return input.exp().sum(dim, keepdim).log()
+    return reduce_in_pieces(_logsumexp, input, dim, keepdim)
+
+
+def _logsumexp(input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     if not input.is_floating_point():
         input = input.to(_C.get_default_dtype())
     # Any shift cancels out. The maximum keeps exp in range, unless it is infinite itself.
@@ -150,14 +157,19 @@ def norm(
         return values.unsqueeze(-1).movedim((-2, -1), dims).sum(dims, keepdim)
     if isinstance(p, str):
         raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', but got {p!r}")
-    if p == 0:
-        return input.abs().sign().sum(dim, keepdim)
-    if p == 1:
-        return input.abs().sum(dim, keepdim)
     if math.isinf(p):
-        return (_C.amax if p > 0 else _C.amin)(input.abs(), () if dim is None else dim, keepdim)
-    terms = input.abs() ** p if p > 1 else power_flat_at_zero(input.abs(), p)
-    return power_flat_at_zero(terms.sum(dim, keepdim), 1 / p)
+        extreme, join = (_C.amax, _C.maximum) if p > 0 else (_C.amin, _C.minimum)
+        return reduce_in_pieces(
+            lambda x, *where: extreme(x.abs(), *where), input, () if dim is None else dim, keepdim, join
+        )
+    total = reduce_in_pieces(lambda x, *where: _powers(x.abs(), p).sum(*where), input, dim, keepdim, _C.add)
+    return total if p in (0, 1) else power_flat_at_zero(total, 1 / p)
+
+
+def _powers(sizes: Tensor, p: float) -> Tensor:
+    if p in (0, 1):
+        return sizes if p else sizes.sign()
+    return sizes**p if p > 1 else power_flat_at_zero(sizes, p)
 
 
 @method

@@ -8,6 +8,7 @@ from minigrad import _C, return_types
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import method, op
 from minigrad.ops.creation import arange, as_tensor
+from minigrad.ops.pieces import reduce_in_pieces
 from minigrad.return_types import ValuesAndIndices
 
 __all__ = [
@@ -25,7 +26,10 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool
 @method
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The k largest or smallest elements along `dim`, always in order, and where each came from."""
-    order = _C.argtopk(input, k, dim, largest)
+    if dim in (-1, input.ndim - 1) and input.is_contiguous():
+        order = _C.argtopk(input, k, dim, largest)
+    else:  # The kernel reads a contiguous copy.
+        order = reduce_in_pieces(lambda x, *_: _C.argtopk(x, k, dim, largest), input.detach(), dim, True)
     return return_types.topk(input.gather(dim, order), order)
 
 

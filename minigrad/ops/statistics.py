@@ -9,6 +9,7 @@ from typing import Any, overload
 from minigrad import _C, return_types
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, check_floating, is_tensor, may_be_differentiated, method, op, wrap_dim
+from minigrad.ops.pieces import reduce_in_pieces, without_repeats
 from minigrad.ops.reductions import pick
 from minigrad.return_types import ValuesAndIndices
 
@@ -41,8 +42,16 @@ def _line_length(name: str, input: Tensor, dim: int) -> int:
     return length
 
 
-def _position_of_rank(order: Tensor, dim: int, rank: int) -> Tensor:
-    return order.narrow(dim, rank, 1) if order.ndim else order
+def _choose(
+    kind: type[ValuesAndIndices], input: Tensor, dim: int, keepdim: bool, position: Callable[[Tensor], Tensor]
+) -> ValuesAndIndices:
+    """`pick`, by a function that sorts lines along `dim` and gives one position in each."""
+    return pick(kind, input, dim, reduce_in_pieces(lambda x, *_: position(x), input.detach(), dim, True), keepdim)
+
+
+def _position_of_rank(input: Tensor, dim: int, rank: int) -> Tensor:
+    order = input.argsort(dim)
+    return order.narrow(dim, rank, 1).clone() if order.ndim else order  # a view would keep the whole order alive
 
 
 @method
@@ -50,7 +59,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
     """The k-th smallest element along `dim`, counting from 1, and its position."""
     if not 1 <= k <= (length := _line_length("kthvalue", input, dim)):
         raise RuntimeError(f"kthvalue: k must be between 1 and {length}, but got {k}")
-    return pick(return_types.kthvalue, input, dim, _position_of_rank(input.argsort(dim), dim, k - 1), keepdim)
+    return _choose(return_types.kthvalue, input, dim, keepdim, lambda x: _position_of_rank(x, dim, k - 1))
 
 
 def _shared_among_ties(input: Tensor, value: Tensor) -> Tensor:
@@ -72,27 +81,29 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         if not input.numel():
             return input.mean()
-        return _shared_among_ties(input, median(input.detach().flatten(), 0).values)
-    position = _position_of_rank(input.argsort(dim), dim, (_line_length("median", input, dim) - 1) // 2)
-    is_nan = input.isnan()
-    return pick(
-        return_types.median,
-        input,
-        dim,
-        _C.where(is_nan.any(dim, True), is_nan.byte().argmax(dim, True), position),
-        keepdim,
-    )
+        return _shared_among_ties(input, median(without_repeats(input.detach()).flatten(), 0).values)
+    rank = (_line_length("median", input, dim) - 1) // 2
+
+    def position(x: Tensor) -> Tensor:
+        is_nan = x.isnan()
+        return _C.where(is_nan.any(dim, True), is_nan.byte().argmax(dim, True), _position_of_rank(x, dim, rank))
+
+    return _choose(return_types.median, input, dim, keepdim, position)
 
 
 @method
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The most frequent element along `dim`, or the smallest of several, and its last position."""
     _line_length("mode", input, dim)
-    ordered, order = input.detach().reshape(input.shape or 1).movedim(dim, -1).sort()
-    ends = _C.searchsorted(ordered, ordered, right=True)
-    longest = (ends - _C.searchsorted(ordered, ordered, right=False)).argmax(-1, True)
-    position = order.gather(-1, ends.gather(-1, longest) - 1).movedim(-1, dim)
-    return pick(return_types.mode, input, dim, position if input.ndim else position[0], keepdim)
+
+    def position(x: Tensor) -> Tensor:
+        ordered, order = x.reshape(x.shape or 1).movedim(dim, -1).sort()
+        ends = _C.searchsorted(ordered, ordered, right=True)
+        longest = (ends - _C.searchsorted(ordered, ordered, right=False)).argmax(-1, True)
+        last = order.gather(-1, ends.gather(-1, longest) - 1).movedim(-1, dim)
+        return last if x.ndim else last[0]
+
+    return _choose(return_types.mode, input, dim, keepdim, position)
 
 
 @method
@@ -114,11 +125,14 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
     if dim is None:
         if keepdim or not input.numel():
             return median(input, keepdim=keepdim)  # type: ignore[call-overload]
-        middle = nanmedian(input.detach().flatten(), 0).values
+        middle = nanmedian(without_repeats(input.detach()).flatten(), 0).values
         return _shared_among_ties(input, middle)
     _line_length("nanmedian", input, dim)
-    rank = ((~input.isnan()).sum(dim, True) - 1).clamp_min(0) // 2
-    return pick(return_types.nanmedian, input, dim, input.argsort(dim).gather(dim, rank), keepdim)
+
+    def position(x: Tensor) -> Tensor:
+        return x.argsort(dim).gather(dim, ((~x.isnan()).sum(dim, True) - 1).clamp_min(0) // 2)
+
+    return _choose(return_types.nanmedian, input, dim, keepdim, position)
 
 
 def _quantile(
@@ -129,23 +143,27 @@ def _quantile(
     if fractions.ndim > 1 or not (((q >= 0) & (q <= 1)).all() if is_tensor(q) else 0 <= q <= 1):
         raise RuntimeError(f"{name}: q must be a number or a vector between 0 and 1, but got {q}")
     lines = input.flatten() if dim is None or not input.ndim else input.movedim(dim, -1)
-    last, order = _line_length(name, lines, -1) - 1, lines.argsort(-1)  # NaN comes last
-    if name == "quantile":
-        ranks = _C.where(lines.gather(-1, order[..., -1:]).isnan(), last, fractions.flatten() * last)
-    else:
-        ranks = fractions.flatten() * (last - lines.isnan().sum(-1, True)).clamp_min(0)
-
-    def at(rank: Tensor) -> Tensor:
-        return lines.gather(-1, order.gather(-1, rank.long()))
-
+    last = _line_length(name, lines, -1) - 1
     rounding: dict[str, Callable[[Tensor], Tensor]] = {"lower": _C.floor, "higher": _C.ceil, "nearest": _C.round}
-    if interpolation in rounding:
-        result = at(rounding[interpolation](ranks))
-    elif interpolation in ("linear", "midpoint"):
-        result = at(ranks).lerp(at(ranks.ceil()), ranks.frac() if interpolation == "linear" else 0.5)
-    else:
+    if interpolation not in ("linear", "midpoint", *rounding):
         names = "linear, lower, higher, midpoint, nearest"
         raise RuntimeError(f"{name}: interpolation must be one of {names}, but got {interpolation!r}")
+
+    def of_lines(x: Tensor, *_: object) -> Tensor:
+        order = x.argsort(-1)  # NaN comes last
+        if name == "quantile":
+            ranks = _C.where(x.gather(-1, order[..., -1:]).isnan(), last, fractions.flatten() * last)
+        else:
+            ranks = fractions.flatten() * (last - x.isnan().sum(-1, True)).clamp_min(0)
+
+        def at(rank: Tensor) -> Tensor:
+            return x.gather(-1, order.gather(-1, rank.long()))
+
+        if interpolation in rounding:
+            return at(rounding[interpolation](ranks))
+        return at(ranks).lerp(at(ranks.ceil()), ranks.frac() if interpolation == "linear" else 0.5)
+
+    result = reduce_in_pieces(of_lines, lines, -1, True)
     reduced = range(input.ndim) if dim is None else [wrap_dim(name, dim, input.ndim)]
     shape = [1 if d in reduced else size for d, size in enumerate(input.shape) if keepdim or d not in reduced]
     return result.movedim(-1, 0).reshape([*fractions.shape, *shape])

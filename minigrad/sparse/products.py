@@ -26,11 +26,12 @@ def mm(sparse: Tensor, dense: Tensor) -> Tensor:
         coordinates = ops.stack([rows[left], b.coordinates[1][right]])
         return SparseTensor(coordinates, a.entries[left] * b.entries[right], (len(a), b.size(1))).coalesce()
     if b.dtype in (ops.float16, ops.bfloat16):  # summed in float32, so that a long row does not drift
-        return _times_dense(rows, columns, a.entries.float(), b.float(), len(a)).to(b.dtype)
-    return _times_dense(rows, columns, a.entries, b, len(a))
+        return times_dense(rows, columns, a.entries.float(), b.float(), len(a)).to(b.dtype)
+    return times_dense(rows, columns, a.entries, b, len(a))
 
 
-def _times_dense(rows: Tensor, columns: Tensor, entries: Tensor, b: Tensor, height: int) -> Tensor:
+def times_dense(rows: Tensor, columns: Tensor, entries: Tensor, b: Tensor, height: int) -> Tensor:
+    """The matrix of `height` rows with these entries, times `b`."""
     if b.is_cpu and b.dtype in (ops.float32, ops.float64):
         return _C.sparse_mm(rows, columns, entries, b, height)
     return b.new_zeros(height, b.size(1)).index_add_(0, rows, entries.unsqueeze(1) * b[columns])

@@ -6,7 +6,9 @@ from minigrad import _C, ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import no_grad
+from minigrad.ops.pieces import pieces
 from minigrad.sparse import gradients
+from minigrad.sparse.products import times_dense
 
 __all__ = ["embedding", "embedding_bag", "one_hot"]
 
@@ -67,17 +69,41 @@ def embedding_bag(
     lengths = offsets.diff(append=offsets.new_tensor([input.numel()]))
     if (lengths < 0).any() or offsets[:1].any():
         raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {input.numel()}, but got {offsets}")
-    labels, bags = input.flatten(), ops.repeat_interleave(lengths.long())
-    rows = embedding(labels, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
-    if per_sample_weights is not None:
-        if mode != "sum" or per_sample_weights.shape != input.shape:
-            raise NotImplementedError("embedding_bag: per_sample_weights needs mode='sum' and the input's shape")
-        rows = rows * per_sample_weights.reshape(-1, 1)
+    if input.dtype not in (ops.int32, ops.int64) or _C.all_samples((input < 0) | (input >= len(weight))).any():
+        raise RuntimeError(f"embedding_bag: labels must be int64 or int32 in [0, {len(weight)}), but got {input}")
+    labels, bags = input.flatten().long(), ops.repeat_interleave(lengths := lengths.long())
+    if per_sample_weights is not None and (mode != "sum" or per_sample_weights.shape != input.shape):
+        raise NotImplementedError("embedding_bag: per_sample_weights needs mode='sum' and the input's shape")
+    shares = weight.new_ones(len(labels)) if per_sample_weights is None else per_sample_weights.flatten()
+    if max_norm is not None:
+        _shrink_rows(weight, labels.unique(), max_norm, norm_type)
     if padding_idx is not None:
-        is_real = labels != padding_idx % len(weight)
-        rows, bags = rows[is_real], bags[is_real]
-    empty, reduce = rows.new_zeros(len(offsets), rows.size(1)), "amax" if mode == "max" else mode
-    return empty.scatter_reduce(0, bags.unsqueeze(1).expand_as(rows), rows, reduce, include_self=False)
+        is_real = labels != padding_row(padding_idx, len(weight))
+        labels, bags, shares = labels[is_real], bags[is_real], shares[is_real]
+        lengths = _C.zeros_like(lengths).index_add_(0, bags, lengths.new_ones(len(bags)))
+    if sparse or scale_grad_by_freq:  # `embedding` gives those gradients
+        weight = embedding(labels, weight, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+        labels = ops.arange(len(labels), device=labels.device)
+    if mode == "max":
+        return _largest_in_bags(labels, lengths, weight)
+    totals = times_dense(bags, labels, shares, weight, len(offsets))
+    return totals if mode == "sum" else totals / lengths.clamp_min(1).unsqueeze(1)
+
+
+def _largest_in_bags(labels: Tensor, lengths: Tensor, weight: Tensor) -> Tensor:
+    """Bags of about one length are padded with their last label and searched together. The first of a tie wins."""
+    starts, width = lengths.cumsum(0) - lengths, weight.size(1)
+    winners = labels.new_zeros(len(lengths), width)  # rows of the weight
+    for power in range((int(lengths.amax()) - 1).bit_length() + 1 if len(labels) else 0):
+        span = 2**power
+        if len(bags := ((lengths > span // 2) & (lengths <= span)).nonzero()):
+            members = labels[starts[bags] + ops.arange(span, device=labels.device).minimum(lengths[bags] - 1)]
+            parts = pieces(members.unsqueeze(2).expand(-1, -1, width), 0)
+            places = [_C.embedding(part[..., 0], weight.detach()).argmax(1) for part in parts]
+            winners[bags[:, 0]] = members.gather(1, _C.cat(places))
+    if not len(weight):  # so every bag is empty
+        return weight.sum(0).repeat(len(lengths), 1)
+    return weight.gather(0, winners).masked_fill(lengths.unsqueeze(1) == 0, 0)
 
 
 @op
