@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -49,8 +51,11 @@ class TrainingState:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         minigrad.save(contents, path)
 
-    def restore(self, path: str | PathLike[str], strict: bool = True) -> None:
-        """Continues from the checkpoint at `path`, if there is one. One that is refused changes nothing."""
+    def restore(self, path: str | PathLike[str], strict: bool, validate: Callable[[], float] | None) -> None:
+        """Continues from the checkpoint at `path`, if there is one. One that is refused changes nothing.
+
+        `validate` gives the model's loss on the validation data, if there is any.
+        """
         if not Path(path).exists():
             return
         saved = _read(path)
@@ -62,7 +67,7 @@ class TrainingState:
                     f"this run's is {ours.get(name)!r}"
                 )
         if strict:
-            self._require_same_setup(saved, path)
+            self._require_same_setup(saved, path, validate)
         self.setup = saved.get("setup", self.setup) if strict else self.setup
         self.model.load_state_dict(saved["model"])
         self.optimizer.load_state_dict(saved["optimizer"])
@@ -74,22 +79,57 @@ class TrainingState:
         self.history = History([Epoch(**epoch) for epoch in saved["epochs"]])
         self.best_weights = saved["best_weights"]
 
-    def _require_same_setup(self, saved: dict[str, Any], path: str | PathLike[str]) -> None:
+    def _require_same_setup(
+        self, saved: dict[str, Any], path: str | PathLike[str], validate: Callable[[], float] | None
+    ) -> None:
         """An option may be as it began, or as the checkpoint left it: a callback may have changed it in between."""
         left = describe_options(saved["optimizer"]["param_groups"], saved["scheduler"]) | saved.get("layers", {})
-        began = saved.get("setup", left)
-        if "setup" not in saved and isinstance(self.scheduler, optim.lr_scheduler.ReduceLROnPlateau):
-            return  # It has changed the rate, and nothing says from what.
+        began = saved["setup"] if "setup" in saved else self._infer_setup(saved, left)
         changes = [
             f"its {name} is {began[name]!r}, but this run's is {value!r}"
             for name, value in self.setup.items()
             if name in began and value not in (began[name], left.get(name, began[name]))
         ]
+        if "setup" not in saved and not changes:
+            changes = self._validation_changes(saved, validate)
         if changes:
             raise RunError(
                 f"the checkpoint {path} belongs to another setup: {'; '.join(changes)}. Use another file, or pass "
                 "strict=False to go on with the checkpoint's optimizer and schedule."
             )
+
+    # A checkpoint of release 0.1 notes no setup, but its history and its counts of steps give a part away.
+
+    def _infer_setup(self, saved: dict[str, Any], left: dict[str, Any]) -> dict[str, Any]:
+        began, epochs = dict(left), saved["epochs"]
+        if isinstance(self.scheduler, optim.lr_scheduler.ReduceLROnPlateau):  # It may have changed every rate.
+            began = {name: value for name, value in left.items() if not name.startswith("lr of group")}
+        began |= {name: epochs[0]["lr"] for name in ("lr", "lr of group 0") if name in left}
+        steps = _steps_taken(saved["optimizer"]) - _steps_taken(self.optimizer.state_dict())
+        if self.scheduler is not None and "last_epoch" in saved["scheduler"]:
+            scheduled = saved["scheduler"]["last_epoch"] - self.scheduler.last_epoch
+            if scheduled > len(epochs):
+                steps, began["schedule_by"] = scheduled, "batch"
+            elif self.setup.get("number of training batches") not in (1, None):
+                began["schedule_by"] = "epoch"
+        if steps > 0 and steps % len(epochs) == 0 and self.setup.get("number of training batches"):
+            began["number of training batches"] = steps // len(epochs)
+        return began
+
+    def _validation_changes(self, saved: dict[str, Any], validate: Callable[[], float] | None) -> list[str]:
+        """The saved weights must give the saved loss, unless the validation data is random."""
+        if validate is None or (before := saved["epochs"][-1]["val_loss"]) is None:
+            return []
+        weights, random = copy.deepcopy(self.model.state_dict()), minigrad.get_rng_state()
+        try:
+            self.model.load_state_dict(saved["model"])
+            now = validate()
+            if math.isclose(now, before, rel_tol=1e-4, abs_tol=1e-6) or not math.isclose(now, validate(), rel_tol=1e-6):
+                return []
+        finally:
+            self.model.load_state_dict(weights)
+            minigrad.set_rng_state(random)
+        return [f"its validation loss is {before:.6g}, but its weights give {now:.6g} with this data and criterion"]
 
     def _describe(self) -> dict[str, Any]:
         """What must match for a checkpoint to fit, the most telling first."""
@@ -101,6 +141,11 @@ class TrainingState:
             **{name: f"{value.dtype.name}{list(value.shape)}" for name, value in self.model.state_dict().items()},
             "parameter count by group": [len(group["params"]) for group in self.optimizer.param_groups],
         }
+
+
+def _steps_taken(optimizer_state: dict[str, Any]) -> int:
+    """0 for an optimizer that does not count them."""
+    return max((int(state.get("step", 0)) for state in optimizer_state["state"].values()), default=0)
 
 
 def _read(path: str | PathLike[str]) -> Any:

@@ -91,7 +91,8 @@ def fit(
         state.setup |= describe_layers(model) | describe_loss(loss_of)
         state.setup["schedule_by"] = "batch" if batch_scheduler else "epoch"
         state.setup |= describe_data("training", train) | describe_data("validation", validation)
-        state.restore(checkpoint, strict)
+        validate = None if validation is None else lambda: evaluate(model, validation, loss_of).loss
+        state.restore(checkpoint, strict, validate)
     history = state.history
     if patience is None:
         state.best_weights = None  # they would go out of date

@@ -215,6 +215,30 @@ def test_a_checkpoint_without_a_noted_setup_is_held_to_its_optimizer(tmp_path):
     assert len(train(2, 0.1).epochs) == 2
 
 
+@pytest.mark.parametrize("schedule", [None, "StepLR", "ReduceLROnPlateau"])
+def test_a_checkpoint_of_the_first_release_is_held_to_what_it_records(schedule, tmp_path):
+    def train(epochs, path, batches=3, validation_seed=9, lr=0.1):
+        model = network(dropout=0.2)
+        optimizer = (optim.SGD if schedule == "StepLR" else optim.Adam)(model.parameters(), lr)
+        options = {"step_size": 2} if schedule == "StepLR" else {"patience": 0, "threshold": 0.9}
+        scheduler = schedule and getattr(optim.lr_scheduler, schedule)(optimizer, **options)
+        data = [problem(8, seed) for seed in range(batches)], [problem(20, validation_seed)]
+        fit(model, optimizer, *data, epochs=epochs, scheduler=scheduler, checkpoint=path)
+        return [x.tolist() for x in model.parameters()]
+
+    path = tmp_path / "state"
+    train(2, path)
+    minigrad.save({key: x for key, x in minigrad.load(path).items() if key not in ("setup", "layers")}, path)
+    for change, cause in (
+        ({"batches": 4}, "batches is 3"),
+        ({"validation_seed": 8}, "validation loss"),
+        ({"lr": 0.3}, "lr is"),
+    ):
+        with pytest.raises(RunError, match=cause):
+            train(3, path, **change)
+    assert train(3, path) == train(3, None)
+
+
 def test_a_nan_in_a_dict_of_inputs_is_blamed_on_the_data():
     model, (x, y) = network(), problem(4, 0)
     model.register_forward_pre_hook(lambda _, args: args[0]["x"])
