@@ -12,10 +12,14 @@ from minigrad.ops.exchange import wrap_array as _method___array_wrap__
 from minigrad.ops.copying import deep_copy as _method___deepcopy__
 from minigrad.ops.exchange import to_dlpack as _method___dlpack__
 from minigrad.ops.exchange import dlpack_device as _method___dlpack_device__
+from minigrad.ops.spellings import __ilshift__ as _method___ilshift__
+from minigrad.ops.spellings import __irshift__ as _method___irshift__
+from minigrad.ops.spellings import __lshift__ as _method___lshift__
 from minigrad.ops.copying import reduce as _method___reduce_ex__
-from minigrad.ops.printing import describe as _method___repr__
-from minigrad.ops.spellings import shifted_left_by as _method___rlshift__
-from minigrad.ops.spellings import shifted_right_by as _method___rrshift__
+from minigrad.ops.printing import __repr__ as _method___repr__
+from minigrad.ops.spellings import __rlshift__ as _method___rlshift__
+from minigrad.ops.spellings import __rrshift__ as _method___rrshift__
+from minigrad.ops.spellings import __rshift__ as _method___rshift__
 from minigrad.sparse.dense_methods import sparse_only as _method__indices
 from minigrad.sparse.dense_methods import sparse_only as _method__nnz
 from minigrad.sparse.dense_methods import sparse_only as _method__values
@@ -1502,14 +1506,14 @@ class TensorBase:
     __deepcopy__ = _method___deepcopy__
     __dlpack__ = _method___dlpack__
     __dlpack_device__ = _method___dlpack_device__
-    __ilshift__ = bitwise_left_shift_
-    __irshift__ = bitwise_right_shift_
-    __lshift__ = bitwise_left_shift
+    __ilshift__ = _method___ilshift__
+    __irshift__ = _method___irshift__
+    __lshift__ = _method___lshift__
     __reduce_ex__ = _method___reduce_ex__
     __repr__ = _method___repr__
     __rlshift__ = _method___rlshift__
     __rrshift__ = _method___rrshift__
-    __rshift__ = bitwise_right_shift
+    __rshift__ = _method___rshift__
     _indices = _method__indices
     _nnz = _method__nnz
     _values = _method__values

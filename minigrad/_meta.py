@@ -21,10 +21,7 @@ META = _types.device("meta")
 _SIZED = {"empty", "full", "ones", "rand", "randn", "zeros"}  # with their `new_` and `_like` forms
 _ABOUT_LAYOUT = {"__len__", "dim", "is_complex", "is_floating_point", "numel", "requires_grad_", "result_type", "size"}
 _NEED_VALUES = {"masked_select", "nonzero", "run_backward", "whole_storage"}
-_IN_PLACE_OPERATORS = {
-    "__setitem__",
-    *(f"__i{name}__" for name in ("add", "sub", "mul", "truediv", "pow", "and", "or")),
-}
+_IN_PLACE_OPERATORS = {"__setitem__", "__iand__", "__ior__", "__ixor__"}
 
 
 def _no_values(name: str) -> NoReturn:

@@ -7,6 +7,7 @@ Tensor may take an op over. While there are neither, none of this code runs.
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
@@ -132,12 +133,32 @@ def overriding(arguments: Any) -> list[Any]:
     return found
 
 
+# As in PyTorch, an override hears of these operators as methods. The others keep their own names.
+_METHODS_OF_OPERATORS = {
+    f"__{operator}__": method
+    for operator, method in dict(
+        add="add", radd="add", iadd="add_", sub="sub", isub="sub_", mul="mul", rmul="mul", imul="mul_",
+        truediv="div", itruediv="div_", ifloordiv="floor_divide_", mod="remainder", imod="remainder_", pow="pow",
+        ipow="pow_", matmul="matmul", neg="neg", abs="abs", rand="bitwise_and", ror="bitwise_or",
+        rxor="bitwise_xor", pos="positive", ne="ne", lt="lt", le="le", gt="gt", ge="ge",
+    ).items()
+}  # fmt: skip
+
+
+def as_overrides_see(function: Any, args: Any) -> Any:
+    """The method for an operator, unless that must decline its operand so that Python can ask the operand instead."""
+    method = _METHODS_OF_OPERATORS.get(function.__name__)
+    if method and all(isinstance(x, numbers.Number) or hasattr(x, "__torch_function__") for x in args):
+        return getattr(_C.TensorBase, method, None) or getattr(type(args[0]), method)  # the latter is composed
+    return function
+
+
 def hand_to_overrides(function: Any, args: Any, kwargs: dict[str, Any], candidates: Any = None) -> Any:
     """The result of the first `__torch_function__` that accepts the call."""
     takers = overriding([*args, *kwargs.values()] if candidates is None else candidates)
-    types = tuple(map(type, takers))
+    types, shown = tuple(map(type, takers)), as_overrides_see(function, args)
     for taker in takers:
-        if (result := taker.__torch_function__(function, types, args, kwargs)) is not NotImplemented:
+        if (result := taker.__torch_function__(shown, types, args, kwargs)) is not NotImplemented:
             return result
     if function.__name__.startswith("__"):
         return NotImplemented

@@ -54,7 +54,9 @@ class TorchFunctionMode(_seam.Interceptor):
         self._is_running = True
         try:
             with _seam.hearing_scopes(True):  # for the interceptors around it
-                return self.__torch_function__(scope.function, (), scope.args, scope.kwargs)
+                function = _seam.as_overrides_see(scope.function, scope.args)
+                types = tuple(map(type, _seam.overriding([*scope.args, *scope.kwargs.values()])))
+                return self.__torch_function__(function, types, scope.args, scope.kwargs)
         finally:
             self._is_running = False
 

@@ -96,6 +96,39 @@ class TestSubclasses:
         lib.logsumexp(x, 0), x.sin()
         assert heard == [lib.logsumexp, lib.Tensor.sin]
 
+    def test_operators_are_heard_of_as_methods(self, lib):
+        heard = []
+
+        class Loud(lib.Tensor):
+            @classmethod
+            def __torch_function__(cls, func, types, args=(), kwargs=None):
+                heard.append(func.__name__)
+                if func is not lib.Tensor.__repr__:
+                    repr(args)
+                return super().__torch_function__(func, types, args, kwargs)
+
+        class Listening(lib.overrides.TorchFunctionMode):
+            def __torch_function__(self, func, types, args=(), kwargs=None):
+                heard.append(func.__name__)
+                return func(*args, **kwargs or {})
+
+        class Other:
+            def __radd__(self, tensor):
+                return "asked"
+
+        def names(x):
+            heard.clear()
+            x + x, 2 * x, x / 2, x % 2, x**2, x @ x, -x, 1 - x, x // 2, x == x, x < 1, 1 & x, x << 1
+            x += 1
+            return " ".join(name for name in heard if name != "__repr__")
+
+        expected = "add mul div remainder pow matmul neg __rsub__ __floordiv__ __eq__ lt bitwise_and __lshift__ add_"
+        plain = lib.tensor([1, 2])
+        assert names(plain.as_subclass(Loud)) == expected
+        with Listening():
+            assert names(plain) == expected
+            assert plain + Other() == "asked"
+
     def test_any_type_may_stand_in_for_a_tensor(self, lib):
         class Symbol:
             @classmethod

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import add_methods
+from minigrad.ops.arguments import method
 
 __all__ = ["set_printoptions"]
 
@@ -140,4 +140,7 @@ def _number_format(values: list[float], are_floats: bool) -> tuple[Callable[[Any
     return lambda value: format(value, notation).rjust(width), width
 
 
-add_methods(__repr__=describe)
+@method
+def __repr__(self: Tensor) -> str:
+    """One op, so that an override which prints its arguments can leave this call out."""
+    return describe(self)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.ops import indexing, pointwise, products, reductions, shapes
-from minigrad.ops.arguments import add_methods, in_place, op
+from minigrad.ops.arguments import add_methods, in_place, method
 
 _WITH_IN_PLACE_FORMS: tuple[Any, ...] = (
     _C.addmm, _C.cumsum, indexing.index_reduce, indexing.put, pointwise.deg2rad, pointwise.exp2, pointwise.float_power,
@@ -50,22 +50,35 @@ _ALSO_FUNCTIONS = [
 globals().update({name: getattr(_C, name, None) or getattr(Tensor, name) for name in _ALSO_FUNCTIONS})
 
 
-@op
-def shifted_left_by(self: Tensor, other: int) -> Tensor:
-    """other << self."""
+@method
+def __lshift__(self: Tensor, other: Tensor | int) -> Tensor:
+    return self.bitwise_left_shift(other)
+
+
+@method
+def __rshift__(self: Tensor, other: Tensor | int) -> Tensor:
+    return self.bitwise_right_shift(other)
+
+
+@method
+def __ilshift__(self: Tensor, other: Tensor | int) -> Tensor:
+    return self.bitwise_left_shift_(other)
+
+
+@method
+def __irshift__(self: Tensor, other: Tensor | int) -> Tensor:
+    return self.bitwise_right_shift_(other)
+
+
+@method
+def __rlshift__(self: Tensor, other: int) -> Tensor:
     return _C.bitwise_left_shift(other, self)
 
 
-@op
-def shifted_right_by(self: Tensor, other: int) -> Tensor:
-    """other >> self."""
+@method
+def __rrshift__(self: Tensor, other: int) -> Tensor:
     return _C.bitwise_right_shift(other, self)
 
-
-add_methods(__lshift__=Tensor.bitwise_left_shift, __ilshift__=Tensor.bitwise_left_shift_, __rlshift__=shifted_left_by)
-add_methods(
-    __rshift__=Tensor.bitwise_right_shift, __irshift__=Tensor.bitwise_right_shift_, __rrshift__=shifted_right_by
-)
 
 if not TYPE_CHECKING:
     __all__ = [*_ALSO_METHODS, *_ALSO_FUNCTIONS, "concat", "concatenate", "row_stack"]

@@ -47,7 +47,7 @@ def _type(input: SparseTensor, dtype: Any = None, non_blocking: bool = False) ->
     return input.with_entries(input.entries.type(dtype))
 
 
-@handles("pow", "__pow__")
+@handles("pow")
 def _power(input: SparseTensor, exponent: float) -> Any:
     return NotImplemented if is_tensor(exponent) or exponent <= 0 else _on_entries("pow", True, input, exponent)
 
@@ -57,7 +57,7 @@ def _without_entries(input: SparseTensor, **options: Any) -> SparseTensor:
     return SparseTensor(input.coordinates[:, :0], ops.zeros_like(input.entries[:0], **options), input.shape, True)
 
 
-@handles("mul", "__mul__", "__rmul__")
+@handles("mul")
 def _multiply(input: Any, other: Any) -> Any:
     if not isinstance(input, SparseTensor):
         input, other = other, input
@@ -77,13 +77,13 @@ def _multiply(input: Any, other: Any) -> Any:
     return input.with_entries(input.entries * other)
 
 
-@handles("div", "__truediv__")
+@handles("div")
 def _divide(input: Any, other: Any) -> Any:
     is_number = not is_tensor(other) or not (other.ndim or other.is_sparse)
     return input.with_entries(input.entries / other) if is_number else NotImplemented
 
 
-@handles("add_", "__iadd__")
+@handles("add_")
 def _add_in_place(input: Any, other: Any, *, alpha: float = 1) -> Any:
     if isinstance(input, SparseTensor):
         if not isinstance(other, SparseTensor):
@@ -102,7 +102,7 @@ def _add_in_place(input: Any, other: Any, *, alpha: float = 1) -> Any:
     return input.index_put_(tuple(other.coordinates), entries.to(input.dtype), accumulate=True)
 
 
-@handles("add", "__add__", "__radd__")
+@handles("add")
 def _add(input: Any, other: Any, *, alpha: float = 1) -> Any:
     if not isinstance(other, SparseTensor):
         return NotImplemented
@@ -115,8 +115,8 @@ def _add(input: Any, other: Any, *, alpha: float = 1) -> Any:
     return total.coalesce() if input.is_sorted and other.is_sorted else total
 
 
-handles("sub", "__sub__")(lambda input, other, *, alpha=1: _add(input, other, alpha=-alpha))
-handles("sub_", "__isub__")(lambda input, other, *, alpha=1: _add_in_place(input, other, alpha=-alpha))
+handles("sub")(lambda input, other, *, alpha=1: _add(input, other, alpha=-alpha))
+handles("sub_")(lambda input, other, *, alpha=1: _add_in_place(input, other, alpha=-alpha))
 
 
 def _in_place(name: str, input: Any, *args: Any) -> Any:
@@ -124,8 +124,8 @@ def _in_place(name: str, input: Any, *args: Any) -> Any:
     return result if result is NotImplemented else input.overwrite(result)
 
 
-for _name, _forms in {"mul": "mul_ __imul__", "div": "div_ __itruediv__", "neg": "neg_"}.items():
-    handles(*_forms.split())(functools.partial(_in_place, _name))
+for _name in "mul", "div", "neg":
+    handles(f"{_name}_")(functools.partial(_in_place, _name))
 handles("detach_")(lambda input: input.become(input.detach()))
 handles("zero_")(functools.partial(_in_place, "zeros_like"))
 

@@ -44,7 +44,7 @@ def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: fl
     return product.add(mat, alpha=beta) if beta else product
 
 
-@handles("mm", "mv", "matmul", "__matmul__")
+@handles("mm", "mv", "matmul")
 def spmm(input: Tensor, mat2: Tensor) -> Tensor:
     """`mm`, where the second factor may also be a vector, or a dense batch."""
     if _C.is_grad_enabled() and any(getattr(x, "is_variable", False) for x in (input, mat2)):
