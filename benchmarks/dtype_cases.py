@@ -1,4 +1,4 @@
-"""16-bit floats, autocast, complex numbers and Fourier transforms."""
+"""16-bit floats, autocast and complex numbers."""
 
 from types import ModuleType
 
@@ -8,7 +8,6 @@ SIZES = {"tiny": (4, 6), "medium": (127, 515)}
 
 SIXTEEN_BITS = ["a + b", "a.tanh()", "a.sum(1)", "a.softmax(1)", "a @ b.T", "F.layer_norm(a, a.shape[1:])", "a.float()"]
 COMPLEX = ["a * b", "a / b", "a.exp()", "a.abs()", "a.angle()", "a.conj() * b", "a.sum(0)", "a @ b.T"]
-OF_COMPLEX = ["lib.fft.fft(a)", "lib.fft.irfft(a, a.size(1))"]
 OF_REAL = ["lib.polar(a, b)", "lib.complex(a, b)", "a.half()", "a.bfloat16()"]
 
 
@@ -27,12 +26,9 @@ def add_family(size: str, dtype: str, expressions: list[str]) -> None:
 for size in SIZES:
     add_family(size, "float16", SIXTEEN_BITS)
     add_family(size, "bfloat16", SIXTEEN_BITS)
-    add_family(size, "complex64", COMPLEX + OF_COMPLEX)
+    add_family(size, "complex64", COMPLEX)
     add_family(size, "float32", OF_REAL)
 
-add_op("dtypes rfft 32x1024", "lib.fft.rfft(a)", floats(32, 1024))
-add_op("dtypes rfft2 8x16x32x32", "lib.fft.rfft2(a)", floats(8, 16, 32, 32))
-add_op("dtypes stft 4x16000", "lib.stft(a, 512, window=b, return_complex=True)", floats(4, 16000), floats(512))
 add_op("dtypes eigvals 16x16", "lib.linalg.eigvals(a)", floats(16, 16))
 
 

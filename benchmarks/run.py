@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 
 import derivative_cases  # noqa: F401
 import dtype_cases  # noqa: F401
+import fourier_cases  # noqa: F401
 import layer_cases  # noqa: F401
 import matrix_cases  # noqa: F401
 import op_cases  # noqa: F401 - importing a file of cases registers them

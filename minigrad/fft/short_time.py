@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from minigrad import fft, ops
+from minigrad._deferred import check_values
 from minigrad._tensor import Tensor
 from minigrad.nn.functional import pad
 from minigrad.ops.arguments import op
@@ -74,6 +75,11 @@ def _overlap_add(frames: Tensor, hop: int) -> Tensor:
     return frames.new_zeros(*frames.shape[:-2], length).index_add(-1, places, frames.flatten(-2))
 
 
+def _check_coverage(coverage: Tensor) -> None:
+    if not coverage.numel() or coverage.abs().min() < 1e-11:
+        raise RuntimeError("istft: some samples have no weight in any window; use a smaller hop_length, or center=True")
+
+
 @op
 def istft(
     input: Tensor,
@@ -103,7 +109,6 @@ def istft(
     coverage = _overlap_add(weights.square().expand(input.size(-1), n_fft), hop)
     start = n_fft // 2 if center else 0
     kept = slice(start, len(coverage) - start if length is None else start + length)
-    if not coverage[kept].numel() or coverage[kept].abs().min() < 1e-11:
-        raise RuntimeError("istft: some samples have no weight in any window; use a smaller hop_length, or center=True")
+    check_values(_check_coverage, coverage[kept].detach())
     signal = signal[..., kept] / coverage[kept]
     return signal if length is None else pad(signal, (0, length - signal.size(-1)))

@@ -1,81 +1,32 @@
-"""The one op behind every Fourier transform. NumPy computes its values.
-
-A transform is linear, so its rule is its adjoint: the inverse transform, with the division by the number of points
-moved to the other direction.
-"""
+"""What every Fourier transform shares: its checks, its padding, and the kernel's calls for each dimension."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
-
-import numpy as np
 
 from minigrad import _C, ops
-from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
-from minigrad.autograd.function import Function
 from minigrad.ops.arguments import Dims, as_tuple, wrap_dims
 
 OPPOSITE_NORM = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
-_INVERSE = {"fft": "ifft", "ifft": "fft", "rfft": "irfft", "irfft": "rfft"}
+_COMPLEX = "complex64", "complex128"
+_TAKEN_AS_THEY_ARE = {"fft": _COMPLEX, "ifft": _COMPLEX, "rfft": ("float32", "float64"), "irfft": ()}
 
 
-def _occurrences(spectrum: Tensor, length: int, dim: int) -> Tensor:
-    """How often each frequency in half of a spectrum is in the whole: twice, unless it is its own mirror image."""
-    counts = _C.ones(length // 2 + 1, *[1] * (-dim - 1), dtype=spectrum.dtype.to_real(), device=spectrum.device)
-    counts[1 : (length + 1) // 2] = 2
-    return counts
-
-
-def _along(kind: str, size: int, dim: int, norm: str, x: Tensor) -> list[Tensor]:
-    shape = list(x.shape)
-    shape[dim] = size // 2 + 1 if kind == "rfft" else size
-    out = _C.empty(shape, dtype=x.dtype.to_real() if kind == "irfft" else x.dtype.to_complex(), device="cpu")
-    with np.errstate(all="ignore"):
-        getattr(np.fft, kind)(_C.to_numpy(x), size, dim, norm, _C.to_numpy(out))
-    return [out]
-
-
-class Fourier(Function):
-    """`kind` of an input that has the right sizes already. `dims` count from the end, so a batch may lead."""
-
-    formula = "dx = the adjoint transform of g"
-
-    @staticmethod
-    def forward(x: Tensor, kind: str, sizes: tuple[int, ...], dims: tuple[int, ...], norm: str) -> Tensor:
-        steps = [(kind.replace("r", ""), size, dim) for size, dim in zip(sizes, dims, strict=True)]
-        steps[-1] = kind, sizes[-1], dims[-1]
-        # In single precision NumPy is up to ten times slower unless it has to divide, so it does, and that is undone.
-        undoes = x.dtype.to_real().itemsize == 4 and norm == ("forward" if kind.startswith("i") else "backward")
-        result = x.detach().cpu()
-        for step in steps if kind == "irfft" else reversed(steps):  # the halved dimension is next to the real signal
-            (result,) = computed_on_host(kind, partial(_along, *step, OPPOSITE_NORM[norm] if undoes else norm), result)
-        if undoes:
-            (result if kind == "irfft" else _C.view_as_real(result)).mul_(math.prod(sizes))
-        return _C.move_to(result, x.device)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.options = inputs[1:]
-
-    @staticmethod
-    def backward(ctx: Any, g: Tensor) -> Any:
-        kind, sizes, dims, norm = ctx.options
-        if kind == "rfft":  # irfft would count each mirror image too
-            g = g / _occurrences(g, sizes[-1], dims[-1])
-        dx = Fourier.apply(g, _INVERSE[kind], sizes, dims, OPPOSITE_NORM[norm])
-        return dx * _occurrences(dx, sizes[-1], dims[-1]) if kind == "irfft" else dx, None, None, None, None
-
-    @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, *_: Any) -> Any:
-        return Fourier.apply(tangent, *ctx.options)
-
-    @staticmethod
-    def vmap(info: Any, in_dims: tuple[Any, ...], x: Tensor, *options: Any) -> Any:
-        return Fourier.apply(x.movedim(in_dims[0], 0), *options), 0
+def _along_each(kind: str, x: Tensor, sizes: list[int], dims: tuple[int, ...], norm: str | None) -> Tensor:
+    """`kind` of an input that has the right sizes. The last of `dims` is the one that a real transform halves."""
+    is_inverse, points = kind[0] == "i", math.prod(sizes)
+    scale = points**-0.5 if norm == "ortho" else 1 / points if is_inverse != (norm == "forward") else 1.0
+    if kind == "rfft":
+        x = _C.fourier_of_real(x, dims[-1], scale, False)
+    elif not x.is_complex():
+        x = x.to(x.dtype.to_complex())
+    if kind in ("fft", "ifft"):
+        x = _C.fourier(x, dims[-1], scale, is_inverse)
+    for dim in dims[:-1]:
+        x = _C.fourier(x, dim, 1.0, is_inverse)
+    return _C.fourier_to_real(x, dims[-1], scale, True, sizes[-1]) if kind == "irfft" else x
 
 
 def _resized(x: Tensor, dim: int, size: int) -> Tensor:
@@ -87,6 +38,8 @@ def _resized(x: Tensor, dim: int, size: int) -> Tensor:
 
 def transform(name: str, kind: str, x: Tensor, s: Sequence[int] | None, dim: Dims, norm: str | None) -> Tensor:
     """Checks the arguments of the function `name`, and applies "fft", "ifft", "rfft" or "irfft"."""
+    if s is None and type(dim) is int and x.dtype.name in _TAKEN_AS_THEY_ARE[kind] and x.numel() > 1:
+        return _along_each(kind, x, [x.size(dim)], (dim,), norm)  # the checks take longer than a small transform
     if x.dtype.is_floating_point and x.dtype.itemsize == 2:
         raise RuntimeError(f"{name}: {x.dtype} is not supported; call .float() first")
     if kind == "rfft" and x.is_complex():
@@ -114,5 +67,4 @@ def transform(name: str, kind: str, x: Tensor, s: Sequence[int] | None, dim: Dim
         raise RuntimeError(f"{name}: invalid number of data points ({min(sizes)}) specified")
     for d, size in zip(dims, sizes, strict=True):
         x = _resized(x, d, size // 2 + 1 if kind == "irfft" and d == dims[-1] else size)
-    result: Tensor = Fourier.apply(x, kind, tuple(sizes), dims, norm or "backward")
-    return result
+    return _along_each(kind, x, sizes, dims, norm)

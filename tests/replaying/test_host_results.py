@@ -17,6 +17,7 @@ FUNCTIONS = {
     "von mises": lambda x: x * distributions.VonMises(x, x.exp()).sample(),
     "fft": lambda x: fft.fft2(x) * fft.fft2(x.T) + fft.fft(minigrad.ones(4)),
     "rfft": lambda x: fft.irfft(fft.rfft(x.double()) * 2).relu(),
+    "istft": lambda x: minigrad.istft(minigrad.stft(x.flatten(), 4, window=x[0].exp(), return_complex=True), 4),
     "qr": lambda x: linalg.qr(x).Q + linalg.qr(x.T).R,
     "svd": lambda x: linalg.pinv(x) * linalg.svdvals(x),
     "eigh": lambda x: linalg.eigh(x @ x.T).eigenvalues,
