@@ -81,12 +81,14 @@ def op(function: _Function) -> _Function:
 def open_scope(listeners: list[Interceptor], kind: Kind, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Passes a call down the stack, from the innermost interceptor."""
 
-    def proceed(depth: int, scope: Scope) -> Any:
-        if depth == len(listeners):
-            return _C.call_in_scope(scope.function, scope.args, scope.kwargs)
-        return listeners[depth].scope(scope, functools.partial(proceed, depth + 1))
+    proceed: Callable[[Scope], Any] = _run
+    for listener in listeners[:0:-1]:
+        proceed = functools.partial(listener.scope, proceed=proceed)
+    return listeners[0].scope(Scope(kind, function, args, kwargs), proceed)
 
-    return proceed(0, Scope(kind, function, args, kwargs))
+
+def _run(scope: Scope) -> Any:
+    return _C.call_in_scope(scope.function, scope.args, scope.kwargs)
 
 
 @contextmanager

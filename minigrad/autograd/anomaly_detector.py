@@ -10,6 +10,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,23 @@ from minigrad._seam import Interceptor, Scope, hearing_scopes
 from minigrad._tensor import Tensor
 from minigrad.autograd import faults
 from minigrad.autograd.faults import Array, holds_finite, values_of
-from minigrad.autograd.observers import Observer, Tensors, Turn, module_paths, source_of, user_frame, writes_in_place
+from minigrad.autograd.observers import (
+    Observer,
+    Source,
+    Tensors,
+    Turn,
+    module_paths,
+    source_of,
+    this_thread,
+    user_frame,
+    writes_in_place,
+)
 
 _Edge = tuple[int, int]  # an entry's sequence number, and which of its results
+_Place = tuple[FrameType | None, Source, tuple[Any, ...]]  # the user's frame and line, and the running modules
 _FORWARD, _BACKWARD, _BETWEEN_RULES, _GIVEN_NAN, _GIVEN_INFINITY = range(5)  # the likeliest cause first
 _MOST_MASKS = 8  # that a gradient remembers having passed
-_NESTS = frozenset([list, tuple, dict, slice])
+_PLAIN = frozenset([int, float, bool, str, type(None)])
 _clock = itertools.count()
 
 
@@ -39,19 +51,22 @@ class _Blame(NamedTuple):
 class _Call:
     """One of the user's ops. Its entries own it, so it holds tensors without their history."""
 
-    def __init__(self, name: str, nodes: list[_C.Entry], inputs: list[Tensor], modules: tuple[Any, ...]) -> None:
-        frame = user_frame()
-        is_named = name.endswith("matmul__") or not name.startswith("_")
-        self.op = nodes[0].op if len(nodes) == 1 and not is_named else name.strip("_") if name[:2] == "__" else name
-        self.is_elementwise = faults.is_pointwise(nodes[0].op if len(nodes) == 1 else name)
-        self.sequences = [node.sequence for node in nodes]
-        self.source, self.modules, self.time = source_of(frame), modules, next(_clock)
+    def __init__(self, name: str, nodes: list[_C.Entry], inputs: list[Tensor], place: _Place) -> None:
+        frame, self.source, self.modules = place
+        self._only_op = nodes[0].op if len(nodes) == 1 else name
+        is_named = name[:1] != "_" or name.endswith("matmul__")
+        self.op = self._only_op if len(nodes) == 1 and not is_named else name.strip("_") if name[:2] == "__" else name
+        self.sequences, self.time = [node.sequence for node in nodes], next(_clock)
         ids = self.ids = list(map(id, inputs))
-        variables = list(frame.f_locals.items()) if frame else []
-        self.variables = {id(x): key for key, x in reversed(variables) if id(x) in ids and key[:1] != "_"}
-        self.inputs, self.outputs = list(map(_Kept, inputs)), list[_Kept]()
+        self.variables = [(id(x), key) for key, x in frame.f_locals.items() if id(x) in ids] if frame else []
+        self.inputs = list(map(_Kept, inputs))
+        self.outputs: list[_Kept] = []
         self.constants: list[float] = []
         self.blames: list[_Blame] = []  # for what was not finite in its forward
+
+    @property
+    def is_elementwise(self) -> bool:
+        return faults.is_pointwise(self._only_op)
 
     @functools.cached_property
     def paths(self) -> dict[int, str]:
@@ -65,7 +80,9 @@ class _Call:
     def name_of(self, tensor_id: int) -> str:
         if tensor_id not in self.ids:
             return "an input"
-        variable = self.paths.get(tensor_id) or self.variables.get(tensor_id, "")
+        variable = self.paths.get(tensor_id) or next(
+            (key for x, key in self.variables if x == tensor_id and key[:1] != "_"), ""
+        )
         return faults.input_name(self.ids.index(tensor_id), variable)
 
     def named_inputs(self) -> dict[str, Array]:
@@ -166,14 +183,20 @@ class Detector(threading.local, Interceptor, Observer):
         is_in_place = writes_in_place(name, args, kwargs) and bool(args) and isinstance(args[0], Tensor)
         before = args[0].detach().clone() if is_in_place else None
         inside = self._inside = []
+        place = self._place()
+        this_thread.source = None if kind == "function" else place[1]  # A Function's body has lines of its own.
         try:
             result = proceed(scope)
         finally:
-            self._inside = None
-        outputs = [result] if isinstance(result, Tensor) else [args[0]] if is_in_place else leaves_of(result)
+            self._inside = this_thread.source = None
+        outputs = [result] if isinstance(result, Tensor) else [args[0]] if is_in_place else _tensors([result])
         if inside or not all(map(holds_finite, outputs)):
-            self._end(name, inside, (*args, *kwargs.values()), outputs, before)
+            self._end(name, inside, (*args, *kwargs.values()), outputs, place, before)
         return result
+
+    def _place(self) -> _Place:
+        frame = user_frame()
+        return frame, source_of(frame), self._modules
 
     def _end(
         self,
@@ -181,11 +204,10 @@ class Detector(threading.local, Interceptor, Observer):
         inside: list[tuple[_C.Entry, _Note]],
         arguments: Any,
         outputs: list[Tensor],
+        place: _Place,
         before: Tensor | None = None,
     ) -> None:
-        is_flat = _NESTS.isdisjoint(map(type, arguments))
-        inputs = [x for x in arguments if isinstance(x, Tensor)] if is_flat else leaves_of(arguments)
-        call = _Call(name, [node for node, _ in inside], inputs, self._modules)
+        call = _Call(name, [node for node, _ in inside], _tensors(arguments), place)
         call.outputs = list(map(_Kept, outputs))
         if before is not None:
             call.inputs[0] = _Kept(before)
@@ -214,7 +236,7 @@ class Detector(threading.local, Interceptor, Observer):
             self._inside.append((node, note))
         else:  # a rule made it, under create_graph
             with hearing_scopes(False):
-                self._end(node.op, [(node, note)], inputs, leaves_of(outputs))
+                self._end(node.op, [(node, note)], inputs, leaves_of(outputs), self._place())
         return note
 
     # Backward
@@ -240,11 +262,14 @@ class Detector(threading.local, Interceptor, Observer):
         now, sequence = self._pass, turn.node.sequence
         if call is not now.call:
             now.call, now.incoming = call, [g for g in turn.grad_outputs if g is not None]
+        is_masking = call is not None and call.op in faults.MASKING_OPS
+        sent = [g for g in turn.grad_inputs if g is not None]
+        if not (is_masking or now.masks or now.blames) and all(map(holds_finite, sent)):
+            return
         masks, inherited = list[tuple[_Call, Tensor]](), list[_Blame]()
-        for i in range(len(turn.grad_outputs)) if now.masks or now.blames else ():
+        for i in range(len(turn.grad_outputs)):
             masks += now.masks.pop((sequence, i), ())
             inherited += [now.blames.pop((sequence, i))] if (sequence, i) in now.blames else []
-        is_masking = call is not None and call.op in faults.MASKING_OPS
 
         for i, gradient in enumerate(turn.grad_inputs):
             if gradient is None or ((is_finite := holds_finite(gradient)) and not masks and not is_masking):
@@ -285,6 +310,17 @@ class Detector(threading.local, Interceptor, Observer):
         advice = (faults.masking_advice(blame.op, blame.damage.bad, it.where, values_of(g)) for it, g in masks)
         advice_text = next(filter(None, advice), "") if blame.rank[0] <= _BACKWARD else ""
         raise RuntimeError(f"detect_anomaly: {blame.damage.text}{blame.quote}{advice_text}")
+
+
+def _tensors(items: Any) -> list[Tensor]:
+    """`leaves_of`, but quick on a call's usual arguments."""
+    found = []
+    for x in items:
+        if isinstance(x, Tensor):
+            found.append(x)
+        elif type(x) not in _PLAIN:
+            found += _tensors(x) if type(x) in (tuple, list) else leaves_of(x)
+    return found
 
 
 def _likeliest(blames: list[_Blame]) -> _Blame:

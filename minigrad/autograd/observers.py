@@ -131,12 +131,13 @@ class Observer:
 
     def watch(self, is_on: bool) -> None:
         """Starts or stops watching this thread."""
-        _thread.observers = [other for other in _thread.observers if other is not self] + [self] * is_on
-        _C.set_observer(_unnoted, bool(_thread.observers))
+        this_thread.observers = [other for other in this_thread.observers if other is not self] + [self] * is_on
+        _C.set_observer(_unnoted, bool(this_thread.observers))
 
 
 class _Thread(threading.local):
     observers: Sequence[Observer] = ()
+    source: Source | None = None  # of the op that is running, if an observer has found it already
 
 
 class _Notes:
@@ -146,10 +147,12 @@ class _Notes:
         self._notes = notes
 
     def source(self) -> str:
-        return source_of(user_frame())
+        return this_thread.source or source_of(user_frame())
 
     def recorded(self, *report: Any) -> _Notes | None:
-        notes = {observer: note for observer in _thread.observers if (note := observer.recorded(*report)) is not None}
+        notes = {
+            observer: note for observer in this_thread.observers if (note := observer.recorded(*report)) is not None
+        }
         return _Notes(notes) if notes else None
 
     def saved(self, total_bytes: int) -> None:
@@ -157,13 +160,13 @@ class _Notes:
             observer.saved(note, total_bytes)
 
     def before_step(self, node: _C.Entry) -> None:
-        for observer, note in (dict.fromkeys(_thread.observers) | self._notes).items():
+        for observer, note in (dict.fromkeys(this_thread.observers) | self._notes).items():
             observer.before_step(node, note)
 
     def after_step(self, *report: Any) -> None:
         turn = Turn(*report)
-        for observer, note in (dict.fromkeys(_thread.observers) | self._notes).items():
+        for observer, note in (dict.fromkeys(this_thread.observers) | self._notes).items():
             observer.after_step(turn, note)
 
 
-_thread, _unnoted = _Thread(), _Notes({})
+this_thread, _unnoted = _Thread(), _Notes({})
