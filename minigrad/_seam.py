@@ -84,7 +84,9 @@ def open_scope(listeners: list[Interceptor], kind: Kind, function: Any, args: An
     proceed: Callable[[Scope], Any] = _run
     for listener in listeners[:0:-1]:
         proceed = functools.partial(listener.scope, proceed=proceed)
-    return listeners[0].scope(Scope(kind, function, args, kwargs), proceed)
+    return listeners[0].scope(
+        tuple.__new__(Scope, (kind, function, args, kwargs)), proceed
+    )  # a frame less than Scope()
 
 
 def _run(scope: Scope) -> Any:

@@ -9,7 +9,7 @@ import functools
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -35,6 +35,7 @@ from minigrad.autograd.observers import (
 
 _Edge = tuple[int, int]  # an entry's sequence number, and which of its results
 _Place = tuple[FrameType | None, Source, tuple[Any, ...]]  # the user's frame and line, and the running modules
+_Inside = list[tuple[_C.Entry, "_Note"]]  # the entries that a call made
 _FORWARD, _BACKWARD, _BETWEEN_RULES, _GIVEN_NAN, _GIVEN_INFINITY = range(5)  # the likeliest cause first
 _MOST_MASKS = 8  # that a gradient remembers having passed
 _PLAIN = frozenset([int, float, bool, str, type(None)])
@@ -49,20 +50,23 @@ class _Blame(NamedTuple):
 
 
 class _Call:
-    """One of the user's ops. Its entries own it, so it holds tensors without their history."""
+    """One of the user's ops. Its entries own it, so it keeps tensors without their history, until overwritten."""
 
-    def __init__(self, name: str, nodes: list[_C.Entry], inputs: list[Tensor], place: _Place) -> None:
+    constants: Sequence[float] = ()
+    blames: Sequence[_Blame] = ()  # for what was not finite in its forward
+
+    def __init__(self, name: str, inside: _Inside, inputs: list[Tensor], outputs: list[Tensor], place: _Place) -> None:
         frame, self.source, self.modules = place
-        self._only_op = nodes[0].op if len(nodes) == 1 else name
+        self.sequences, self.time = [], next(_clock)
+        for node, note in inside:
+            self.sequences.append(node.sequence)
+            note.call = self
+        self._only_op = inside[0][0].op if len(inside) == 1 else name
         is_named = name[:1] != "_" or name.endswith("matmul__")
-        self.op = self._only_op if len(nodes) == 1 and not is_named else name.strip("_") if name[:2] == "__" else name
-        self.sequences, self.time = [node.sequence for node in nodes], next(_clock)
-        ids = self.ids = list(map(id, inputs))
+        self.op = self._only_op if len(inside) == 1 and not is_named else name.strip("_") if name[:2] == "__" else name
+        ids = self.ids = [id(x) for x in inputs]
         self.variables = [(id(x), key) for key, x in frame.f_locals.items() if id(x) in ids] if frame else []
-        self.inputs = list(map(_Kept, inputs))
-        self.outputs: list[_Kept] = []
-        self.constants: list[float] = []
-        self.blames: list[_Blame] = []  # for what was not finite in its forward
+        self.kept = [(x.detach(), x._version) for x in inputs + outputs]
 
     @property
     def is_elementwise(self) -> bool:
@@ -86,13 +90,15 @@ class _Call:
         return faults.input_name(self.ids.index(tensor_id), variable)
 
     def named_inputs(self) -> dict[str, Array]:
-        return {self.name_of(key): x.array for key, x in zip(self.ids, self.inputs, strict=True) if x.is_unchanged}
+        inputs = zip(self.ids, self.kept, strict=False)
+        return {self.name_of(key): values_of(x) for key, (x, version) in inputs if x._version == version}
 
     def read(self) -> dict[str, Array]:
         return self.named_inputs() | faults.numbered("the constant", self.constants)
 
     def bad_results(self) -> dict[str, Array]:
-        results = faults.numbered("its result", (y.array for y in self.outputs if y.is_unchanged))
+        unchanged = (y for y, version in self.kept[len(self.ids) :] if y._version == version)
+        results = faults.numbered("its result", map(values_of, unchanged))
         return {name: y for name, y in results.items() if not faults.is_finite(y)}
 
     def forward_blames(self) -> Iterator[_Blame]:
@@ -103,26 +109,8 @@ class _Call:
             _GIVEN_INFINITY: faults.damage_given(self.where, self.named_inputs(), results.values(), np.isinf),
         }
         for rank, damage in found.items():
-            if damage and (self.inputs or rank != _FORWARD):  # full(..., -inf) is no fault
+            if damage and (self.ids or rank != _FORWARD):  # full(..., -inf) is no fault
                 yield _Blame((rank, self.time), self.op, damage, self.source.quote)
-
-
-class _Kept:
-    """A tensor's elements, for as long as nothing overwrites them."""
-
-    __slots__ = ("_tensor", "_version")
-
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor.detach()
-        self._version = self._tensor._version
-
-    @property
-    def is_unchanged(self) -> bool:
-        return self._tensor._version == self._version
-
-    @property
-    def array(self) -> Array:
-        return values_of(self._tensor)
 
 
 class _Note:
@@ -150,7 +138,7 @@ class Detector(threading.local, Interceptor, Observer):
     def __init__(self) -> None:
         self.mode = (False, True)  # whether it is on, and whether it then checks values
         self._modules: tuple[Any, ...] = ()
-        self._inside: list[tuple[_C.Entry, _Note]] | None = None  # the entries of the call that is running
+        self._inside: _Inside | None = None  # of the call that is running
         self._blames: dict[int, tuple[weakref.ref[Tensor], _Blame]] = {}  # by the tensor's id
         self._bad_calls = weakref.WeakValueDictionary[int, _Call]()  # by the sequence number of each entry
         self._pass = _Pass(-1)
@@ -201,26 +189,24 @@ class Detector(threading.local, Interceptor, Observer):
     def _end(
         self,
         name: str,
-        inside: list[tuple[_C.Entry, _Note]],
+        inside: _Inside,
         arguments: Any,
         outputs: list[Tensor],
         place: _Place,
         before: Tensor | None = None,
     ) -> None:
-        call = _Call(name, [node for node, _ in inside], _tensors(arguments), place)
-        call.outputs = list(map(_Kept, outputs))
+        call = _Call(name, inside, _tensors(arguments), outputs, place)
         if before is not None:
-            call.inputs[0] = _Kept(before)
-        for _, note in inside:
-            note.call = call
-        if self._blames:
-            call.blames = [self._blames[key][1] for key in call.ids if key in self._blames]
+            call.kept[0] = before, before._version
+        if not self._blames and all(map(holds_finite, outputs)):
+            return
+        blames = call.blames = [self._blames[key][1] for key in call.ids if key in self._blames]
         if bad := [y for y in outputs if not holds_finite(y)]:
             call.constants = [x for x in leaves_of(arguments, float) if not np.isfinite(x)]
-            call.blames += call.forward_blames()
+            blames += call.forward_blames()
             # Under a transform, a tensor passes from one op to the next without a Python object that lasts.
             earlier = [source.sequence for node, _ in inside for source, _ in node.next_functions if source]
-            call.blames += [_likeliest(it.blames) for key in earlier if (it := self._bad_calls.get(key)) and it.blames]
+            blames += [_likeliest(it.blames) for key in earlier if (it := self._bad_calls.get(key)) and it.blames]
             self._bad_calls.update(dict.fromkeys(call.sequences, call))
         for y in bad + [y._base for y in bad if id(y) in call.ids and y._base is not None] if call.blames else ():
             forget = functools.partial(self._blames.pop, id(y))  # the reference that it is given serves as the default
@@ -284,7 +270,7 @@ class Detector(threading.local, Interceptor, Observer):
             array, is_inner = values_of(gradient), call is not None and target.sequence in call.sequences
             blames = inherited + ([now.blames[edge]] if edge in now.blames else [])
             if call and note and not is_inner:
-                blames += call.blames + self._backward_blames(call, call.name_of(note.ids[i]), array)
+                blames += [*call.blames, *self._backward_blames(call, call.name_of(note.ids[i]), array)]
             if blames:
                 now.blames[edge] = _likeliest(blames)
             if not is_inner and (target.op == "accumulate_grad" or np.isnan(array).any()):
@@ -323,7 +309,7 @@ def _tensors(items: Any) -> list[Tensor]:
     return found
 
 
-def _likeliest(blames: list[_Blame]) -> _Blame:
+def _likeliest(blames: Sequence[_Blame]) -> _Blame:
     return min(blames, key=lambda blame: blame.rank)
 
 

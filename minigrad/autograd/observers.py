@@ -164,7 +164,7 @@ class _Notes:
             observer.before_step(node, note)
 
     def after_step(self, *report: Any) -> None:
-        turn = Turn(*report)
+        turn = tuple.__new__(Turn, report)
         for observer, note in (dict.fromkeys(this_thread.observers) | self._notes).items():
             observer.after_step(turn, note)
 
