@@ -2598,6 +2598,21 @@ def fmin_(input: Tensor, other: Tensor | float) -> Tensor:
 
     Backward: da = g where a is chosen, db = g elsewhere"""
 
+def fourier(input: Tensor, dim: int, scale: float, inverse: bool) -> Tensor:
+    """The sums of a Fourier transform, times `scale`.
+
+    Backward: dx = the transform of g in the other direction"""
+
+def fourier_of_real(input: Tensor, dim: int, scale: float, mirrors: bool) -> Tensor:
+    """Half of `fourier` of a real signal. With `mirrors`, a frequency counts twice if the other half mirrors it.
+
+    Backward: dx = fourier_to_real(g)"""
+
+def fourier_to_real(input: Tensor, dim: int, scale: float, mirrors: bool, n: int) -> Tensor:
+    """The adjoint of `fourier_of_real`, for a signal of `n` points.
+
+    Backward: dx = fourier_of_real(g)"""
+
 def from_dlpack_capsule(capsule: Any) -> Tensor | None:
     """The tensor in a DLPack capsule, or None if NumPy must read it."""
 
