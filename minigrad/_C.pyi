@@ -134,6 +134,7 @@ from minigrad.linalg.classic import qr as _method_qr
 from minigrad.ops.statistics import quantile as _method_quantile
 from minigrad.ops.pointwise import rad2deg as _method_rad2deg
 from minigrad.ops.shapes import ravel as _method_ravel
+from minigrad.autograd.engine import register_hook as _method_register_hook
 from minigrad.ops.reductions import renorm as _method_renorm
 from minigrad.ops.shapes import repeat as _method_repeat
 from minigrad.ops.shapes import repeat_interleave as _method_repeat_interleave
@@ -186,6 +187,7 @@ class Entry:
     variable: Tensor
     saved_tensors: tuple[Tensor, ...]
     def name(self) -> str: ...
+    def _add_hook(self, hook: Any) -> HookHandle: ...
     def register_hook(self, hook: Any) -> HookHandle: ...
 
 @final
@@ -228,6 +230,7 @@ class Plan:
 class Recorder:
     def __init__(self, arguments: list[Tensor], line: Any, refuse: Any) -> None: ...
     def stop(self) -> None: ...
+    def had_company(self) -> bool: ...
     def pin_offsets(self) -> None: ...
     def refuse(self, reason: str) -> None: ...
     def finish(self, results: list[Tensor], named: list[Tensor]) -> Plan | None: ...
@@ -1245,8 +1248,6 @@ class TensorBase:
         """One over each element.
 
         Backward: da = -g * y^2"""
-    def register_hook(self, hook: Any) -> Any:
-        """Calls hook(gradient) in each backward pass; it may return a new gradient."""
     def register_post_accumulate_grad_hook(self, hook: Any) -> Any:
         """Calls hook(self) whenever a pass has added to .grad."""
     def relu(self) -> Tensor:
@@ -1712,6 +1713,7 @@ class TensorBase:
     def rad2deg_(self, *args: Any, **kwargs: Any) -> Tensor:
         "`rad2deg`, in place."
     ravel = _method_ravel
+    register_hook = _method_register_hook
     renorm = _method_renorm
     def renorm_(self, *args: Any, **kwargs: Any) -> Tensor:
         "`renorm`, in place."
@@ -1883,6 +1885,9 @@ def add_(input: Tensor, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """add, in place.
 
     Backward: da = g, db = g"""
+
+def add_hook(input: Tensor, hook: Any) -> Any:
+    """What `register_hook` does outside the transforms."""
 
 def addcdiv(input: Tensor, tensor1: Tensor | float, tensor2: Tensor | float, *, value: Tensor | float = 1) -> Tensor:
     """input + value * tensor1 / tensor2.
@@ -2598,6 +2603,9 @@ def fmin_(input: Tensor, other: Tensor | float) -> Tensor:
 
     Backward: da = g where a is chosen, db = g elsewhere"""
 
+def forbid_writes(input: Tensor) -> None:
+    """Has forward mode raise for a write to the tensor's memory."""
+
 def fourier(input: Tensor, dim: int, scale: float, inverse: bool) -> Tensor:
     """The sums of a Fourier transform, times `scale`.
 
@@ -2759,6 +2767,9 @@ def hardtanh_(input: Tensor, min_val: Tensor | float = -1.0, max_val: Tensor | f
 def has_finite_sum(input: Tensor) -> bool:
     """True only if no element is NaN or infinite."""
 
+def hide_tangents(below: int | None = None) -> int:
+    """From the levels below one, or from all that are open. Returns the last."""
+
 def huber(input: Tensor | float, delta: Tensor | float) -> Tensor:
     """input^2 / 2 up to delta, and linear beyond it.
 
@@ -2848,6 +2859,9 @@ def is_recording() -> bool:
 def is_transformed() -> bool:
     """Whether a transform is open."""
 
+def is_variable(input: Tensor) -> bool:
+    """Whether `variables` gave the tensor."""
+
 def isfinite(input: Tensor) -> Tensor:
     """Where input is neither infinite nor NaN.
 
@@ -2908,6 +2922,9 @@ def leaky_relu_(input: Tensor, negative_slope: Tensor | float = 0.01) -> Tensor:
     """input where it is positive, else scaled down.
 
     Backward: da = g where a > 0, else g * slope"""
+
+def lend_tangent(input: Tensor, is_users: bool) -> Tensor | None:
+    """The tangent, which its caller may keep and write to, or None."""
 
 def lerp(input: Tensor, end: Tensor | float, weight: Tensor | float) -> Tensor:
     """input + weight * (end - input).
@@ -3587,8 +3604,8 @@ def set_observer(recorder: Any, is_on: bool) -> None:
 def set_saving_hook(hook: Any) -> Any:
     """Has entries keep hook(tensor), and call it for the tensor. Returns the hook that was set before."""
 
-def set_tangent(input: Tensor, tangent: Tensor | None) -> None:
-    """Gives a tensor that has just been written its new tangent."""
+def set_tangent(input: Tensor, tangent: Tensor | None, is_argument: bool) -> None:
+    """Gives a result of a Function its tangent."""
 
 def set_tensor_class(type: Any) -> None:
     """Chooses the class of the tensors that ops return."""

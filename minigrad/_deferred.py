@@ -23,6 +23,8 @@ def check_values(check: Callable[..., object], *tensors: Tensor) -> None:
 
     Under `replay`, a tensor that `vmap` batched comes with all of its samples, along dimensions in front.
     """
+    if _C.is_transformed() and any(x.numel() and not _C.all_samples(x).numel() for x in tensors):
+        return  # There are no samples.
     if _C.is_recording():
         tensors = tuple(map(_C.all_samples, tensors))
     _C.call_on_host("check values", check, tensors, None)
@@ -63,6 +65,13 @@ def computed_on_host(name: str, compute: Callable[..., Sequence[Tensor]], *input
             result[(0,) * result.ndim].copy_((x[(0,) * x.ndim] != 0).to(result.device))
     _C.call_on_host(f"{name}'s results", deliver, results, None)
     return results
+
+
+def assign(owner: object, name: str, tensor: Tensor) -> None:
+    """`setattr`, which a replay repeats with that call's values, although not with their history."""
+    if _C.is_recording() and not _C.is_transformed():
+        _C.call_on_host(f"assign {name}", functools.partial(setattr, owner, name), (tensor,), None)
+    setattr(owner, name, tensor)
 
 
 def runs_in_replays(method: _Method) -> _Method:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 
@@ -35,7 +35,7 @@ class Interceptor:
 
     hears_ops = False  # whether it also wants `before_op` and `after_op`, for each primitive, a rule's included
     opens_fused_ops = False  # whether attention and recurrent layers should run as their parts
-    hears_only: frozenset[str] | None = None  # the scopes that it wants: ops by name, and the others by kind
+    hears_only: Container[str] | None = None  # the scopes that it wants: ops by name, and the others by kind
 
     def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
         """Gives the result of a call, usually `proceed(scope)`."""

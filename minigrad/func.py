@@ -9,8 +9,8 @@ from minigrad import ops
 from minigrad._missing import missing_name
 from minigrad._tensor import Tensor
 from minigrad.autograd.batching import vmap
-from minigrad.autograd.forward import jacfwd, jvp, linearize
-from minigrad.autograd.reverse import grad, grad_and_value, hessian, jacrev, vjp
+from minigrad.autograd.forward import hessian, jacfwd, jvp, linearize
+from minigrad.autograd.reverse import grad, grad_and_value, jacrev, vjp
 from minigrad.nn.modules.batchnorm import _BatchNorm
 from minigrad.nn.modules.module import Module
 

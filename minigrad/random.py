@@ -43,10 +43,12 @@ class Generator:
 
     def initial_seed(self) -> int:
         """The seed that the stream started from."""
+        _C.refuse_replay("reads a generator's seed")
         return int(_STATE.unpack(self._state)[0])
 
     def get_state(self) -> Tensor:
         """The position in the stream, as a tensor of bytes."""
+        _C.refuse_replay("reads a generator's state")
         return _C.from_nested(list(self._state), _types.DTYPES["uint8"])
 
     def set_state(self, new_state: Tensor) -> Generator:
@@ -58,10 +60,21 @@ class Generator:
                 f"set_state: expected {_STATE.size} bytes, but got shape {list(new_state.shape)}; "
                 "a state that PyTorch saved does not fit minigrad's generator"
             )
+        _C.refuse_replay("sets a generator's state")
         self._state[:] = bytes(new_state.tolist())
         return self
 
+    @property
+    def _position(self) -> bytes:
+        """The state, for code that only goes back to it within one call. `replay` follows that."""
+        return bytes(self._state)
+
+    @_position.setter
+    def _position(self, position: bytes) -> None:
+        self._state[:] = position
+
     def __getstate__(self) -> dict[str, Any]:
+        _C.refuse_replay("copies a generator")
         return {"device": self.device, "_state": self._state.copy()}  # so that even a shallow copy is independent
 
 

@@ -29,6 +29,9 @@ BackwardStep BackwardPass::step() {
   if (watcher) [[unlikely]]
     watcher->before_step(step);
   if (std::find(needed.begin(), needed.end(), true) != needed.end()) {
+    check<NotImplementedError>(!options_.finds_tangents || entry.rule_hooks.empty(),
+                               "forward mode cannot differentiate the backward of ", entry.op,
+                               ", which has a hook, or disagrees with its jvp; use reverse mode twice");
     step.grad_inputs = entry.differentiate(step.grad_outputs, needed);
     for (size_t i = 0; i < entry.inputs.size(); ++i) send(entry.inputs[i].edge, step.grad_inputs[i]);
     if (!options_.retain_graph) entry.release_saved();
@@ -53,11 +56,13 @@ void BackwardPass::deliver(Entry& entry, int output, Tensor& gradient) {
   const auto hooks = is_leaf ? entry.leaf.history().leaf_hooks : entry.outputs[output].hooks;  // hooks may add hooks
   for (const auto& hook : hooks) {
     if (hook->is_removed || hook->follows_accumulation) continue;
-    if (Tensor changed = hook->call(gradient); changed.defined()) {
-      check<NotImplementedError>(!options_.finds_tangents || changed.is(gradient),
-                                 "forward mode cannot differentiate a hook that changes a gradient; use a Function");
-      gradient = std::move(changed);
-    }
+    const int64_t version = gradient.unbatched().storage().version;
+    Tensor changed = hook->call(gradient);
+    check<NotImplementedError>(
+        !options_.finds_tangents || ((!changed.defined() || changed.unbatched().is(gradient.unbatched())) &&
+                                     gradient.unbatched().storage().version == version),
+        "forward mode cannot differentiate a hook that changes a gradient; use a Function, or reverse mode twice");
+    if (changed.defined()) gradient = std::move(changed);
     const Signature& wanted = entry.outputs[output].signature;
     check(wanted.fits(gradient), "a hook turned a ", wanted.dtype, " gradient of shape ", wanted.shape, " into a ",
           gradient.dtype(), " one of shape ", gradient.shape());

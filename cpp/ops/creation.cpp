@@ -31,6 +31,7 @@ Scalar item(const Tensor& x) {
 static Tensor common_sample(const Tensor& x, const char* reader) {
   const InterceptorScope unseen(nullptr);
   const Tensor all = x.unbatched().alias();
+  check<NotImplementedError>(all.numel() > 0 || x.numel() == 0, "vmap: ", reader, "() has no sample to read");
   Tensor first = all;
   while (first.ndim() > x.ndim()) first = select(first, 0, 0);
   check<NotImplementedError>(

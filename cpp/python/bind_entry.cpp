@@ -75,7 +75,7 @@ const Family classes([](Binder& bind) {
                                             py::is_final(), made_by_engine_only())
       .def("name", node_name, "The name that PyTorch would give this node.")
       .def("__repr__", [](const Entry& entry) { return "<" + node_name(entry) + ">"; })
-      .def("register_hook", add_rule_hook, py::arg("hook"),
+      .def("_add_hook", add_rule_hook, py::arg("hook"),
            "Calls hook(grad_inputs, grad_outputs) after the rule; it may return new grad_inputs.")
       .def_property_readonly("is_function",
                              [](const Entry& entry) { return bool(entry.joint_rule.target<PythonRule>()); })
@@ -117,8 +117,8 @@ const Family classes([](Binder& bind) {
       .def("__enter__", [](py::object self) { return self; })
       .def("__exit__", [](const HookHandle& handle, const py::args&) { handle.remove(); });
 
-  bind.method("register_hook(self, hook)", "Calls hook(gradient) in each backward pass; it may return a new gradient.",
-              [](const Tensor& x, const Object& function) { return add_tensor_hook(x, function, false); });
+  bind.function("add_hook(input, hook)", "What `register_hook` does outside the transforms.",
+                [](const Tensor& x, const Object& function) { return add_tensor_hook(x, function, false); });
   bind.method("register_post_accumulate_grad_hook(self, hook)", "Calls hook(self) whenever a pass has added to .grad.",
               [](const Tensor& x, const Object& function) {
                 check(!entry_of(x), "post accumulate grad hooks cannot be registered on non-leaf tensors");
@@ -136,7 +136,10 @@ Tensors with_undefined(const OptionalTensors& tensors) {
 
 Tensors gradients_in(PyObject* result, const char* op) {
   try {
-    return with_undefined(Convert<OptionalTensors>::from(result));
+    Tensors gradients = with_undefined(Convert<OptionalTensors>::from(result));
+    for (Tensor& g : gradients)
+      if (g.defined()) g = dense_gradient(Convert<Tensor>::to(g).get());
+    return gradients;
   } catch (const WrongType&) {
     fail<TypeError>("the backward of ", op, " must return Tensors or None");
   }

@@ -105,6 +105,7 @@ void bind_recorder(py::module_& module) {
            }),
            py::arg("arguments"), py::arg("line"), py::arg("refuse"))
       .def("stop", &Recorder::stop)
+      .def("had_company", &Recorder::had_company)
       .def("pin_offsets", &Recorder::pin_offsets)
       .def("refuse", &Recorder::refuse, py::arg("reason"))
       .def(

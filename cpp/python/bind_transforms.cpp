@@ -17,7 +17,7 @@ int64_t open(Transform* transform) {
 }
 
 int64_t open_vmap(int64_t size, const std::string& randomness, std::optional<int64_t> level) {
-  check<ValueError>(size > 0, "vmap: the mapped dimension must not be empty");
+  check<ValueError>(size >= 0, "vmap: the number of samples cannot be ", size);
   const auto found = std::ranges::find(randomness_names, randomness);
   check(found != std::end(randomness_names), "vmap: randomness must be 'error', 'same' or 'different', but got '",
         randomness, "'");
@@ -100,15 +100,25 @@ const Family transforms([](Binder& bind) {
 
   bind.function("make_dual(primal, tangent)", "A view that carries the tangent.",
                 [](const Tensor& x, const Tensor& tangent) { return Innermost<ForwardMode>()->make_dual(x, tangent); });
-  bind.function("primal_of(input)", "A view without the tangent.", [](const Tensor& x) {
-    const Innermost<ForwardMode> suspended;
-    return view(x, x.shape());
-  });
+  bind.function("primal_of(input)", "A view without the tangent.",
+                [](const Tensor& x) { return Innermost<ForwardMode>()->primal_of(x); });
+  bind.function("lend_tangent(input, is_users)", "The tangent, which its caller may keep and write to, or None.",
+                [](const Tensor& x, bool is_users) {
+                  return OptionalTensor(Innermost<ForwardMode>()->lend_tangent(x, is_users));
+                });
+  bind.function("forbid_writes(input)", "Has forward mode raise for a write to the tensor's memory.",
+                [](const Tensor& x) { Innermost<ForwardMode>()->forbid_writes(x); });
   bind.function("tangent_of(input)", "The tangent, or None for zero.",
                 [](const Tensor& x) { return OptionalTensor(Innermost<ForwardMode>()->tangent_of(x)); });
-  bind.function("set_tangent(input, tangent)", "Gives a tensor that has just been written its new tangent.",
-                [](const Tensor& x, const OptionalTensor& tangent) {
-                  Innermost<ForwardMode>()->overwrite_tangent(x, tangent.value_or(Tensor()));
+  bind.function("set_tangent(input, tangent, is_argument)", "Gives a result of a Function its tangent.",
+                [](const Tensor& x, const OptionalTensor& tangent, bool is_argument) {
+                  const Innermost<ForwardMode> mode;
+                  if (is_argument && tangent) mode->prepare_write(x);
+                  mode->overwrite_tangent(x, tangent.value_or(Tensor()));
+                });
+  bind.function("hide_tangents(below=None)", "From the levels below one, or from all that are open. Returns the last.",
+                [](std::optional<int64_t> below) -> int64_t {
+                  return std::exchange(ForwardMode::first_active_level, below ? *below : new_level());
                 });
   bind.function("push_forward(results, variables, tangents, create_graph)", "The tangents of recorded results.",
                 [](const Tensors& results, const Tensors& inputs, const Tensors& tangents, bool create_graph) {
@@ -117,6 +127,8 @@ const Family transforms([](Binder& bind) {
                 });
 
   bind.function("variables(values, peers, for_each_sample)", "The values as new points on the tape.", variables);
+  bind.function("is_variable(input)", "Whether `variables` gave the tensor.",
+                [](const Tensor& x) { return x.unbatched().history().variable != History::Variable::no; });
   bind.function("retire(variables)", "Makes variables constants to any pass that does not ask for them.", retire);
   bind.function("untaped(input)", "The tensor off the tape, with its tangents.", untaped);
   bind.function("is_on_tape(tensors)", "Whether any of them, or of their tangents, requires a gradient.", is_on_tape);

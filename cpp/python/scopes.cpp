@@ -102,7 +102,7 @@ bool wants_scope(PyObject* listener, std::string_view kind, PyObject* function, 
   if (wanted.is_none()) return !is_below_transform;  // it could not look at the tensors, and hears of their ops instead
   const py::object key =
       kind == "bound" || kind == "composed" ? py::object(py::handle(function).attr(name)) : py::str(kind);
-  return PySet_Contains(wanted.ptr(), key.ptr()) == 1;
+  return PySequence_Contains(wanted.ptr(), key.ptr()) == 1;
 }
 
 const Family scopes([](Binder& bind) {

@@ -22,7 +22,7 @@ Object new_object(PyTypeObject* type, const Tensor& tensor) {
   Object object = Object::steal(type->tp_alloc(type, 0));
   new (&tensor_in(object.get())) Tensor(tensor);
   tensor.impl()->python_object = object.get();
-  if (replay::Recorder* recorder = replay::Recorder::current()) recorder->meet_new(tensor);
+  replay::Recorder::notice(tensor, true);
   return object;
 }
 
@@ -120,7 +120,7 @@ bool is_tensor(PyObject* object) { return Py_TYPE(object) == tensor_class || PyO
 
 Tensor Convert<Tensor>::from(PyObject* object) {
   if (!is_tensor(object)) throw WrongType{};
-  if (replay::Recorder* recorder = replay::Recorder::current()) recorder->meet(tensor_in(object));
+  replay::Recorder::notice(tensor_in(object), false);
   return tensor_in(object);
 }
 
@@ -139,7 +139,14 @@ Tensor PythonHook::call(const Tensor& gradient) {
   if (result.get() == Py_None) return {};
   check<TypeError>(is_tensor(result.get()), "a hook must return a Tensor or None, not ",
                    Py_TYPE(result.get())->tp_name);
-  return tensor_in(result.get());
+  return dense_gradient(result.get());
+}
+
+Tensor dense_gradient(PyObject* gradient) {
+  const bool is_sparse =
+      !is_plain_tensor(gradient) && Object::steal(PyObject_GetAttrString(gradient, "is_sparse")).get() == Py_True;
+  return Convert<Tensor>::from(is_sparse ? Object::steal(PyObject_CallMethod(gradient, "to_dense", nullptr)).get()
+                                         : gradient);
 }
 
 }  // namespace mg::python

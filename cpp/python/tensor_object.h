@@ -26,4 +26,7 @@ struct PythonRule {
   Entry* entry;
 };
 
+// A gradient that Python's code returned. The engine would see only the shape of a sparse one.
+Tensor dense_gradient(PyObject* gradient);
+
 }  // namespace mg::python

@@ -19,6 +19,29 @@ bool is_same(PyObject* a, PyObject* b) {
 
 Py_ssize_t length_of(PyObject* x) { return PyDict_Check(x) ? PyDict_GET_SIZE(x) : PyObject_Size(x); }
 
+// A list of a collection's items, or of a dict's keys and values in turn.
+py::object members_of(py::handle owner) {
+  if (!PyDict_Check(owner.ptr())) return py::list(py::iter(owner));
+  py::list all;
+  for (const auto [key, item] : py::reinterpret_borrow<py::dict>(owner)) all.append(key), all.append(item);
+  return all;
+}
+
+bool has_members(PyObject* owner, PyObject* list) {
+  PyObject **was = PySequence_Fast_ITEMS(list), *key, *item;
+  const Py_ssize_t count = PyList_GET_SIZE(list);
+  if (PyDict_Check(owner)) {
+    if (2 * PyDict_GET_SIZE(owner) != count) return false;
+    for (Py_ssize_t position = 0; PyDict_Next(owner, &position, &key, &item); was += 2)
+      if (!is_same(key, was[0]) || !is_same(item, was[1])) return false;
+    return true;
+  }
+  const py::object now = PyList_Check(owner) ? py::reinterpret_borrow<py::object>(owner) : members_of(owner);
+  PyObject** const items = PySequence_Fast_ITEMS(now.ptr());
+  return PyList_GET_SIZE(now.ptr()) == count &&
+         (std::equal(was, was + count, items) || std::equal(was, was + count, items, is_same));
+}
+
 }  // namespace
 
 py::object Watch::Fact::current() const {
@@ -28,12 +51,14 @@ py::object Watch::Fact::current() const {
   if (kind == element) return borrow(number < PyList_GET_SIZE(x) ? PyList_GET_ITEM(x, number) : nullptr);
   if (kind == cell) return borrow(PyCell_GET(x));
   if (kind == contents) return owner.attr("tobytes")();
+  if (kind == members) return members_of(owner);
   return py::getattr(owner, key, py::handle());
 }
 
 bool Watch::Fact::holds() const {
   if (is_ignored) return true;
   if (kind == length) return length_of(owner.ptr()) == number;
+  if (kind == members) return has_members(owner.ptr(), value.ptr());
   if (kind == item) {  // Looking where it was is quicker than hashing.
     Py_ssize_t position = number;
     PyObject *found_key, *found;
@@ -48,7 +73,7 @@ void Watch::add(int kind, py::object owner, py::object key) {
   check<TypeError>(kind == item      ? PyDict_Check(x)
                    : kind == element ? PyList_Check(x) && key.cast<Py_ssize_t>() >= 0
                    : kind == cell    ? PyCell_Check(x)
-                                     : kind >= 0 && kind <= contents,
+                                     : kind >= 0 && kind <= members,
                    "replay cannot watch a ", Py_TYPE(x)->tp_name, " in this way");
   Fact fact{Kind(kind), std::move(owner), std::move(key)};
   if (kind == element) fact.number = fact.key.cast<Py_ssize_t>();

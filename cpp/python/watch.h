@@ -10,7 +10,7 @@ namespace mg::python {
 
 class Watch {
  public:
-  enum Kind { item, element, length, cell, attribute, contents };
+  enum Kind { item, element, length, cell, attribute, contents, members };
 
   // Remembers what is there now, which may be nothing: `owner[key]` in a dict or a list, `len(owner)`, and so on.
   void add(int kind, py::object owner, py::object key);

@@ -78,10 +78,12 @@ Recorder::Recorder(const Tensors& arguments, Listener listener) : listener_(std:
   trace_.argument_count = arguments.size();
   for (const Tensor& x : arguments) add_subject(x, true);
   kernels::launch_observer = this;
+  listening_.push_back(this);
 }
 
 void Recorder::stop() {
   if (kernels::launch_observer == this) kernels::launch_observer = nullptr;
+  std::erase(listening_, this);
 }
 
 void Recorder::refuse(const std::string& reason) {
@@ -156,6 +158,12 @@ void Recorder::add_subject(const Tensor& x, bool is_argument) {
   has_live_history_ |= bool(entry_of(grad));
   sightings_.back().grad_storage = grad.storage().serial, sightings_.back().grad_layout = grad.layout();
   add_source(grad, index, true, true);
+}
+
+void Recorder::tell_all(const Tensor& x, bool is_new) {
+  for (Recorder* other : listening_)
+    if (other->thread_ != std::this_thread::get_id()) other->used_elsewhere_.insert(x.storage().serial);
+  if (Recorder* own = current()) is_new ? own->meet_new(x) : own->meet(x);
 }
 
 void Recorder::meet(const Tensor& x) {
@@ -311,7 +319,9 @@ std::optional<Trace> Recorder::finish(const Tensors& results) {
   if (is_refused_) return {};
   note_assignments();
   for (size_t i = 0; i < results.size(); ++i) trace_.outputs.push_back(output_for(results, i));
-  if (has_live_history_) return {};
+  for (const uint64_t serial : used_elsewhere_)
+    if (serial > last_old_storage_ && buffer_by_serial_.contains(serial)) refuse("shares its work with another thread");
+  if (is_refused_ || has_live_history_) return {};
 
   for (size_t i = 0; i < first_draws_.size(); ++i)
     trace_.streams[i].advance = trace_.streams[i].next->number - first_draws_[i].number;

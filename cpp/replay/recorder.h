@@ -1,7 +1,9 @@
 // Makes a Trace of what this thread computes. The function runs as it always does, and in as little memory.
 #pragma once
 
+#include <thread>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "replay/trace.h"
 
@@ -24,9 +26,14 @@ class Recorder final : public kernels::LaunchObserver {
   }
 
   // The bindings tell it of each tensor that Python hands in, each that gets a Python object, and each draw.
-  void meet(const Tensor& x);
-  void meet_new(const Tensor& x);
+  static void notice(const Tensor& x, bool is_new) {
+    if (!listening_.empty()) [[unlikely]]
+      tell_all(x, is_new);
+  }
   void take_draw(std::shared_ptr<Draw> next);
+
+  // Whether another thread has used any tensor meanwhile.
+  bool had_company() const { return !used_elsewhere_.empty(); }
 
   // The function may reach `x` by name, and not only as an argument.
   void pin(const Tensor& x);
@@ -62,6 +69,9 @@ class Recorder final : public kernels::LaunchObserver {
     Layout grad_layout;
   };
 
+  static void tell_all(const Tensor& x, bool is_new);
+  void meet(const Tensor& x);
+  void meet_new(const Tensor& x);
   bool is_old(const Storage& storage) const { return storage.serial <= last_old_storage_; }
   int buffer_of(const std::shared_ptr<Storage>& storage, bool is_filled);
   Use use_of(const std::shared_ptr<Storage>& storage, const void* data, Access access);
@@ -72,6 +82,9 @@ class Recorder final : public kernels::LaunchObserver {
   void note_drawn(Step& step) const;
   Output output_for(const Tensors& results, size_t position);
 
+  static inline std::vector<Recorder*>& listening_ = *new std::vector<Recorder*>;  // on any thread
+  const std::thread::id thread_ = std::this_thread::get_id();
+  std::unordered_set<uint64_t> used_elsewhere_;  // the serial numbers of the storages that other threads have used
   Listener listener_;
   Trace trace_;
   std::vector<Block> blocks_;        // one for each buffer

@@ -89,7 +89,11 @@ Batched reduction(BatchedCall& call) {
 }
 
 Batched reshaping(BatchedCall& call) {
-  call.arguments[1] = call.with_batch(call.arguments[1].as<Shape>());
+  Shape shape = call.arguments[1].as<Shape>();
+  if (int64_t* unknown = std::find(shape.begin(), shape.end(), -1); unknown != shape.end() && call.vmap.size == 0)
+    *unknown =
+        call.tensor(0).numel() / std::max<int64_t>(checked_numel(shape.with(int(unknown - shape.begin()), 1)), 1);
+  call.arguments[1] = call.with_batch(shape);
   return leading(call);
 }
 

@@ -3,21 +3,13 @@
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/elementwise/tangent.h"
-#include "ops/in_place.h"
 #include "ops/indexing.h"
 #include "ops/views.h"
-#include "tensor/overlap.h"
 
 namespace mg {
 namespace {
 
-Tensor zeros_like(const Tensor& x) { return expand(zeros_as(x, {}), x.shape()); }
 Tensor sum_of(const Tensor& a, const Tensor& b) { return !a.defined() ? b : !b.defined() ? a : a + b; }
-
-Tensor fitted(const Tensor& tangent, const Tensor& y) {
-  const Tensor cast = move_to(to(tangent, y.dtype()), y.device());
-  return !cast.defined() || cast.shape() == y.shape() ? cast : expand(cast, y.shape());
-}
 
 bool is_elementwise(const Op& op) {
   return op.has(is_pointwise) && &op == &ElementwiseOp{ElementwiseOp::Index(op.number)}.declaration(op.is_in_place());
@@ -31,68 +23,10 @@ SmallVector<Operand> operands_in(Arguments arguments) {
 
 }  // namespace
 
-// ---- Keeping tangents ----
-
-Carried::Tangent* ForwardMode::find(const Tensor& x) const {
-  if (!x.defined() || !x.impl()->carried) return nullptr;
-  for (Carried::Tangent& tangent : x.impl()->carried->tangents)
-    if (tangent.level == level) return &tangent;
-  return nullptr;
-}
-
-Carried::Tangent& ForwardMode::record_of(const Tensor& x) const {
-  return find(x) ? *find(x) : carried_by(x).tangents.emplace_back(Carried::Tangent{level});
-}
-
-Tensor ForwardMode::with_tangent(const Tensor& y, Tensor tangent) const {
-  if (!tangent.defined() || !is_floating(y.dtype())) return y;
-  tangent = fitted(tangent, y);
-  record_of(y).value = std::move(tangent);
-  return y;
-}
-
-Tensor ForwardMode::make_dual(const Tensor& primal, const Tensor& tangent) {
-  check<ValueError>(is_floating(primal.dtype()) && is_floating(tangent.dtype()),
-                    "forward mode needs floating-point tensors, but got ", primal.dtype(), " with a tangent of ",
-                    tangent.dtype());
-  check(primal.shape() == tangent.shape(), "forward mode: a tangent of shape ", tangent.shape(),
-        " does not fit a tensor of shape ", primal.shape());
-  if (requires_grad(tangent)) recorded_directions_.push_back(tangent);
-  return with_tangent(view(primal, primal.shape()), shares_memory(primal, tangent) ? clone(tangent) : tangent);
-}
-
-Tensor ForwardMode::tangent_of(const Tensor& x) const {
-  if (!find(x)) return {};
-  const Tensor root = find(x)->root;
-  if (find(root) && find(root)->writes != find(x)->writes) {
-    const GradMode recording(true);
-    const Tensor whole = find(root)->value, part = whole.defined() ? part_like(whole, root, x) : Tensor();
-    *find(x) = {level, part, root, find(root)->writes};
-  }
-  return find(x)->value;
-}
-
-void ForwardMode::overwrite_tangent(const Tensor& x, const Tensor& tangent) const {
-  const Tensor root = find(x) && find(x)->root.defined() ? find(x)->root : x, old = tangent_of(root);
-  if (!is_floating(x.dtype()) || (!old.defined() && !tangent.defined())) return;
-  Tensor whole = fitted(tangent, x);
-  if (!root.is(x))
-    whole = with_part_like(old.defined() ? old : zeros_like(root), whole.defined() ? whole : zeros_like(x), root, x);
-  if (!grad_enabled && is_on_tape({old})) {  // The tape keeps the history of `root`, and so must keep its tangent's.
-    const Tensor kept = [&] {
-      const GradMode recording(true);
-      return clone(old);
-    }();
-    whole = copy_(kept, whole.defined() ? whole : zeros_like(root));
-  }
-  record_of(root).value = whole;
-  ++record_of(root).writes;
-}
-
 // ---- Ops ----
 
 Value ForwardMode::call(const Op& op, Arguments arguments) {
-  if (op.has(is_view)) return op.has(is_linear) ? view_of(op, arguments) : op.dispatch(arguments);
+  if (op.has(is_view)) return view_of(op, arguments);
   bool has_tangent = false, has_complex = false;
   for (const Value& value : arguments) {
     for_each_tensor(value, [&](const Tensor& x) {
@@ -126,15 +60,27 @@ Value ForwardMode::linear(const Op& op, Arguments arguments) const {
   const Value tangents =
       op.name == "view" ? reshape(changed[0].as<Tensor>(), results[0].shape()) : op.dispatch(changed);
   auto y = results.begin();
-  for_each_tensor(tangents, [&](const Tensor& tangent) { with_tangent(*y++, tangent); });
+  for_each_tensor(tangents, [&](const Tensor& tangent) {
+    if (op.has(is_view) && shares_memory(*y, arguments[0].as<Tensor>()))
+      record_of(*y++).value = tangent;  // a view, even of one that is lent
+    else
+      with_tangent(*y++, tangent);
+  });
   return result;
 }
 
 Value ForwardMode::view_of(const Op& op, Arguments arguments) const {
   const Tensor x = arguments[0].as<Tensor>();
+  if (!op.has(is_linear)) {  // as `detach`, whose result is a root of its own
+    const Value result = op.dispatch(arguments);
+    for_each_tensor(result, [&](const Tensor& y) {
+      if (!y.is(x) && is_older(y)) record_of(y);
+    });
+    return result;
+  }
   const bool has_tangent = tangent_of(x).defined(), reads_memory = op.name == "as_strided";
   const Value result = has_tangent && !reads_memory ? linear(op, arguments) : op.dispatch(arguments);
-  const Tensor root = find(x) && find(x)->root.defined() ? find(x)->root : x;
+  const Tensor root = root_of(x);
   for_each_tensor(result, [&](const Tensor& y) {
     if (!is_floating(y.dtype()) || y.is(x) || !shares_memory(y, x)) return;
     Carried::Tangent& record = record_of(y);
@@ -202,7 +148,7 @@ Value ForwardMode::transposed_rule(const Op& op, Arguments arguments) const {
 Tensors push_forward(const Tensors& results, const Tensors& inputs, const Tensors& tangents, bool create_graph) {
   Tensors recorded, seeds;
   std::ranges::copy_if(results, std::back_inserter(recorded), requires_grad);
-  for (const Tensor& y : recorded) seeds.push_back(zeros_like(y));
+  for (const Tensor& y : recorded) seeds.push_back(expand(zeros_as(y, {}), y.shape()));
   seeds = variables(seeds, recorded, false);
   const Tensors gradients = pull_back({.roots = recorded, .gradients = seeds, .targets = inputs, .create_graph = true});
   PullBack transposed{.targets = seeds, .create_graph = create_graph};
@@ -240,6 +186,7 @@ Value ForwardMode::write(const Op& op, Arguments arguments) {
   } else {
     check<NotImplementedError>(op.has(is_random) || op.name == "fill_", op.name, " has no forward-mode derivative");
   }
+  prepare_write(self);
   op.dispatch(arguments);
   overwrite_tangent(self, tangent);
   return self;
@@ -259,6 +206,7 @@ Tensors ForwardMode::pull_back(PullBack request) {
                              "forward mode: a tangent that was passed in depends on a tensor that autograd.grad "
                              "differentiates; detach the tangent, or use func.grad");
   for (size_t i = 0; i < request.roots.size(); ++i) second.add(request.roots[i], tangent_of(request.gradients[i]));
+  request.finds_tangents |= !second.roots.empty();  // The second pass may not come by each hook of the first.
   PullBack correction = second;
   Tensors tangents = mg::pull_back(std::move(second)), found = mg::pull_back(request);
 
@@ -278,13 +226,17 @@ Tensors ForwardMode::pull_back(PullBack request) {
 Tensors ForwardMode::variables(Tensors values, Tensors peers, bool for_each_sample) {
   for (const Tensor& x : peers) for_each_sample |= tangent_of(x).defined();  // which may be batched
   const Tensors fresh = mg::variables(values, std::move(peers), for_each_sample);
-  for (size_t i = 0; i < fresh.size(); ++i) with_tangent(fresh[i], tangent_of(values[i]));
+  for (size_t i = 0; i < fresh.size(); ++i) {
+    if (!older_roots_.empty()) record_of(fresh[i]);
+    with_tangent(fresh[i], tangent_of(values[i]));
+  }
   return fresh;
 }
 
 Tensor ForwardMode::untaped(const Tensor& x) {
-  const Tensor tangent = tangent_of(x);
-  return with_tangent(mg::untaped(x), tangent.defined() ? mg::untaped(tangent) : tangent);
+  const Tensor tangent = tangent_of(x), y = mg::untaped(x);
+  if (!older_roots_.empty()) record_of(y);
+  return with_tangent(y, tangent.defined() ? mg::untaped(tangent) : tangent);
 }
 
 }  // namespace mg

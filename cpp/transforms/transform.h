@@ -23,12 +23,13 @@ struct Carried {
   std::optional<Viewing> viewing;
   SmallVector<std::weak_ptr<TensorImpl>> views;
 
-  // A tangent is never overwritten. A write gives the root a new one, from which its views then take theirs.
+  // Tensors may share a tangent, so a write gives the root a new one, from which its views then take theirs.
   struct Tangent {
     uint64_t level;
-    Tensor value;        // undefined for zero
-    Tensor root;         // for a view, the tensor that it looks into
-    int64_t writes = 0;  // to the root, when `value` was found
+    Tensor value;          // undefined for zero
+    Tensor root;           // for a view, the tensor that it looks into
+    int64_t writes = 0;    // to the root, when `value` was found
+    int64_t version = -1;  // of memory that a Function's result shares with an argument, and that must keep it
   };
   SmallVector<Tangent> tangents;
 };

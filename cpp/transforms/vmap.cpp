@@ -3,8 +3,11 @@
 #include <bit>
 
 #include "ops/copies.h"
+#include "ops/creation.h"
 #include "ops/in_place.h"
+#include "ops/indexing.h"
 #include "ops/views.h"
+#include "seam/batching.h"
 
 namespace mg {
 namespace {
@@ -12,6 +15,13 @@ namespace {
 Tensor viewed_by(const Tensor& x) {
   const auto& carried = x.impl()->carried;
   return carried && carried->viewing ? carried->viewing->arguments[0].as<Tensor>() : Tensor();
+}
+
+// Samples that are folded into a batch, groups or channels must be told apart again, and a scan must have a line.
+bool needs_a_sample(const Op& op) {
+  const batch::Policy policy = batch::policy_in(op.declaration.traits);
+  return policy == batch::convolution || policy == batch::pooling || policy == batch::channel_norm ||
+         (policy == batch::dims && !op.has(is_view));
 }
 
 Tensor stack_samples(const Op& op, const Tensors& samples) {
@@ -46,6 +56,7 @@ Tensor Vmap::wrap(const Tensor& physical) const {
   const Tensor x(make_recycled<TensorImpl>(physical.impl()->storage, layout, physical.dtype()));
   x.impl()->physical = physical.impl();
   x.impl()->epoch = physical.impl()->epoch;
+  x.impl()->is_contiguous |= physical.numel() == 0;
   carried_by(x).batched_by = level;
   return x;
 }
@@ -68,9 +79,24 @@ Value Vmap::call(const Op& op, Arguments arguments) {
   }
   const bool writes = op.is_in_place();
   if (writes) make_batched(op, arguments[0].as<Tensor>());
-  std::optional<Value> result = is_random_call && !differs ? std::nullopt : call_by_policy(*this, op, arguments);
-  if (!result) result = loop(op, arguments);
+  const bool has_policy = (!is_random_call || differs) && (size > 0 || !needs_a_sample(op));
+  std::optional<Value> result = has_policy ? call_by_policy(*this, op, arguments) : std::nullopt;
+  if (!result) result = size > 0 ? loop(op, arguments) : call_on_no_samples(op, arguments);
   return writes ? arguments[0] : *std::move(result);
+}
+
+// A sample that is made up shows the results' shapes, and is then cut off.
+Value Vmap::call_on_no_samples(const Op& op, Arguments arguments) const {
+  Vmap one(new_level(), 1, randomness);
+  one.below = interceptor;
+  SmallVector<Value> changed;
+  for (const Value& value : arguments)
+    changed.push_back(map_tensors(value, [&](const Tensor& x) {
+      if (!batches(x)) return x;
+      const Tensor filler = full(physical(x).shape().with(0, 1), is_floating(x.dtype()) ? 1 : 0, x.dtype(), x.device());
+      return one.wrap(cat(Tensors{physical(x), filler}, 0));
+    }));
+  return map_tensors(one.call(op, changed), [&](const Tensor& y) { return wrap(narrow(one.physical(y), 0, 0, 0)); });
 }
 
 Value Vmap::loop(const Op& op, Arguments arguments) const {

@@ -34,6 +34,7 @@ class Vmap final : public Transform {
 
  private:
   Value loop(const Op& op, Arguments arguments) const;
+  Value call_on_no_samples(const Op& op, Arguments arguments) const;
   void note_views(const Op& op, Arguments arguments, const Value& result) const;
   void become(const Tensor& x, const Tensor& batched);
 

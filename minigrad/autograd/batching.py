@@ -10,6 +10,7 @@ from minigrad import _C, ops
 from minigrad._nests import leaves_of, map_tensors
 from minigrad._tensor import Tensor
 from minigrad.autograd.levels import Vmap, dense
+from minigrad.random import default_generator
 
 
 def map_with_dims(function: Callable[[Any, Any], Any], nest: Any, dims: Any, role: str) -> Any:
@@ -38,8 +39,8 @@ def _count_samples(args: tuple[Any, ...], in_dims: Any) -> int:
             sizes.add(x.size(dim))
 
     map_with_dims(note, args, in_dims, "in_dims")
-    if len(sizes) != 1 or 0 in sizes:
-        raise ValueError(f"vmap: the mapped dimensions must have one size, above 0, but got {sorted(sizes)}")
+    if len(sizes) != 1:
+        raise ValueError(f"vmap: the mapped dimensions must have one size, but got {sorted(sizes)}")
     return sizes.pop()
 
 
@@ -77,10 +78,10 @@ def vmap(
             return map_with_dims(_show, result, out_dims, "out_dims")
 
     def call_in_chunks(size: int, step: int, args: Any, kwargs: dict[str, Any]) -> Any:
-        results, generator = [], ops.get_rng_state()
+        results, position = [], default_generator._position
         for start in range(0, size, step):
             if randomness == "same":
-                ops.set_rng_state(generator)
+                default_generator._position = position
             length = min(step, size - start)
             cut = functools.partial(_chunk, start, length)
             results.append(call(length, map_with_dims(cut, args, in_dims, "in_dims"), kwargs))
@@ -90,7 +91,7 @@ def vmap(
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
         size = _count_samples(args, in_dims)
-        return call_in_chunks(size, chunk_size, args, kwargs) if chunk_size else call(size, args, kwargs)
+        return call_in_chunks(size, chunk_size, args, kwargs) if chunk_size and size else call(size, args, kwargs)
 
     return mapped
 
@@ -107,3 +108,13 @@ def check_chunk_size(op: str, chunk_size: int | None) -> None:
     """Raises unless it is None or positive."""
     if chunk_size is not None and chunk_size < 1:
         raise ValueError(f"{op}: chunk_size must be None or at least 1, but got {chunk_size}")
+
+
+def outside_transforms(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """An elementwise function, run once on all samples with no transform open. Its result has no tangent."""
+    if not _C.is_transformed():
+        return function(*tensors)
+    is_mapped = _C.innermost_vmap() and any(map(_C.is_batched, tensors))
+    plainer = [_C.unbatch(x, 0) for x in ops.broadcast_tensors(*tensors)] if is_mapped else tensors
+    result: Tensor = _C.call_outside_transform(lambda: outside_transforms(function, *plainer))
+    return _C.batch(result, 0) if is_mapped else result

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from minigrad import _C
 from minigrad._tensor import Tensor
+from minigrad.autograd.levels import for_this_level
 from minigrad.ops.arguments import add_methods
 
 
@@ -66,7 +67,23 @@ def backward_from(
     )
 
 
-add_methods(backward=backward_from)
+def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> _C.HookHandle:
+    """Calls `hook(gradient)` in each backward pass; it may return a new gradient. Gives a handle to `remove` it by.
+
+    Inside `func.grad` and its kin, a hook acts for that derivative alone, and for none that is taken of it.
+    """
+    is_from_outside = self.is_leaf and not _C.is_variable(self)
+    handle: _C.HookHandle = _C.add_hook(self, hook if is_from_outside else for_this_level(hook))
+    return handle
+
+
+def _register_rule_hook(self: _C.Entry, hook: Any) -> _C.HookHandle:
+    """Calls `hook(grad_inputs, grad_outputs)` after the entry's rule; it may return new `grad_inputs`."""
+    return self._add_hook(for_this_level(hook))
+
+
+add_methods(backward=backward_from, register_hook=register_hook)
+_C.Entry.register_hook = _register_rule_hook  # type: ignore[method-assign]
 
 
 def grad(

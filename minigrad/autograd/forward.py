@@ -6,14 +6,15 @@ import functools
 from typing import Any
 
 from minigrad import _C, ops
-from minigrad._nests import map_tensors
+from minigrad._nests import leaves_of, map_tensors
 from minigrad._tensor import Tensor
 from minigrad.autograd.function_transforms import check_transposed, probe_like
-from minigrad.autograd.levels import ForwardMode, Vmap, dense
+from minigrad.autograd.levels import ForwardMode, Vmap, dense, in_reverse_if_alike
 from minigrad.autograd.reverse import (
     Argnums,
     Function,
     Recorded,
+    jacrev,
     matched,
     of_chosen,
     rebuilt,
@@ -51,7 +52,21 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
             f"jvp: primals must be a tuple, with an item for each argument, not {type(primals).__name__}"
         )
     directions = matched("jvp", "tangents", tangents, primals)
-    output, found, aux = _push_forward("jvp", lambda point: func(*point), primals, directions, has_aux, strict)
+
+    def call(point: Any) -> Any:
+        duals = leaves_of(point)
+        versions = [x._version for x in duals]
+        result = func(*point)
+        for x, t, version in zip(duals, directions, versions, strict=True):
+            if x._version != version and (x.stride(), x.dtype) == (t.stride(), t.dtype) and not t.requires_grad:
+                overwritten.append((t, _C.tangent_of(x)))
+        return result
+
+    overwritten: list[tuple[Tensor, Tensor | None]] = []  # A write to a primal reaches its tangent, as in PyTorch.
+    output, found, aux = _push_forward("jvp", call, primals, directions, has_aux, strict)
+    for old, new in overwritten:
+        if old is not new and not _C.is_transformed():
+            old.copy_(ops.zeros_like(old) if new is None else _C.untaped(new))
     return output, rebuilt(output, found), *([aux] if has_aux else [])
 
 
@@ -82,6 +97,18 @@ def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False, *, rando
     return jacobian
 
 
+def hessian(func: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns `func`'s second derivatives, as `jacfwd(jacrev(func))` does."""
+    first = jacrev(func, argnums)
+    reverse, forward = jacrev(first, argnums), jacfwd(first, argnums)
+
+    @functools.wraps(func, updated=())
+    def second(*args: Any, **kwargs: Any) -> Any:
+        return in_reverse_if_alike(lambda: reverse(*args, **kwargs), lambda: forward(*args, **kwargs))
+
+    return second
+
+
 def _first_sample(x: Tensor) -> Any:
     if not _C.is_batched(x):
         return x
@@ -93,8 +120,12 @@ def linearize(func: Function, *primals: Any) -> tuple[Any, Function]:
     """Returns `func(*primals)`, and a function that gives `jvp`'s derivative for any tangents without running it again.
 
     The backward pass is linear in its gradients. It is recorded once, and each call differentiates that record.
+    Only a `func` that leaves the tape, as under `no_grad`, does run again.
     """
-    call = Recorded("linearize", lambda point: func(*point), primals, False)
+    call = in_reverse_if_alike(lambda: Recorded("linearize", lambda point: func(*point), primals, False), lambda: None)
+    if call is None:
+        point = map_tensors(lambda x: x.clone(), primals)
+        return func(*primals), lambda *tangents: jvp(func, point, tangents)[1]
     outputs = [y if y.is_floating_point() or y.is_complex() else y.float() for y in call.outputs]
     backward = Recorded(
         "linearize",

@@ -50,12 +50,14 @@ def _check_level(level: int | None) -> None:
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
     """A view of `tensor` whose derivative along the chosen direction is `tangent`."""
     _check_level(level)
-    return _C.make_dual(dense("make_dual", tensor), dense("make_dual", tangent))
+    dual = _C.make_dual(dense("make_dual", tensor), dense("make_dual", tangent))
+    _C.lend_tangent(dual, True)
+    return dual
 
 
 def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
-    """The two parts of a dual tensor. Outside `dual_level`, there is no tangent."""
+    """The two parts of a dual tensor, as views of it. Outside `dual_level`, there is no tangent."""
     _check_level(level)
     if not _C.is_transformed():
         return UnpackedDualTensor(tensor, None)
-    return UnpackedDualTensor(_C.primal_of(dense("unpack_dual", tensor)), _C.tangent_of(tensor))
+    return UnpackedDualTensor(_C.primal_of(dense("unpack_dual", tensor)), _C.lend_tangent(tensor, False))

@@ -11,8 +11,8 @@ from minigrad import _C, _seam
 from minigrad._seam import scoped
 from minigrad._tensor import Tensor
 from minigrad.autograd.context import FunctionCtx as FunctionCtx
-from minigrad.autograd.function_transforms import apply_transformed, for_each_sample
-from minigrad.autograd.grad_mode import no_grad
+from minigrad.autograd.function_transforms import apply_transformed, for_each_sample, is_users
+from minigrad.autograd.levels import modes_may_differ, unrecorded
 
 
 class Function:
@@ -67,6 +67,8 @@ class Function:
         """Runs forward, and puts the op on the tape."""
         takes_ctx = cls.setup_context is Function.setup_context
         arguments = _positional(cls, takes_ctx, args, kwargs) if kwargs or not takes_ctx else args
+        if cls.jvp is not Function.jvp and is_users(cls):
+            modes_may_differ()
         if _C.is_transformed():
             return apply_transformed(Function, cls, arguments)
         inputs = [x if isinstance(x, _C.TensorBase) else None for x in arguments]
@@ -99,7 +101,7 @@ def _positional(cls: type[Function], takes_ctx: bool, args: Any, kwargs: Any) ->
 @scoped("forward")
 def run_forward(cls: type[Function], ctx: FunctionCtx, takes_ctx: bool, arguments: tuple[Any, ...]) -> Any:
     """The user's own code. The study tools take whatever happens in here as one op."""
-    with no_grad():
+    with unrecorded():
         if takes_ctx:
             return cls.forward(ctx, *arguments)
         result = cls.forward(*arguments)
@@ -144,7 +146,7 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
                 results[i] = y.detach().clone()
             else:  # The tape could not follow a write to one into the other, and refuses writes to a view made so.
                 views.append(y.detach())
-                with no_grad():
+                with unrecorded():
                     results[i] = y.detach().requires_grad_().view(y.shape)
         elif is_input or y.requires_grad or y._base is not None or _is_among(y, returned[:i]):
             results[i] = y.detach()
@@ -238,7 +240,7 @@ def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(fn)
     def backward(ctx: FunctionCtx, *gradients: Any) -> Any:
-        with no_grad():
+        with unrecorded():
             result = fn(ctx, *gradients)
         if not _C.is_grad_enabled():
             return result

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from minigrad import _C, _seam, ops
+from minigrad._deferred import check_values
 from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
 from minigrad.autograd.batching import map_with_dims
 from minigrad.autograd.context import FunctionCtx
-from minigrad.autograd.grad_mode import enable_grad, no_grad
-from minigrad.autograd.levels import Vmap
+from minigrad.autograd.grad_mode import enable_grad
+from minigrad.autograd.levels import Vmap, unrecorded
 
 _TENSOR_LISTS = ("_to_save", "_for_forward", "_dirty", "_non_differentiable")  # of a FunctionCtx
 
@@ -26,6 +27,11 @@ class VmapInfo(NamedTuple):
 
 def _items(result: Any) -> tuple[Any, ...]:
     return result if isinstance(result, tuple) else (result,)
+
+
+def is_users(cls: Any) -> bool:
+    """Whether a Function comes from outside the library."""
+    return not cls.__module__.startswith("minigrad.")
 
 
 def _defines(base: Any, cls: Any, method: str) -> bool:
@@ -51,11 +57,12 @@ def apply_transformed(base: Any, cls: Any, arguments: tuple[Any, ...]) -> Any:
     for i, (y, tangent) in enumerate(zip(items, found, strict=True)):
         if not isinstance(y, Tensor):
             continue
-        _C.set_tangent(y, tangent)
+        is_argument = any(y is x for x in arguments)
+        _C.set_tangent(y, tangent, is_argument)
         if i in written:
             items[i] = written[i].copy_(y)
-        elif not any(y is x for x in arguments) and any(_C.shares_memory(x, y) for x in leaves_of(arguments)):
-            items[i] = y.clone()  # a write to one would leave the other's tangent behind
+        elif not is_argument and any(_C.shares_memory(x, y) for x in leaves_of(arguments)):
+            _C.forbid_writes(y)  # A write to one would leave the other's tangent behind.
     return tuple(items) if isinstance(result, tuple) else items[0]
 
 
@@ -142,7 +149,7 @@ def _batched_class(base: Any, cls: Any, flags: list[bool], reopened: Callable[[]
             return tuple(map(_show, _items(call(cls.jvp, ctx, ctx.saved_tensors, name, hidden(tangents, flags)))))
 
     methods = [forward, backward, *([jvp] if _defines(base, cls, "jvp") else [])]
-    inherited = {"formula": cls.formula, "_copies_inputs": cls._copies_inputs}
+    inherited = {"__module__": cls.__module__, "formula": cls.formula, "_copies_inputs": cls._copies_inputs}
     return type(cls.__name__, (base,), inherited | {f.__name__: staticmethod(f) for f in methods})
 
 
@@ -182,13 +189,13 @@ def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[
         result = base.apply.__func__(cls, *arguments)
         ctx.needs_input_grad = tuple(isinstance(x, Tensor) and x.requires_grad for x in arguments)
         cls.setup_context(ctx, arguments, result)
-        saved, constants = ctx._for_forward or ctx._to_save, ctx._non_differentiable
+        for_forward, for_backward, constants = ctx._for_forward, ctx._to_save, ctx._non_differentiable
     else:
         seen: list[Any] = []
 
         def forward(ctx: Any, *inputs: Any) -> Any:
             output = cls.forward(ctx, *inputs)
-            seen[:] = ctx, (*inputs, *_items(output)), ctx._for_forward or ctx._to_save, ctx._non_differentiable
+            seen[:] = ctx, (*inputs, *_items(output)), ctx._for_forward, ctx._to_save, ctx._non_differentiable
             return output
 
         result = base.apply.__func__(type(cls.__name__, (cls,), {"forward": staticmethod(forward)}), *arguments)
@@ -199,8 +206,9 @@ def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[
         ctx, inside, *lists = seen
         seen.clear()
         real = {id(x): y for x, y in zip(inside, (*arguments, *_items(result)), strict=True)}
-        saved, constants = (tuple(real.get(id(x), x) for x in tensors) for tensors in lists)
+        for_forward, for_backward, constants = (tuple(real.get(id(x), x) for x in tensors) for tensors in lists)
 
+    directions = tangents
     if ctx._materializes:
         tangents = [
             ops.zeros_like(x) if t is None and isinstance(x, Tensor) else t
@@ -211,7 +219,7 @@ def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[
         t.clone() if t is not None and any(x is y for y in _items(result)) else t
         for x, t in zip(arguments, tangents, strict=True)
     ]
-    ctx._to_save = saved
+    ctx._to_save = for_forward or for_backward
     try:
         with _NumpyWatch() as watch:
             found = _items(cls.jvp(ctx, *tangents))
@@ -222,7 +230,38 @@ def _with_own_jvp(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[
     if watch.saw_values_leave:
         found = base._last_derivative(f"{cls.__name__}.jvp, which leaves the tape", found, [*arguments, *tangents])
     found = tuple(None if any(y is c for c in constants) else t for y, t in zip(_items(result), found, strict=True))
+    if is_users(cls) and _defines(base, cls, "backward"):
+        _compare_rules(cls, ctx, for_backward, directions, _items(result), found)
     return result, found, {}
+
+
+def _compare_rules(cls: Any, ctx: FunctionCtx, saved: Any, directions: Any, results: Any, tangents: Any) -> None:
+    """The tangent of a gradient is found through `jvp`, which must be the transpose of `backward` for that."""
+    waiting = [y for y in results if isinstance(y, Tensor) and y.grad_fn]
+    if not waiting or not _C.is_grad_enabled():
+        return
+    probes = [probe_like(y) if isinstance(y, Tensor) else None for y in results]
+    needs, ctx.needs_input_grad, ctx._to_save = ctx.needs_input_grad, tuple(v is not None for v in directions), saved
+    try:
+        with unrecorded():
+            gradients = cls.backward(ctx, *probes)
+    except RuntimeError:  # It cannot run on these tensors, as one in NumPy cannot on a batch.
+        return
+    finally:
+        ctx.needs_input_grad, ctx._to_save = needs, ()
+
+    def mark(differs: Tensor) -> None:
+        if waiting and differs:
+            refuse_tangents_of_gradients(waiting[0])
+
+    gradients = gradients if isinstance(gradients, tuple | list) else [gradients]
+    check_values(mark, _differs_from_transpose(probes, tangents, gradients, directions))
+    waiting.clear()  # A plan keeps `mark`.
+
+
+def refuse_tangents_of_gradients(y: Any) -> None:
+    """Has forward mode raise if it differentiates a backward pass from `y`, as it does past any entry with a hook."""
+    y.grad_fn.register_hook(lambda *gradients: None)
 
 
 def _with_transposed_backward(base: Any, cls: Any, arguments: Sequence[Any], tangents: list[Any]) -> _Pushed:
@@ -257,7 +296,19 @@ def probe_like(x: Tensor) -> Tensor:
     return (ops.arange(x.numel(), device=x.device) * 2.4 + 1).sin().div(1024).to(x.dtype).view(x.shape)
 
 
-@no_grad()
+def _differs_from_transpose(probes: Any, tangents: Any, gradients: Any, directions: Any) -> Tensor:
+    """Whether u . (J v) = (J^T u) . v fails for any sample, given u, J v, J^T u and v."""
+    with unrecorded():
+        factors = [(u, t) for u, t in zip(probes, tangents, strict=True) if u is not None and t is not None]
+        factors += [(-g, v) for g, v in zip(gradients, directions, strict=False) if g is not None and v is not None]
+        terms = [a.conj() * b if a.is_complex() else a * b for a, b in factors]
+        terms = [term.real if term.is_complex() else term for term in terms] or [ops.zeros(())]
+        tolerance = max(ops.finfo(term.dtype).eps for term in terms) ** 0.5
+        gap, scale = sum(term.sum() for term in terms), sum(term.abs().sum() for term in terms)
+        differs: Tensor = _C.all_samples(abs(gap) > tolerance * scale).any()
+    return differs
+
+
 def check_transposed(
     name: str,
     outputs: Sequence[Tensor],
@@ -265,21 +316,16 @@ def check_transposed(
     directions: Sequence[Tensor],
     tangents: Sequence[Any],
 ) -> None:
-    """Raises unless u . (J v) = (J^T u) . v, which fails where a backward took its gradient off the tape."""
-    pairs = [(y, probe_like(y), t) for y, t in zip(outputs, tangents, strict=True) if y.requires_grad]
-    if not pairs:
-        return
-    roots, probes, found = zip(*pairs, strict=True)
-    gradients = _C.run_backward(roots, probes, True, False, inputs, False)
-    terms = [u.conj() * t if u.is_complex() else u * t for u, t in zip(probes, found, strict=True) if t is not None]
-    terms += [
-        -(g.conj() if g.is_complex() else g) * v for g, v in zip(gradients, directions, strict=True) if g is not None
-    ]
-    terms = [term.real if term.is_complex() else term for term in terms]
-    tolerance = max((ops.finfo(term.dtype).eps for term in terms), default=0) ** 0.5
-    gap, scale = sum(term.sum() for term in terms), sum(term.abs().sum() for term in terms)
-    if terms and _C.all_samples(abs(gap) > tolerance * scale).any():
-        raise NotImplementedError(
-            f"{name}: forward mode needs a Function to define jvp, unless its backward is linear in its gradients and "
-            "written in tensor ops. This backward leaves the tape, as through NumPy, .data or detach()."
-        )
+    """Raises unless the tangents fit the backward pass, which they do not where it took its gradient off the tape."""
+
+    def check(differs: Tensor) -> None:
+        if differs:
+            raise NotImplementedError(
+                f"{name}: forward mode needs a Function to define jvp, unless its backward is linear in its gradients "
+                "and written in tensor ops. This backward leaves the tape, as through NumPy, .data or detach()."
+            )
+
+    if used := [i for i, y in enumerate(outputs) if y.requires_grad]:
+        probes = [probe_like(outputs[i]) for i in used]
+        gradients = _C.run_backward([outputs[i] for i in used], probes, True, False, inputs, False)
+        check_values(check, _differs_from_transpose(probes, [tangents[i] for i in used], gradients, directions))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from minigrad import _C, ops
+from minigrad._nests import map_tensors
 from minigrad._tensor import Tensor
 from minigrad.autograd.engine import grad
 from minigrad.autograd.forward import jacfwd
@@ -211,8 +212,15 @@ def hessian(
     vectorize: bool = False,
     outer_jacobian_strategy: str = "reverse-mode",
 ) -> Any:
-    """Block [i][j] has the shape of input i followed by that of input j. Both strategies run in reverse mode."""
-    _is_forward("hessian", outer_jacobian_strategy, strict)
+    """Block [i][j] has the shape of input i followed by that of input j."""
+
+    @enable_grad()
+    def gradient(*point: Tensor) -> Any:
+        found = _Evaluation("hessian", func, point, True, strict).gradient()
+        return found if isinstance(inputs, tuple) else found[0]
+
+    if _is_forward("hessian", outer_jacobian_strategy, strict):
+        return map_tensors(lambda y: y if create_graph else _C.untaped(y), _forward_jacobian(gradient, inputs, True))
     call = _Evaluation("hessian", func, inputs, create_graph, strict)
-    blocks = tuple(call.blocks(gradient, vectorize) for gradient in call.gradient())
+    blocks = tuple(call.blocks(each, vectorize) for each in call.gradient())
     return blocks[0] if call.has_one_input else blocks

@@ -7,10 +7,17 @@ from collections.abc import Callable, Generator
 from typing import Any, Self, TypeVar, cast, overload
 
 from minigrad import _C
+from minigrad.autograd.levels import modes_may_differ
 
 __all__ = ["enable_grad", "inference_mode", "is_inference_mode_enabled", "no_grad", "set_grad_enabled"]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def _switch(enabled: bool) -> None:
+    if not enabled and _C.is_grad_enabled():
+        modes_may_differ()
+    _C.set_grad_enabled(enabled)
 
 
 class _GradMode:
@@ -20,8 +27,9 @@ class _GradMode:
     _outer_modes: tuple[bool, ...] = ()  # a stack, so that one object can be entered again while it is open
 
     def __enter__(self) -> None:
-        self._outer_modes += (_C.is_grad_enabled(),)
-        _C.set_grad_enabled(self._enabled)
+        outer = _C.is_grad_enabled()
+        _switch(self._enabled)
+        self._outer_modes += (outer,)
 
     def __exit__(self, *exception: object) -> None:
         _C.set_grad_enabled(self._outer_modes[-1])
@@ -34,7 +42,7 @@ class _GradMode:
 def _decorate(function: _Function, enabled: bool) -> _Function:
     def call(target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         outer = _C.is_grad_enabled()
-        _C.set_grad_enabled(enabled)
+        _switch(enabled)
         try:
             return target(*args, **kwargs)
         finally:
@@ -105,7 +113,9 @@ def is_inference_mode_enabled() -> bool:
 
 
 class inference_mode(_GradMode):
-    """The same as `no_grad`, or as `enable_grad` if `mode` is false. Its results are ordinary tensors."""
+    """`no_grad` that also drops tangents, or `enable_grad` if `mode` is false. Its results are ordinary tensors."""
+
+    _outer_levels: tuple[int, ...] = ()
 
     def __new__(cls, mode: Any = True) -> Any:
         return cls()(mode) if callable(mode) else object.__new__(cls)
@@ -114,10 +124,13 @@ class inference_mode(_GradMode):
         self._enabled = not mode
 
     def __enter__(self) -> None:
-        _thread.inference_modes += (not self._enabled,)
         super().__enter__()
+        _thread.inference_modes += (not self._enabled,)
+        self._outer_levels += (_C.hide_tangents(0 if self._enabled else None),)
 
     def __exit__(self, *exception: object) -> None:
+        _C.hide_tangents(self._outer_levels[-1])
+        self._outer_levels = self._outer_levels[:-1]
         _thread.inference_modes = _thread.inference_modes[:-1]
         super().__exit__()
 
@@ -134,7 +147,7 @@ class set_grad_enabled(_GradMode):
 
     def __init__(self, mode: bool) -> None:
         self._enabled, self._outer_mode = mode, _C.is_grad_enabled()
-        _C.set_grad_enabled(mode)
+        _switch(mode)
 
     def __enter__(self) -> None:
         _C.set_grad_enabled(self._enabled)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from minigrad import _C
 
 if TYPE_CHECKING:
     from minigrad._tensor import Tensor
+
+_Result = TypeVar("_Result")
 
 
 def dense(op: str, x: Tensor) -> Tensor:
@@ -39,3 +43,69 @@ class ForwardMode(_Level):
 
     def __enter__(self) -> None:
         self.level = _C.open_forward_mode()
+
+
+class _Thread(threading.local):
+    stands_in_for_forward = False
+    innermost_reverse: ReverseMode | None = None
+
+
+_thread = _Thread()
+
+
+class ReverseMode:
+    """One call of `func.grad` or its kin. All of them share one tape, but a hook belongs to the call that added it.
+
+    It is open while the function runs, and during each of the call's own backward passes.
+    """
+
+    __slots__ = ("_outer",)
+
+    def __init__(self) -> None:
+        self._outer: list[ReverseMode | None] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(_thread.innermost_reverse)
+        _thread.innermost_reverse = self
+
+    def __exit__(self, *exception: object) -> None:
+        _thread.innermost_reverse = self._outer.pop()
+
+
+def for_this_level(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """The hook, which does nothing in the passes of outer derivatives."""
+    level = _thread.innermost_reverse
+    return hook if level is None else lambda *gradients: hook(*gradients) if level._outer else None
+
+
+class unrecorded:
+    """`no_grad` inside an op, which has a rule for the whole of what it does. So both modes see it alike."""
+
+    def __enter__(self) -> None:
+        self._outer = _C.is_grad_enabled()
+        _C.set_grad_enabled(False)
+
+    def __exit__(self, *exception: object) -> None:
+        _C.set_grad_enabled(self._outer)
+
+
+class _NeedsForwardMode(BaseException):
+    """Abandons a run in reverse mode."""
+
+
+def modes_may_differ() -> None:
+    """Comes before whatever forward mode and reverse mode may see differently, such as `no_grad`."""
+    if _thread.stands_in_for_forward:
+        raise _NeedsForwardMode
+
+
+def in_reverse_if_alike(reverse: Callable[[], _Result], forward: Callable[[], _Result]) -> _Result:
+    """What `forward()` gives. `reverse()` finds the same sooner, unless it comes to `modes_may_differ`."""
+    outer, _thread.stands_in_for_forward = _thread.stands_in_for_forward, True
+    try:
+        return reverse()
+    except _NeedsForwardMode:
+        pass
+    finally:
+        _thread.stands_in_for_forward = outer
+    return forward()

@@ -10,7 +10,7 @@ from minigrad import _C, ops
 from minigrad._nests import leaves_of, map_leaves, map_tensors
 from minigrad._tensor import Tensor
 from minigrad.autograd.batching import check_chunk_size
-from minigrad.autograd.levels import dense
+from minigrad.autograd.levels import ReverseMode, dense
 
 Argnums = int | tuple[int, ...]
 Function = Callable[..., Any]
@@ -86,9 +86,11 @@ class Recorded:
     def __init__(self, op: str, func: Function, point: Any, has_aux: bool) -> None:
         was_recording = _C.is_grad_enabled()
         self.point, self.variables = point, _C.variables(tensors_of(op, "arguments to differentiate", point), (), True)
+        self.level = ReverseMode()
         _C.set_grad_enabled(True)
         try:
-            self.output, self.aux = split_aux(op, func(rebuilt(point, self.variables)), has_aux)
+            with self.level:
+                self.output, self.aux = split_aux(op, func(rebuilt(point, self.variables)), has_aux)
         finally:
             _C.set_grad_enabled(was_recording)
             _C.retire(self.variables)
@@ -105,7 +107,8 @@ class Recorded:
         """The variables' gradients. With `rows`, those and the given ones have that leading dimension."""
         used = [i for i, y in enumerate(outputs) if y.requires_grad]
         roots, given = [outputs[i] for i in used], [gradients[i] for i in used]
-        found = _C.run_backward(roots, given, retain or create, create, self.variables, False, rows is not None)
+        with self.level:
+            found = _C.run_backward(roots, given, retain or create, create, self.variables, False, rows is not None)
         leading = () if rows is None else (rows,)
         return [x.new_zeros(leading + x.shape) if g is None else g for x, g in zip(self.variables, found, strict=True)]
 
@@ -201,8 +204,3 @@ def refuse_complex(op: str, tensors: Sequence[Tensor]) -> None:
     """One matrix cannot hold the derivatives of a complex function that is not analytic."""
     if any(x.is_complex() for x in tensors):
         raise RuntimeError(f"{op}: expected real tensors; pass complex ones through view_as_real")
-
-
-def hessian(func: Function, argnums: Argnums = 0) -> Function:
-    """A function that returns `func`'s second derivatives."""
-    return jacrev(jacrev(func, argnums), argnums)

@@ -102,12 +102,12 @@ def set_rng_state_all(new_states: Sequence[Tensor]) -> None:
 @contextlib.contextmanager
 def fork_rng(devices: object = None, enabled: bool = True, device_type: str = "cuda") -> Iterator[None]:
     """Puts the default generator back as it was when the block ends."""
-    state = ops.get_rng_state()
+    position = ops.default_generator._position
     try:
         yield
     finally:
         if enabled:
-            ops.set_rng_state(state)
+            ops.default_generator._position = position
 
 
 class InplaceFunction(Function):

@@ -9,6 +9,7 @@ from typing import Any
 from minigrad import ops, special
 from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
+from minigrad.autograd.batching import outside_transforms
 from minigrad.autograd.function import Function, once_differentiable
 from minigrad.distributions import constraints
 from minigrad.distributions.distribution import Distribution, ExponentialFamily, Flag, Value
@@ -32,7 +33,10 @@ class _LogGammaDraw(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, g: Tensor) -> Tensor:
-        return g * computed_on_host("gamma's slope", lambda *x: [log_quantile_slope(*x)], *ctx.saved_tensors)[0]
+        def slope(a: Tensor, log_x: Tensor) -> Tensor:
+            return computed_on_host("gamma's slope", lambda *x: [log_quantile_slope(*x)], a, log_x)[0]
+
+        return g * outside_transforms(slope, *ctx.saved_tensors)
 
 
 _NEARLY_NORMAL = 100  # the concentration above which the cube root of a sample is taken to be normal

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from minigrad import ops
+from minigrad import _C, ops
 from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
+from minigrad.autograd.batching import outside_transforms
 from minigrad.autograd.grad_mode import enable_grad
 
 T = TypeVar("T")
@@ -59,8 +60,14 @@ def _standard_normal(shape: Sequence[int], dtype: Any, device: Any) -> Tensor:
 def numpy_draws(method: str, *parameters: Tensor) -> Tensor:
     """Float64 samples from one of NumPy's rejection samplers, seeded by minigrad's generator."""
 
-    def draw(seed: Tensor, *parameters: Tensor) -> list[Tensor]:
-        drawn = getattr(np.random.default_rng(int(seed)), method)(*(x.detach().cpu().numpy() for x in parameters))
+    def draw(seeds: Tensor, *parameters: Tensor) -> list[Tensor]:
+        generator = np.random.default_rng(int(seeds[(0,) * seeds.ndim]) if seeds.numel() else 0)
+        drawn = getattr(generator, method)(*(x.detach().cpu().numpy() for x in parameters))
         return [ops.as_tensor(np.asarray(drawn, np.float64), device=parameters[0].device)]
 
-    return computed_on_host(method, draw, ops.randint(2**62, (), device="cpu"), *parameters)[0]
+    seed = ops.randint(2**62, (), device="cpu")  # Under `vmap`, there is one for each sample unless they draw the same.
+    if any(_C.all_samples(x).ndim - x.ndim > _C.all_samples(seed).ndim for x in parameters):
+        raise RuntimeError(
+            f"vmap: {method} cannot draw the same for parameters that differ; pass randomness='different'"
+        )
+    return outside_transforms(lambda *given: computed_on_host(method, draw, *given)[0], seed, *parameters)

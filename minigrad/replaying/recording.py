@@ -16,9 +16,10 @@ from minigrad import _C, _types
 from minigrad._seam import Interceptor, Scope
 from minigrad._tensor import Tensor
 from minigrad.nn.parameter import Parameter
+from minigrad.nn.utils.reparametrize import _ComputedWeight
 from minigrad.optim.optimizer import Optimizer
 from minigrad.replaying.reading import catching_offsets
-from minigrad.replaying.watching import GLOBAL_HOOKS, is_library
+from minigrad.replaying.watching import GLOBAL_HOOKS, Watcher, is_library
 
 Rebuild = Callable[[Sequence[Tensor]], Any]
 
@@ -77,6 +78,12 @@ def _is_users_array() -> bool:
     return not frame or not is_library(frame.f_globals.get("__name__"))
 
 
+def _has_users_hooks(module: Any) -> bool:
+    """The library's hooks for weight norm, spectral norm and pruning only compute a weight."""
+    hooks = [hook for name in _HOOKS for hook in getattr(module, name).values()]
+    return not all(isinstance(hook, _ComputedWeight) and is_library(type(hook).__module__) for hook in hooks)
+
+
 def _options_of(optimizer: Optimizer) -> list[list[Any]]:
     """Tensors count by their identity."""
     groups = optimizer.param_groups
@@ -99,6 +106,7 @@ class Recording(Interceptor):
         self._name, self._strict, self._generators = name, strict, generators
         self._options: list[tuple[Optimizer, Any]] = []  # at each of their steps
         self._line_inside_try: Line | None = None
+        self._sets_up = False  # a lazy module, which happens once and needs no warning
         self.lines: dict[Line, int] = {}
         self.owners: dict[int, Any] = {}  # the modules that it called, and the optimizers that it stepped
         self.refusal: tuple[str, Line] | None = None
@@ -137,10 +145,14 @@ class Recording(Interceptor):
         """Whether the function has called a schedule's `step`."""
         return any(hasattr(type(owner), "get_last_lr") for owner in self.owners.values())
 
-    def finish(self, named: list[Tensor]) -> _C.Plan | None:
-        """`named` are the tensors that the function may have reached other than through its arguments."""
+    def finish(self, watcher: Watcher) -> _C.Plan | None:
+        """The watcher knows what the function may have reached other than through its arguments."""
         try:
-            return self._recorder.finish(self.outputs, named)
+            if watcher.names_threads() and self._recorder.had_company():
+                self._recorder.refuse("shares its work with another thread")
+            if label := watcher.too_large():
+                self._recorder.refuse(f"reads `{label}`, which is too large to watch for changes; make it a tensor")
+            return self._recorder.finish(self.outputs, watcher.tensors)
         finally:
             del self._recorder
             self.outputs = []
@@ -148,7 +160,8 @@ class Recording(Interceptor):
     def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
         if scope.kind == "module":
             module = self.owners[id(scope.args[0])] = scope.args[0]
-            if module._hooked and (any(GLOBAL_HOOKS) or any(getattr(module, name) for name in _HOOKS)):
+            self._sets_up |= "_initialize_hook" in vars(module)
+            if module._hooked and (any(GLOBAL_HOOKS) or _has_users_hooks(module)):
                 self._recorder.refuse(f"runs the hooks of a {type(module).__name__}")
         elif scope.kind == "bound":
             name = scope.function.__name__
@@ -171,6 +184,8 @@ class Recording(Interceptor):
         return self.lines.setdefault(line, len(self.lines))
 
     def _refuse(self, reason: str) -> None:
+        if self._sets_up:
+            return
         line = self._line_inside_try if self._line_inside_try and "`try`" in reason else _user_line()
         self.refusal = f"it {reason}", line
         if self._strict:

@@ -132,7 +132,7 @@ class Replayed(Generic[_Arguments, _Result]):
         others = [*objects, *recording.owners.values()]
         roots = [(self._name, self._function), *((type(x).__name__, x) for x in others)]
         watcher = Watcher(roots[::-1], self._own_changes)
-        plan = recording.finish(watcher.tensors)
+        plan = recording.finish(watcher)
         new = _Variant(
             key, objects, watcher, watcher.watch, plan, list(recording.lines), recording.outline, recording.rebuild
         )

@@ -23,12 +23,19 @@ from minigrad.nn.modules.hooks import _global_forward_hooks, _global_forward_pre
 from minigrad.nn.modules.module import Module
 from minigrad.nn.utils.parametrize import _caches
 from minigrad.optim.optimizer import Optimizer
+from minigrad.random import Generator
 from minigrad.replaying.reading import names_in, names_read_in
 
 GLOBAL_HOOKS = _global_forward_pre_hooks, _global_forward_hooks
 
 _STEPS_AWAY = 3  # how far it looks from a named value, through attributes and items
-_MOST_ITEMS = 1024  # of a larger list or dict, only the length is watched
+_FEW_ITEMS = 1024  # of a list or dict, each of which is watched and named by itself
+_MOST_ITEMS, _MOST_BYTES = (
+    1 << 16,
+    1 << 20,
+)  # of all larger collections together, and of an array; each call checks them
+_THREAD_PACKAGES = {"threading", "queue", "_queue", "concurrent", "multiprocessing", "asyncio"}
+_THREAD_NAMES = {"Thread", "ThreadPool", "ThreadPoolExecutor", "submit", "start_new_thread", "to_thread"}
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _GENERATORS = {"random.Random", "numpy.random._generator.Generator", "numpy.random.mtrand.RandomState"}
@@ -43,7 +50,7 @@ _IMPLICIT = (
 class Kind(enum.IntEnum):
     """As in cpp/python/watch.h."""
 
-    ITEM, ELEMENT, LENGTH, CELL, ATTRIBUTE, CONTENTS = range(6)
+    ITEM, ELEMENT, LENGTH, CELL, ATTRIBUTE, CONTENTS, MEMBERS = range(7)
 
 
 class Fact(NamedTuple):
@@ -61,17 +68,6 @@ def is_library(module_name: object) -> bool:
     return package == "minigrad" and not rest.startswith(("models", "training"))
 
 
-class _Members:
-    """Lets a watch see into a set or a deque, by the identities of what it holds."""
-
-    def __init__(self, holder: Collection[Any]) -> None:
-        self.holder, self._alive = holder, list(holder)
-
-    @property
-    def identities(self) -> bytes:
-        return array("Q", map(id, self.holder)).tobytes()
-
-
 class Watcher:
     """The values that `roots` lead to, as they are now, and the tensors among them.
 
@@ -86,6 +82,8 @@ class Watcher:
         self.generators: dict[str, Any] = {}  # Python's and NumPy's random ones, by their labels
         self._groups: set[int] = set()  # the ids of the optimizers' parameter groups
         self._functions: set[FunctionType] = set()  # whose code was searched
+        self._unwatched: list[str] = []  # the labels of what was too large
+        self._room, self._has_threads = _MOST_ITEMS, False
         self._ignored = ignored
         self._places: set[Any] = set()
         self._seen: dict[int, tuple[Any, int]] = {}
@@ -115,21 +113,33 @@ class Watcher:
             return False
         if id(fact.owner) in self._groups:
             return fact.place[2] in self._names
-        *_, holder, name = "", "", *re.findall(r"[^\W\d]\w*", fact.label)
-        if fact.label.endswith("']") and name not in self._names:  # The key is in a variable.
+        return self._is_read(fact.label)
+
+    def too_large(self) -> str | None:
+        """The label of something that the code reads, and whose contents are not watched."""
+        return next(filter(self._is_read, self._unwatched), None)
+
+    def names_threads(self) -> bool:
+        """Whether the code has a way to hand work to another thread."""
+        return self._has_threads or not self._names.isdisjoint(_THREAD_NAMES)
+
+    def _is_read(self, label: str) -> bool:
+        *_, holder, name = "", "", *re.findall(r"[^\W\d]\w*", label)
+        if label.endswith("']") and name not in self._names:  # The key is in a variable.
             name = holder
-        is_read = any(name in names_read_in(function.__code__) for function in self._functions)
-        return is_read or "a default of" in fact.label
+        return "a default of" in label or any(name in names_read_in(function.__code__) for function in self._functions)
 
     def names_a_rate(self) -> bool:
         """Whether the code itself reads or sets an optimizer's rate."""
         return "lr" in self._names and any(id(f.owner) in self._groups and f.place[2] == "lr" for f in self.facts)
 
     def _add(self, kind: Kind, owner: Any, key: Any, label: str, value: Any = None, steps: int = 0) -> None:
-        place = id(owner.holder if isinstance(owner, _Members) else owner), kind, key
+        place = id(owner), kind, key
         if place not in self._ignored and place not in self._places:
             self._places.add(place)
-            is_number = kind in (Kind.LENGTH, Kind.CONTENTS) or isinstance(value, (*_ATOMS[1:], np.generic))
+            is_number = kind in (Kind.LENGTH, Kind.CONTENTS, Kind.MEMBERS) or isinstance(
+                value, (*_ATOMS[1:], np.generic)
+            )
             is_number |= isinstance(value, tuple) and all(isinstance(item, _ATOMS) for item in value)
             if isinstance(value, bool):
                 self.flags.add(len(self.facts))
@@ -165,27 +175,27 @@ class Watcher:
             pass
         elif f"{type(value).__module__}.{type(value).__name__}" in _GENERATORS:
             self.generators[label] = value
-        elif steps < _STEPS_AWAY:
+        elif str(getattr(type(value), "__module__", "")).partition(".")[0] in _THREAD_PACKAGES:
+            self._has_threads = True
+        elif steps < _STEPS_AWAY and not isinstance(value, Generator):  # A plan follows its stream.
             self._visit_holder(value, label, steps + 1)
 
     def _visit_holder(self, value: Any, label: str, steps: int) -> None:
         if isinstance(value, dict):
             self._visit_items(value, label + "[{!r}]", steps)
-        elif isinstance(value, list):
+        elif isinstance(value, list) and len(value) <= _FEW_ITEMS:
             self._add(Kind.LENGTH, value, None, f"len({label})")
-            for number, item in enumerate(value if len(value) <= _MOST_ITEMS else ()):
+            for number, item in enumerate(value):
                 self._add(Kind.ELEMENT, value, number, f"{label}[{number}]", item, steps)
-        elif isinstance(value, tuple):
-            self._waiting += [(item, f"{label}[{number}]", steps) for number, item in enumerate(value[:_MOST_ITEMS])]
-        elif isinstance(value, set | deque):
-            self._add(Kind.LENGTH, value, None, f"len({label})")
-            if len(value) <= _MOST_ITEMS:
-                self._add(Kind.ATTRIBUTE, _Members(value), "identities", label, b"")
+        elif isinstance(value, list | tuple | set | deque | bytearray | array):
+            self._visit_members(value, label, steps)
         elif isinstance(value, MappingProxyType):
             self._waiting += [(mapping, label, steps - 1) for mapping in gc.get_referents(value)]
         elif isinstance(value, np.ndarray):
-            if value.size <= _MOST_ITEMS:
+            if value.nbytes <= _MOST_BYTES:
                 self._add(Kind.CONTENTS, value, None, label)
+            else:
+                self._unwatched.append(label)
         elif "__wrapped__" in getattr(value, "__dict__", ()) and not isinstance(value, type | ModuleType):
             self._waiting.append((value.__wrapped__, label, steps - 1))
             self._objects.append((value, label, steps, {"__wrapped__", "__call__", "__getattr__"}))
@@ -196,10 +206,24 @@ class Watcher:
 
     def _visit_items(self, items: dict[Any, Any], pattern: str, steps: int) -> None:
         prefix, _, suffix = pattern.rpartition("{")
+        if len(items) > _FEW_ITEMS:
+            return self._visit_members(items, prefix.rstrip(".["), steps)
         self._add(Kind.LENGTH, items, None, prefix.rstrip(".["))
-        for key, item in list(dict.items(items)) if len(items) <= _MOST_ITEMS else ():
+        for key, item in list(dict.items(items)):
             name = ("{" + suffix).format(key if isinstance(key, _ATOMS) else ...)
             self._add(Kind.ITEM, items, key, prefix + name, item, steps)
+
+    def _visit_members(self, holder: Collection[Any], label: str, steps: int) -> None:
+        """One fact stands for all of them."""
+        items = dict.values(holder) if isinstance(holder, dict) else holder
+        if len(holder) > _FEW_ITEMS:
+            if len(holder) > self._room:
+                self._unwatched.append(label)
+                return self._add(Kind.LENGTH, holder, None, f"len({label})")
+            self._room -= len(holder)
+        if not isinstance(holder, tuple):
+            self._add(Kind.MEMBERS, holder, None, label)
+        self._waiting += [(x, f"{label}[{i}]", steps) for i, x in enumerate(items) if not isinstance(x, _ATOMS)]
 
     def _visit_optimizer(self, optimizer: Optimizer, label: str) -> None:
         """The library's `step` runs in each replay, so its options and state need no watching."""

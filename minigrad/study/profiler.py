@@ -137,8 +137,18 @@ def profile(step: Callable[[], object], repeats: int = 10, trace: str | PathLike
     return result
 
 
+class _Everything:
+    def __contains__(self, key: object) -> bool:
+        return True
+
+
 class _Timer(Interceptor, Observer):
-    """Times one step. It leaves the stack for each op, and watches the engine only during backward."""
+    """Times one step. It leaves the stack for each op, and watches the engine only during backward.
+
+    Inside a transform, an op's time is that for all of the samples and the tangents.
+    """
+
+    hears_only = _Everything()  # which, unlike None, also holds inside transforms
 
     def __init__(self) -> None:
         self.events: list[_Event] = []
@@ -148,6 +158,7 @@ class _Timer(Interceptor, Observer):
         self._paths: dict[int, str] = {}
         self._sequences: list[int] = []  # of the newest entry of each recorded call...
         self._places: list[_Place] = []  # ...and its place
+        self._is_timing = False
         self._depth, self._start = 0, 0.0  # of rules, which may run passes of their own
 
     def now(self) -> float:
@@ -157,6 +168,8 @@ class _Timer(Interceptor, Observer):
 
     def scope(self, scope: Scope, proceed: Callable[[Scope], Any]) -> Any:
         kind, function, args, kwargs = scope
+        if self._is_timing:
+            return proceed(scope)
         if kind == "module":
             self._running.append(args[0])
             try:
@@ -167,21 +180,26 @@ class _Timer(Interceptor, Observer):
         is_update = name.endswith("_step") and kind == "bound"
         if name == "__get__" or (kind == "bound" and is_no_op(function) and not is_update):
             return proceed(scope)
-        inputs = leaves_of((args, kwargs))
+        inputs = _tensors((args, kwargs))
         if "cuda" not in self._devices and any(x.is_cuda for x in inputs):
             self._devices.append("cuda")
             self._held += _C.memory_use("cuda")[0]
-        self.__exit__()
+        leaves = not _C.is_transformed()  # It could not return to its place below a transform.
+        self._is_timing = True
+        if leaves:
+            self.__exit__()
         self.watch(function is _C.run_backward)
         try:
             start = self.now()
             result = proceed(scope)
             seconds = self.now() - start
             if function is not _C.run_backward:
-                self._add_call(name, start, seconds, inputs, leaves_of(result))
+                self._add_call(name, start, seconds, inputs, _tensors(result))
         finally:
             self.watch(False)
-            self.__enter__()
+            self._is_timing = False
+            if leaves:
+                self.__enter__()
         return result
 
     def _add_call(self, name: str, start: float, seconds: float, inputs: list[Any], outputs: list[Any]) -> None:
@@ -213,6 +231,10 @@ class _Timer(Interceptor, Observer):
             place = self._places[index] if index < len(self._places) else _Place(turn.node.op, "", Source())
             made = _new_bytes(leaves_of(turn.grad_inputs), leaves_of(turn.grad_outputs))
             self._add(_Event(place, "backward", self._start, seconds, made, turn.node.saved_bytes))
+
+
+def _tensors(nest: Any) -> list[Any]:
+    return [x if x.is_sparse else _C.all_samples(x) for x in leaves_of(nest)]
 
 
 def _running_optimizer() -> str:

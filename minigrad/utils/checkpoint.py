@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
-from minigrad import _C, ops
+from minigrad import _C
 from minigrad._seam import scoped
 from minigrad._tensor import Tensor
 from minigrad.amp import autocast_mode
 from minigrad.autograd.grad_mode import enable_grad
+from minigrad.random import default_generator
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
 
@@ -119,7 +120,7 @@ class Region:
     ) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
         self.context, self.stops_early = context, stops_early
-        self.random_state = ops.get_rng_state() if keeps_random_state else None
+        self.random_state = default_generator._position if keeps_random_state else None
         self.autocast = autocast_mode.as_now()
         self.versions = [(x, x._version) for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
         self.placeholders: list[weakref.ref[_Placeholder]] = []
@@ -150,7 +151,7 @@ class Region:
 
         with ExitStack() as cleanup:
             if self.random_state is not None:
-                cleanup.callback(ops.set_rng_state, ops.get_rng_state())
-                ops.set_rng_state(self.random_state)
+                cleanup.callback(setattr, default_generator, "_position", default_generator._position)
+                default_generator._position = self.random_state
             with self.context, self.autocast(), enable_grad(), _saving_with(fill), suppress(_Finished):
                 self.function(*self.args, **self.kwargs)

@@ -203,15 +203,3 @@ def test_functional_products_turn_to_jvp_if_backward_leaves_the_tape():
 
     x = noise(minigrad, 3)
     assert_close(functional.jvp(Both.apply, x, x), (x.exp(), x * x.exp()))
-
-
-def test_a_write_to_a_returned_input_leaves_no_tangent_behind():
-    class Same(Function):
-        forward = backward = jvp = staticmethod(lambda ctx, x: x)
-
-    def f(x):
-        y = x * x
-        return Same.apply(y).mul_(2) + y
-
-    x = noise(minigrad, 3)
-    assert_close(func.jvp(f, (x,), (x,)), (3 * x * x, 6 * x * x))

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from minigrad import _C, ops
+from minigrad._deferred import computed_on_host, require
 from minigrad._seam import op
 from minigrad._tensor import Tensor
-from minigrad.autograd.grad_mode import no_grad
+from minigrad.autograd.function import Function
+from minigrad.autograd.levels import unrecorded
 from minigrad.ops.pieces import pieces
 from minigrad.sparse import gradients
 from minigrad.sparse.products import times_dense
@@ -36,16 +40,44 @@ def embedding(
     place. `scale_grad_by_freq` divides a row's gradient by the number of times that `input` names it.
     """
     if max_norm is not None:
-        _shrink_rows(weight, input.unique(), max_norm, norm_type)
-    if scale_grad_by_freq and weight.requires_grad and _C.is_grad_enabled():
-        weight = weight.view_as(weight)  # so that the hook sees this use alone
-        weight.register_hook(lambda g: g / input.flatten().bincount(minlength=len(g)).clamp_min(1).unsqueeze(1))
-    return (gradients.embedding if sparse else _C.embedding)(input, weight, padding_row(padding_idx, weight.size(0)))
+        _shrink_rows(weight, input.flatten(), max_norm, norm_type)
+    rows = (gradients.embedding if sparse else _C.embedding)(input, weight, padding_row(padding_idx, weight.size(0)))
+    if not scale_grad_by_freq or not rows.is_floating_point():
+        return rows
+    labels = input.flatten().long()
+    counts = labels.new_zeros(len(weight)).index_add(0, labels, ops.ones_like(labels))[labels]
+    scaled: Tensor = _DivideGradient.apply(rows, counts.view(*input.shape, 1))
+    return scaled
 
 
-@no_grad()
+class _DivideGradient(Function):
+    formula = "drows = g / counts"
+
+    @staticmethod
+    def forward(rows: Tensor, counts: Tensor) -> Tensor:
+        return rows.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.save_for_backward(inputs[1])
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> Any:
+        return g / ctx.saved_tensors[0], None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, unused: Any) -> Any:
+        return _DivideGradient.apply(tangent, ctx.saved_tensors[0])
+
+
 def _shrink_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
-    weight[indices] = _C.embedding(indices, weight).renorm(norm_type, 0, max_norm)
+    with unrecorded():
+        if len(indices) > len(weight):  # Then it is less work to shrink every row, and to keep those that are named.
+            _C.embedding(indices, weight[:, :1])  # raises for a bad index, before any write
+            is_named = weight.new_zeros(len(weight), 1).bool().index_fill(0, indices.long(), 1)
+            weight.copy_(_C.where(is_named, weight.renorm(norm_type, 0, max_norm), weight))
+        else:  # A row that is named again gets the same values again.
+            weight[indices] = _C.embedding(indices, weight).renorm(norm_type, 0, max_norm)
 
 
 @op
@@ -67,32 +99,43 @@ def embedding_bag(
     elif include_last_offset:
         offsets = offsets[:-1]
     lengths = offsets.diff(append=offsets.new_tensor([input.numel()]))
-    if (lengths < 0).any() or offsets[:1].any():
-        raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {input.numel()}, but got {offsets}")
-    if input.dtype not in (ops.int32, ops.int64) or _C.all_samples((input < 0) | (input >= len(weight))).any():
-        raise RuntimeError(f"embedding_bag: labels must be int64 or int32 in [0, {len(weight)}), but got {input}")
-    labels, bags = input.flatten().long(), ops.repeat_interleave(lengths := lengths.long())
+    count, rows = input.numel(), len(weight)
+    require(
+        (lengths >= 0) & (offsets[:1] == 0),
+        offsets,
+        lambda bad: RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {count}, unlike those at {bad}"),
+    )
+    wanted = f"embedding_bag: labels must be int64 or int32 in [0, {rows}), but got"
+    if input.dtype not in (ops.int32, ops.int64):
+        raise RuntimeError(f"{wanted} {input.dtype}")
+    given = _C.all_samples(input)
+    require((given >= 0) & (given < rows), given, lambda bad: RuntimeError(f"{wanted} {bad}"))
     if per_sample_weights is not None and (mode != "sum" or per_sample_weights.shape != input.shape):
         raise NotImplementedError("embedding_bag: per_sample_weights needs mode='sum' and the input's shape")
-    shares = weight.new_ones(len(labels)) if per_sample_weights is None else per_sample_weights.flatten()
+    labels, spare = input.flatten().long(), len(offsets)
+    bags = ops.searchsorted(offsets.long(), ops.arange(count, device=input.device), right=True) - 1
+    shares = weight.new_ones(count) if per_sample_weights is None else per_sample_weights.flatten()
     if max_norm is not None:
-        _shrink_rows(weight, labels.unique(), max_norm, norm_type)
-    if padding_idx is not None:
-        is_real = labels != padding_row(padding_idx, len(weight))
-        labels, bags, shares = labels[is_real], bags[is_real], shares[is_real]
-        lengths = _C.zeros_like(lengths).index_add_(0, bags, lengths.new_ones(len(bags)))
+        _shrink_rows(weight, labels, max_norm, norm_type)
+    if padding_idx is not None:  # The padding goes to a spare bag, so that no shape depends on a value.
+        bags = bags.masked_fill(labels == padding_row(padding_idx, rows), spare)
+    bags = bags.clamp_min(0)  # which is the spare one if there is no other
+    lengths = bags.new_zeros(spare + 1).index_add(0, bags, ops.ones_like(bags))[:-1]
     if sparse or scale_grad_by_freq:  # `embedding` gives those gradients
-        weight = embedding(labels, weight, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
-        labels = ops.arange(len(labels), device=labels.device)
-    if mode == "max":
-        return _largest_in_bags(labels, lengths, weight)
-    totals = times_dense(bags, labels, shares, weight, len(offsets))
-    return totals if mode == "sum" else totals / lengths.clamp_min(1).unsqueeze(1)
+        weight = embedding(labels, weight, padding_idx, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+        labels = ops.arange(count, device=labels.device)
+    if mode != "max":
+        totals = times_dense(bags, labels, shares, weight, spare + 1)[:-1]
+        return totals if mode == "sum" else totals / lengths.clamp_min(1).unsqueeze(1)
+    if not len(weight):  # so every bag is empty
+        return weight.sum(0).repeat(spare, 1)
+    (winners,) = computed_on_host("largest in bags", _largest_in_bags, labels, bags, lengths, weight)
+    return weight.gather(0, winners).masked_fill(lengths.unsqueeze(1) == 0, 0)
 
 
-def _largest_in_bags(labels: Tensor, lengths: Tensor, weight: Tensor) -> Tensor:
+def _largest_in_bags(labels: Tensor, owners: Tensor, lengths: Tensor, weight: Tensor) -> list[Tensor]:
     """Bags of about one length are padded with their last label and searched together. The first of a tie wins."""
-    starts, width = lengths.cumsum(0) - lengths, weight.size(1)
+    labels, starts, width = labels[owners < len(lengths)], lengths.cumsum(0) - lengths, weight.size(1)
     winners = labels.new_zeros(len(lengths), width)  # rows of the weight
     for power in range((int(lengths.amax()) - 1).bit_length() + 1 if len(labels) else 0):
         span = 2**power
@@ -101,9 +144,7 @@ def _largest_in_bags(labels: Tensor, lengths: Tensor, weight: Tensor) -> Tensor:
             parts = pieces(members.unsqueeze(2).expand(-1, -1, width), 0)
             places = [_C.embedding(part[..., 0], weight.detach()).argmax(1) for part in parts]
             winners[bags[:, 0]] = members.gather(1, _C.cat(places))
-    if not len(weight):  # so every bag is empty
-        return weight.sum(0).repeat(len(lengths), 1)
-    return weight.gather(0, winners).masked_fill(lengths.unsqueeze(1) == 0, 0)
+    return [winners]
 
 
 @op
@@ -111,16 +152,16 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
     """Adds a last dimension that is 1 at each label and 0 elsewhere. By default the largest label sets its size."""
     if input.dtype is not ops.int64:
         raise RuntimeError(f"one_hot: labels must be int64, but got {input.dtype}")
-    if input.numel():
-        labels = _C.all_samples(input)
-        least, most = int(labels.amin()), int(labels.amax())
-        if num_classes == -1 and labels is not input:
-            raise RuntimeError("one_hot: under vmap, give num_classes, which must be the same for all samples")
-        num_classes = most + 1 if num_classes == -1 else num_classes
-        if least < 0 or most >= num_classes:
-            raise RuntimeError(
-                f"one_hot: label {least if least < 0 else most} is out of range for {num_classes} classes"
-            )
-    elif num_classes <= 0:
+    if num_classes <= 0 and not input.numel():
         raise RuntimeError("one_hot: cannot infer the number of classes from an empty tensor")
+    if num_classes == -1:
+        if _C.all_samples(input) is not input:
+            raise RuntimeError("one_hot: under vmap, give num_classes, which must be the same for all samples")
+        num_classes = int(input.amax()) + 1
+    labels = _C.all_samples(input)
+    require(
+        (labels >= 0) & (labels < num_classes),
+        labels,
+        lambda label: RuntimeError(f"one_hot: label {label} is out of range for {num_classes} classes"),
+    )
     return input.new_zeros(*input.shape, num_classes).scatter_(-1, input.unsqueeze(-1), 1)

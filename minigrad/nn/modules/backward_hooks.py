@@ -8,6 +8,7 @@ from typing import Any
 from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.autograd import Function
+from minigrad.autograd.function_transforms import refuse_tangents_of_gradients
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -26,6 +27,10 @@ class BackwardHookFunction(Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Gradients:
         return None, *ctx.callback(gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, callback: None, *tangents: Tensor | None) -> Gradients:
+        return tangents
 
 
 class BackwardHooks:
@@ -99,5 +104,7 @@ def _watch(values: Sequence[Any], callback: Callable[[Gradients], Gradients]) ->
         return tuple(replaced[i] for i in live)
 
     outputs = BackwardHookFunction.apply(on_gradients, *(values[i] for i in live)) if live else ()
+    if outputs and _C.is_transformed():
+        refuse_tangents_of_gradients(outputs[0])
     watched = dict(zip(live, outputs, strict=True))
     return tuple(watched.get(i, value) for i, value in enumerate(values))

@@ -80,10 +80,19 @@ class _BatchNorm(_NormBase):
             mean = var = None
         elif self.training and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
-            if momentum is None:
-                momentum = 1 / int(self.num_batches_tracked)
+            if momentum is None and mean is not None and var is not None:
+                return self._with_equal_weights(input, mean, var, self.num_batches_tracked)
         from_batch = self.training or (mean is None and var is None)
         return F.batch_norm(input, mean, var, self.weight, self.bias, from_batch, momentum or 0.0, self.eps)
+
+    def _with_equal_weights(self, input: Tensor, mean: Tensor, var: Tensor, count: Tensor) -> Tensor:
+        """The momentum is 1 / count. It stays a tensor, since reading it would stop a replay."""
+        newest = mean.detach().clone(), var.detach().clone()
+        output = F.batch_norm(input, *newest, self.weight, self.bias, True, 1.0, self.eps)
+        share = count.double().reciprocal()
+        for running, latest in zip((mean, var), newest, strict=True):
+            running.detach().lerp_(latest, share.to(running.dtype))
+        return output
 
 
 class BatchNorm1d(_BatchNorm):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self, TypeVar
 
+from minigrad._deferred import assign
 from minigrad._tensor import Tensor
 from minigrad.nn.modules.module import Module
 from minigrad.nn.parameter import Parameter
@@ -42,7 +43,7 @@ class _ComputedWeight:
         module.register_forward_pre_hook(self)
 
     def __call__(self, module: Module, args: object) -> None:
-        setattr(module, self.name, self.compute(module, module.training))
+        assign(module, self.name, self.compute(module, module.training))
 
     @classmethod
     def remove(cls, module: Module, name: str) -> None:

@@ -123,13 +123,13 @@ def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Undoes `pack_padded_sequence`. Returns the padded tensor, `total_length` long if given, and the lengths."""
-    data, counts = sequence.data, sequence.batch_sizes.numpy()
+    data, counts = sequence.data, np.array(sequence.batch_sizes.tolist())
     if total_length is not None and total_length < len(counts):
         raise ValueError(f"pad_packed_sequence: total_length={total_length}, but a sequence has {len(counts)} steps")
     if counts.sum() != data.size(0):
         raise RuntimeError(f"pad_packed_sequence: batch_sizes add up to {counts.sum()}, not {data.size(0)} rows")
     counts = np.pad(counts, (0, (total_length or len(counts)) - len(counts)))
-    ranks = np.arange(counts[0]) if sequence.unsorted_indices is None else sequence.unsorted_indices.cpu().numpy()
+    ranks = np.arange(counts[0]) if sequence.unsorted_indices is None else np.array(sequence.unsorted_indices.tolist())
     is_filled = ranks < counts[:, None]
     # Each gap reads one row of padding that is put after the data.
     rows = np.where(is_filled, (np.cumsum(counts) - counts)[:, None] + ranks, data.size(0))

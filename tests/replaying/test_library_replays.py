@@ -1,0 +1,180 @@
+"""Layers and losses that could have read their values replay, and state that a plan cannot follow is noticed."""
+
+import array
+import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from replay_twins import assert_same_story, draw, labels, state_of, training_step
+
+import minigrad
+from minigrad import nn, optim
+from minigrad.compat.helpers import fork_rng
+from minigrad.nn import functional as F
+from minigrad.nn.utils import parametrizations, prune
+from minigrad.replaying import ReplayError
+
+MODELS = {
+    "average": lambda: nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4, momentum=None)),
+    "lazy": lambda: nn.Sequential(nn.Linear(4, 4), nn.LazyBatchNorm1d()),
+    "spectral": lambda: nn.utils.spectral_norm(nn.Linear(4, 4)),
+    "weight norm": lambda: nn.utils.weight_norm(nn.Linear(4, 4)),
+    "pruned": lambda: prune.l1_unstructured(nn.Linear(4, 4), "weight", 0.5),
+    "cayley": lambda: parametrizations.orthogonal(nn.Linear(4, 4), orthogonal_map="cayley"),
+    "householder": lambda: parametrizations.orthogonal(nn.Linear(4, 4), orthogonal_map="householder"),
+}
+LOOKUPS = {
+    "max_norm": lambda: nn.Sequential(nn.Embedding(5, 2, max_norm=0.5), nn.Flatten()),
+    "by frequency": lambda: nn.Sequential(nn.Embedding(5, 2, scale_grad_by_freq=True), nn.Flatten()),
+    **{mode: lambda mode=mode: nn.EmbeddingBag(5, 4, mode=mode, padding_idx=1) for mode in ("sum", "mean", "max")},
+}
+
+
+@pytest.mark.parametrize("name", MODELS | LOOKUPS)
+def test_layers(name):
+    def story(wrap):
+        model = (MODELS | LOOKUPS)[name]()
+        step = wrap(training_step(model, optim.SGD(model.parameters(), 0.1)))
+        for i in range(9):
+            loss = step(draw(i, 6, 4) if name in MODELS else labels(i, 5, 6, 2), labels(i, 4, 6))
+            yield loss, state_of(model), getattr(model, "weight", loss).detach()
+
+    assert_same_story(story, 4)
+
+
+@pytest.mark.parametrize(
+    "loss_of",
+    [
+        lambda scores, y: (scores * F.one_hot(y, 4)).sum(),
+        lambda scores, y: F.multilabel_margin_loss(scores, minigrad.stack([y, y - 1, y * 0, y], 1)),
+    ],
+)
+def test_losses_and_their_bad_labels(loss_of):
+    def story(wrap):
+        model = nn.Linear(4, 4)
+        step = wrap(training_step(model, optim.SGD(model.parameters(), 0.1), loss_of))
+        for i in range(7):
+            yield step(draw(i, 6, 4), labels(i, 4, 6)), state_of(model)
+        with pytest.raises(RuntimeError, match=r"out of range|must be in"):
+            step(draw(0, 6, 4), labels(0, 4, 6) + 3)
+        yield state_of(model)
+
+    assert_same_story(story, 4)
+
+
+def test_packing_with_constant_lengths():
+    def f(x):
+        return nn.utils.rnn.pad_packed_sequence(nn.utils.rnn.pack_padded_sequence(x, [1, 3], enforce_sorted=False))
+
+    def story(wrap):
+        function = wrap(f)
+        yield [function(draw(i, 3, 2)) for i in range(6)]
+
+    assert_same_story(story, 4)
+
+
+def test_transforms_of_functions_and_samplers():
+    class Cube(minigrad.autograd.Function):
+        forward = staticmethod(lambda ctx, x: ctx.save_for_backward(x) or x**3)
+        backward = staticmethod(lambda ctx, g: 3 * g * ctx.saved_tensors[0] ** 2)
+
+    def f(x):
+        draws = minigrad.vmap(lambda a: minigrad.distributions.Gamma(a, 1.0).sample(), 0, 0, "different")(x.exp())
+        return draws, minigrad.func.jacfwd(Cube.apply)(x), minigrad.func.jvp(minigrad.linalg.svdvals, (x,), (x * x,))
+
+    def story(wrap):
+        function = wrap(f)
+        yield [function(draw(i, 3, 3)) for i in range(6)]
+
+    assert_same_story(story, 4)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        list,
+        np.array,
+        lambda values: dict(enumerate(values)),
+        lambda values: array.array("q", values),
+        lambda values: bytearray(len(values)),
+    ],
+)
+@pytest.mark.parametrize("size", [2000, 2_000_000])
+def test_a_large_collection_is_watched_or_refused(make, size):
+    table = make(range(size if make is np.array else min(size, 70_000)))
+
+    def f(x):
+        return x * float(table[1500])
+
+    def story(wrap):
+        function = wrap(f)
+        for i in range(12):
+            table[1500] = i // 6
+            yield function(draw(i, 2))
+
+    assert_same_story(story, 8 if size == 2000 else 0, warns=size > 2000)
+    if size > 2000:
+        with pytest.raises(ReplayError, match="`table`, which is too large"):
+            minigrad.replay(f, strict=True)(draw(0, 2))
+
+
+def test_holders_in_a_large_collection_are_watched_and_a_long_log_is_no_obstacle():
+    def story(wrap):
+        rows, log = tuple({"a": 1.0} for _ in range(1500)), [0] * 70_000
+        function = wrap(lambda x: log.append(1) or x * rows[1400]["a"])
+        for i in range(12):
+            rows[1400]["a"] = float(i // 6)
+            yield function(draw(i, 2))
+
+    assert_same_story(story, 6)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: minigrad.initial_seed() % 7,
+        lambda: minigrad.get_rng_state().sum(),
+        lambda: minigrad.rand((), generator=copy.copy(minigrad.default_generator)),
+    ],
+)
+def test_reading_a_generator_is_noticed(read):
+    with pytest.raises(ReplayError, match="generator"):
+        minigrad.replay(lambda x: x * read(), strict=True)(draw(0, 2))
+
+
+def test_going_back_in_the_random_stream_replays():
+    def f(x):
+        with fork_rng():
+            x = F.dropout(x)
+        return minigrad.vmap(lambda v: v * minigrad.rand(2), randomness="same", chunk_size=2)(x)
+
+    def story(wrap):
+        function = wrap(f)
+        yield [function(draw(i, 4, 2)) for i in range(6)], minigrad.get_rng_state()
+
+    assert_same_story(story, 4)
+
+
+@pytest.mark.parametrize("work", [lambda w: w * 2, lambda w: w.sum().item(), lambda w: w.add_(1).ndim])
+def test_work_on_another_thread_is_noticed(work):
+    weight = minigrad.ones(2)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ReplayError, match="another thread"):
+        minigrad.replay(lambda x: x * pool.submit(work, weight).result(), strict=True)(draw(0, 2))
+
+
+def in_a_thread(function):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(function()))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+def test_only_a_thread_that_shares_the_work_stops_a_replay():
+    weight, hidden = minigrad.ones(2), (in_a_thread(lambda: weight * 2) for _ in range(9))  # which no watch sees into
+    beside = minigrad.replay(lambda x: (hidden.__next__(), x * weight)[1], strict=True)
+    assert [beside(minigrad.ones(2)).tolist() for _ in range(4)] == [[1, 1]] * 4 and beside.replays == 2
+    with pytest.raises(ReplayError, match="another thread"):
+        minigrad.replay(lambda x: x * hidden.__next__(), strict=True)(draw(0, 2))
