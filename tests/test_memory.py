@@ -74,6 +74,11 @@ def test_bags_of_many_lengths_with_tied_rows(mode, padding, monkeypatch):
     check_against_torch(bags, [labels, normal(6, 5).round(), offsets], order=1)
 
 
+def test_labels_after_the_last_offset_are_refused():
+    with pytest.raises(RuntimeError, match="last offset must be 3"):
+        F.embedding_bag(minigrad.arange(3), minigrad.ones(3, 2), minigrad.tensor([0, 2]), include_last_offset=True)
+
+
 @pytest.mark.parametrize("label", [-1, 3, 0.0])
 def test_a_bag_names_a_bad_label(label):
     with pytest.raises(RuntimeError, match=r"embedding_bag: labels .* \[0, 3\)"):

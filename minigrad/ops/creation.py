@@ -185,7 +185,8 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
 @op
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """One row for each way to take an element from every vector. A single vector is returned as it is."""
-    return _C.stack([grid.flatten() for grid in meshgrid(*tensors)], 1).squeeze(1)
+    grids = meshgrid(*tensors)
+    return _C.stack([grid.flatten() for grid in grids], 1) if len(grids) > 1 else grids[0]
 
 
 @method

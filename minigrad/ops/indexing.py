@@ -67,23 +67,21 @@ def scatter_reduce(
     is_counted = _C.ones_like(input).bool()  # which of the input's own elements take part
     if not include_self:
         is_counted = is_counted.scatter(dim, index, 0)
-    takes_part = result = None  # of `src`, and the extreme, for "amax" and "amin"
     if reduce in ("amax", "amin"):
         result = _scatter_extreme(input.detach(), dim, index, src.detach(), reduce == "amin", include_self)
         if not (input.is_floating_point() and may_be_differentiated(input, src)):
             return result
-        # The extreme is also the mean of those that equal it, which gives the gradient.
+        # The extreme is also the mean of those that equal it, which gives the gradient. Their sum could overflow.
         is_counted, takes_part = is_counted & (input == result), src == result.gather(dim, index)
-        src = src.masked_fill(~takes_part, 0)
+        ties = is_counted.long().scatter_add(dim, index, takes_part.long())
+        shares = src.masked_fill(~takes_part, 0) / ties.gather(dim, index)
+        mean = (input.masked_fill(~is_counted, 0) / ties).scatter_add(dim, index, shares)
+        return _C.where(mean == result, mean, result + (mean - mean.detach()))  # exact, where the mean has rounded
     total = input.masked_fill(~is_counted, 0).scatter_add(dim, index, src)
     if reduce == "sum":
         return total
-    votes = index.new_ones(()).long().expand(index.shape) if takes_part is None else takes_part.long()
-    count = is_counted.long().scatter_add(dim, index, votes).to(total.dtype)
-    mean = total / count if total.is_floating_point() else total // count
-    if result is None:
-        return mean
-    return _C.where(mean == result, mean, result + (mean - mean.detach()))  # exact, where the mean has rounded
+    count = is_counted.long().scatter_add(dim, index, index.new_ones(()).long().expand(index.shape)).to(total.dtype)
+    return total / count if total.is_floating_point() else total // count
 
 
 def _in_pieces(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

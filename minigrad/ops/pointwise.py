@@ -189,7 +189,14 @@ def heaviside(input: Tensor, values: Tensor) -> Tensor:
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """input * 2 ** other."""
     dtype = result_type(input, other)
-    return input * 2.0 ** (other.to(dtype) if dtype.is_floating_point else other)
+    if not dtype.is_floating_point:
+        return input * 2.0**other
+    if other.is_floating_point():
+        return input * 2.0 ** other.to(dtype)
+    # The power can overflow where the product does not. A third of it cannot, in float64.
+    exponent = other.double().clamp(-3000, 3000)
+    third = (exponent / 3).trunc()
+    return (input.double() * 2.0**third * 2.0**third * 2.0 ** (exponent - 2 * third)).to(dtype)
 
 
 @method

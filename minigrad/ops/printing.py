@@ -7,12 +7,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from minigrad import _C
+from minigrad._seam import overriding
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import method
 
 __all__ = ["set_printoptions"]
-
-_PREFIX = "tensor("
 
 
 class _Options(NamedTuple):
@@ -66,17 +65,18 @@ def describe(tensor: Tensor) -> str:
     elif tensor.requires_grad:
         notes.append("requires_grad=True")
 
-    text = _PREFIX + (_elements(tensor.detach()) if tensor.numel() else "[]")
+    prefix = f"{type(tensor).__name__}(" if overriding([tensor]) else "tensor("
+    text = prefix + (_elements(tensor.detach(), len(prefix)) if tensor.numel() else "[]")
     slack = 4  # PyTorch leaves the last line of elements a little shorter than a line of notes
     for note in notes:
         if len(text.rpartition("\n")[2]) + len(note) + slack <= _options.linewidth:
             text += f", {note}"
         else:
-            text, slack = f"{text},\n{' ' * len(_PREFIX)}{note}", 2
+            text, slack = f"{text},\n{' ' * len(prefix)}{note}", 2
     return text + ")"
 
 
-def _elements(tensor: Tensor) -> str:
+def _elements(tensor: Tensor, margin: int) -> str:
     shown = _abridged(tensor) if tensor.numel() > _options.threshold else tensor.tolist()
     values = _leaves(shown)
     spell, width = (
@@ -94,7 +94,7 @@ def _elements(tensor: Tensor) -> str:
             parts = [", ".join(parts[start : start + per_line]) for start in range(0, len(parts), per_line)]
         return "[" + ("," + "\n" * max(ndim - 1, 1) + " " * (indent + 1)).join(parts) + "]"
 
-    return block(shown, tensor.ndim, len(_PREFIX))
+    return block(shown, tensor.ndim, margin)
 
 
 def _abridged(tensor: Tensor) -> Any:

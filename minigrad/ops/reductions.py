@@ -168,7 +168,7 @@ def norm(
 
 def _powers(sizes: Tensor, p: float) -> Tensor:
     if p in (0, 1):
-        return sizes if p else sizes.sign()
+        return sizes if p else sizes.sign() + sizes.isnan()
     return sizes**p if p > 1 else power_flat_at_zero(sizes, p)
 
 

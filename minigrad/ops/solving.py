@@ -157,11 +157,6 @@ def cholesky(A: Tensor, *, upper: bool = False) -> Tensor:
     return cholesky_ex(A, upper=upper, check_errors=True).L
 
 
-def cholesky_or_nan(A: Tensor) -> Tensor:
-    """`cholesky` without its check."""
-    return cholesky_ex(A).L
-
-
 @method
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """The X with A X = input, where `input2` is the Cholesky factor of A."""

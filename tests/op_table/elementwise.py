@@ -1,6 +1,6 @@
 """Ops that work on each element alone."""
 
-from op_table.rows import PAIR, SPECIAL, TIES, N, Row, X, below, mask, positive, real, rows, unary, unit
+from op_table.rows import PAIR, SPECIAL, TIES, N, Row, X, below, exactly, mask, positive, real, rows, unary, unit
 
 # fmt: off
 ELEMENTWISE = [
@@ -28,6 +28,7 @@ ELEMENTWISE = [
     *rows("lib.special.ndtr(a); a.positive()", X),
     *rows("a.fmax(b); a.fmin(b); a.float_power(2), lib.float_power(2, b)", *PAIR, integers=True),
     *rows("a.logaddexp2(b); lib.special.xlog1py(a, b.abs()); a.ldexp(b)", *PAIR),
+    Row("lib.ldexp(a, b)", exactly(1e-30, 1e30, 0.0, 3.0), exactly(150, -160, 5000, 2), order=0),
     *rows("""a.signbit(), a.isposinf(), a.isneginf(); a.fmax(a[:, None]), a.fmin(a[:, None]); a.copysign(a[:, None]);
           a.nextafter(a[:, None]); a.heaviside(a[:, None]); lib.special.xlog1py(a, a[:, None]);
           a.cummax(0), a.cummin(0); a.is_same_size(a[1:]), a[2].is_nonzero()""", SPECIAL, order=0),

@@ -1,6 +1,6 @@
 """Indexing, sorting and searching."""
 
-from op_table.rows import CUBE, SPECIAL, TIES, N, Row, X, below, mask, real, rows
+from op_table.rows import CUBE, SPECIAL, TIES, N, Row, X, below, exactly, mask, real, rows
 
 # fmt: off
 INDEXING = [
@@ -25,6 +25,7 @@ INDEXING = [
     Row("a.scatter_reduce(1, b, a.flip(1), 'amax')", TIES, below(2, 2, 4), smooth=False),
     Row("a.scatter_reduce(0, b, a.flip(0), 'amin'), a.scatter_reduce(0, b, a.flip(0), 'amax')",
         SPECIAL, below(2, 9), order=0),
+    Row("a.scatter_reduce(0, b, a.flip(0), 'amax')", exactly(3e38, 3e38, 1.0), below(1, 3), order=1, smooth=False),
     Row("a.round().mode(), a.round().mode(0, True), a[0, 0].mode()", real(4, 9), order=0, integers=True),
     *rows("a.take(b); a.gather(0, b[:, :5] % 4)", real(4, 5), below(20, N, 7)),
     *rows("a.masked_select(b); a.masked_scatter(b, a.repeat(1, 5, 1))", real(N, 1, 5), mask(4, 5), integers=True),

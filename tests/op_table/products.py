@@ -1,6 +1,6 @@
 """Products and linear algebra."""
 
-from op_table.rows import CUBE, TIES, N, Row, X, invertible, real, rows
+from op_table.rows import CUBE, TIES, N, Row, X, below, invertible, real, rows
 
 # fmt: off
 PRODUCTS = [
@@ -41,5 +41,6 @@ PRODUCTS = [
     *rows("lib.cdist(a, a, 1.5); F.pdist(a.repeat(2, 1), 1.5)", TIES, smooth=False),
     *rows("""F.cosine_similarity(a[:, None], b, -1); F.cosine_similarity(a[:, :1], b[:, None], 2) * a[:, 1];
           F.cosine_similarity(a[..., None], b.t())""", real(4, 5), real(3, 5)),
+    Row("F.cosine_similarity(a, b)", real(4, 5), below(9, 4, 5)),
     *rows("lib.cdist(a, b); lib.cdist(a, b, 1); lib.cdist(a, b.repeat(5, 1))", CUBE, real(6, 5), order=1),
 ]

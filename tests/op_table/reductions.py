@@ -24,6 +24,7 @@ REDUCTIONS = [
           (a > 1).any(), (a > 1).any(0), (a > -2).all(), (a > -1).all((0, 1), True), a.abs().byte().all(1)""",
           CUBE, order=0, integers=True),
     *rows("a.max(), a.argmax(), a.median(0), a.nansum(), a.sort(stable=True), a.topk(3).values", SPECIAL, order=0),
+    Row("a.norm(0)", SPECIAL, order=0),
     Row("a.quantile(b, 1)", real(4, 6), unit(2)),
     *rows("a.cummax(1), a.cummin(0); a.clone().cumsum_(1), a.clone().cumprod_(2); a.msort()", CUBE),
     *rows("""a.logcumsumexp(1), a.logcumsumexp(-1); lib.trapezoid(a), lib.trapezoid(a, a[..., :1, :].exp(), dim=2);

@@ -97,6 +97,8 @@ def embedding_bag(
     if offsets is None:
         offsets = ops.arange(len(input), device=input.device) * input.size(1)
     elif include_last_offset:
+        if offsets[-1:].tolist() != [len(input)]:  # PyTorch's kernels disagree on the labels after it
+            raise RuntimeError(f"embedding_bag: the last offset must be {len(input)}, but got {offsets}")
         offsets = offsets[:-1]
     lengths = offsets.diff(append=offsets.new_tensor([input.numel()]))
     count, rows = input.numel(), len(weight)

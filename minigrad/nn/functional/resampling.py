@@ -187,6 +187,11 @@ def _dealt(channels: int, groups: int, device: str) -> Tensor:
     return ops.arange(channels, device=device).view(groups, channels // groups).T.flatten()
 
 
+def _copy_of(blocks: Tensor) -> Tensor:
+    """A contiguous one. `reshape` would give a view of the input where a size is 1."""
+    return blocks.clone() if blocks.is_contiguous() else blocks.contiguous()
+
+
 @op
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Trades channels for resolution: (..., C r², H, W) becomes (..., C, H r, W r)."""
@@ -195,7 +200,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
         raise RuntimeError(f"pixel_shuffle: expected (..., C r², H, W) for r = {r}, but got {tuple(input.shape)}")
     *batch, channels, height, width = input.shape
     blocks = input.reshape(math.prod(batch) * channels // r**2, r, r, height, width).permute(0, 3, 1, 4, 2)
-    return blocks.reshape(*batch, channels // r**2, height * r, width * r)
+    return _copy_of(blocks).view(*batch, channels // r**2, height * r, width * r)
 
 
 @op
@@ -206,4 +211,4 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
         raise RuntimeError(f"pixel_unshuffle: expected (..., C, H r, W r) for r = {r}, but got {tuple(input.shape)}")
     *batch, channels, height, width = input.shape
     blocks = input.reshape(math.prod(batch) * channels, height // r, r, width // r, r).permute(0, 2, 4, 1, 3)
-    return blocks.reshape(*batch, channels * r**2, height // r, width // r)
+    return _copy_of(blocks).view(*batch, channels * r**2, height // r, width // r)
