@@ -89,11 +89,13 @@ def test_recovery_after_running_out_of_memory():
         import resource
         work()
         in_use = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
-        resource.setrlimit(resource.RLIMIT_AS, (in_use + (256 << 20),) * 2)
-        hoard = []
+        resource.setrlimit(resource.RLIMIT_AS, (in_use + (320 << 20),) * 2)
+        hoard, between = [], []
+        mg.empty(6 << 20).numpy().copy()  # once a block this large was freed, malloc serves such ones from its heap
         try:
             while True:
                 hoard.append(mg.empty(4 << 20))
+                between.append(bytes(3 << 20 if len(hoard) < 12 else 0))
         except mg.OutOfMemoryError:
             hoard.clear()
         print(mg.empty(40 << 20).numel() > 0, work())  # fits only if the cache lets go of the smaller blocks

@@ -31,20 +31,34 @@ int64_t class_bytes(int size_class) {
   return (int64_t(size_class - shift * steps + 1) << shift) * alignment;
 }
 
-void* system_allocate(int64_t bytes, Device device) {
-  if (device == Device::cuda) return usable_cuda().allocate(bytes);
-  constexpr int64_t huge_page = 2 * mebibyte;
-  const bool is_large = caches_memory && bytes >= huge_page;
-  void* block = nullptr;
-  if (posix_memalign(&block, is_large ? huge_page : alignment, bytes) != 0) return nullptr;
+// A large block is a mapping of its own. In malloc's heap, one small neighbour could keep it from ever going back.
+constexpr int64_t huge_page = 2 * mebibyte;
+bool is_mapped(int64_t bytes) { return caches_memory && bytes >= huge_page; }
+
+// `bytes` is a size class's, and so a whole number of pages.
+void* map_aligned(int64_t bytes) {
+  void* const mapping = mmap(nullptr, bytes + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  const int64_t before = -reinterpret_cast<uintptr_t>(mapping) % huge_page;
+  char* const block = static_cast<char*>(mapping) + before;
+  if (before > 0) munmap(mapping, before);
+  munmap(block + bytes, huge_page - before);
 #ifdef MADV_HUGEPAGE
-  if (is_large) madvise(block, bytes, MADV_HUGEPAGE);
+  madvise(block, bytes, MADV_HUGEPAGE);
 #endif
   return block;
 }
 
-void system_free(void* block, Device device) {
-  device == Device::cuda ? cuda_runtime->release(block) : std::free(block);
+void* system_allocate(int64_t bytes, Device device) {
+  if (device == Device::cuda) return usable_cuda().allocate(bytes);
+  if (is_mapped(bytes)) return map_aligned(bytes);
+  void* block = nullptr;
+  return posix_memalign(&block, alignment, bytes) == 0 ? block : nullptr;
+}
+
+void system_free(void* block, int64_t bytes, Device device) {
+  if (device == Device::cuda) return cuda_runtime->release(block);
+  is_mapped(bytes) ? void(munmap(block, bytes)) : std::free(block);
 }
 
 class Cache {
@@ -73,13 +87,13 @@ class Cache {
     const int64_t bytes = class_bytes(size_class);
     const std::lock_guard lock(mutex);
     live_ -= bytes;
-    if (device_ == Device::cpu && cached_ + bytes > cache_limit) return std::free(block);
+    if (device_ == Device::cpu && cached_ + bytes > cache_limit) return system_free(block, bytes, device_);
     try {
       free_[size_class].push_back(block);
       if (is_ordered()) std::ranges::push_heap(free_[size_class]);
       cached_ += bytes;
     } catch (const std::bad_alloc&) {
-      system_free(block, device_);
+      system_free(block, bytes, device_);
     }
   }
 
@@ -111,7 +125,8 @@ class Cache {
 
   void shrink_to(int64_t bytes) {
     for (int size_class = class_count - 1; size_class >= 0 && cached_ > bytes; --size_class)
-      while (cached_ > bytes && !free_[size_class].empty()) system_free(pop(size_class), device_);
+      while (cached_ > bytes && !free_[size_class].empty())
+        system_free(pop(size_class), class_bytes(size_class), device_);
   }
 
   const Device device_;
@@ -143,7 +158,7 @@ void* allocate(int64_t bytes, Device device) {
 
 void deallocate(void* block, int64_t bytes, Device device) noexcept {
   if (device == Device::cuda && cuda_block_lender) return;
-  is_cached(device) ? caches[int(device)].give_back(block, size_class(bytes)) : system_free(block, device);
+  is_cached(device) ? caches[int(device)].give_back(block, size_class(bytes)) : system_free(block, bytes, device);
 }
 
 MemoryUse memory_use(Device device) { return caches[int(device)].use(); }
