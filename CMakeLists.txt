@@ -47,6 +47,11 @@ target_precompile_headers(engine PRIVATE cpp/autograd/recording.h cpp/kernels/la
 add_library(bindings OBJECT ${binding_sources})
 target_link_libraries(bindings PRIVATE pybind11::headers Python::Module)
 target_precompile_headers(bindings PRIVATE cpp/python/binder.h)
+# Each file that needs pybind11's registry of types compiles all of its code, so these files are compiled as one.
+set(pybind_sources bind_entry bind_function bind_numpy bind_replay convert module registry scoped_function scopes watch)
+list(TRANSFORM pybind_sources REPLACE ".+" "cpp/python/\\0.cpp")
+set_source_files_properties(${pybind_sources} PROPERTIES UNITY_GROUP pybind)
+set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set(objects $<TARGET_OBJECTS:engine> $<TARGET_OBJECTS:bindings>)
 
 # Compiles the CPU kernels for one instruction set. The linker keeps the first copy of each inline function that it
