@@ -44,16 +44,21 @@ MG_INLINE KeyOf<T> key_of(T value) {
   }
 }
 
-// One binary search of SearchSorted, with no branch to mispredict.
-template <class T>
-MG_INLINE int64_t insertion_point(const T* row, int64_t length, T value, bool right) {
-  const KeyOf<T> wanted = key_of(value);
-  int64_t low = 0;
+// Some binary searches of SearchSorted in one row. They have no branch to mispredict, and none waits for another.
+template <int count, class T>
+MG_INLINE void find_insertion_points(const T* row, int64_t length, const T* values, bool right, int64_t* positions) {
+  KeyOf<T> wanted[count];
+  int64_t low[count] = {};
+  for (int i = 0; i < count; ++i) wanted[i] = key_of(values[i]);
   for (int64_t span = length; span > 0; span /= 2) {
-    const KeyOf<T> middle = key_of(row[low + span / 2]);
-    low += (span - span / 2) & -int64_t((middle < wanted) | (right & (middle == wanted)));
+    KeyOf<T> middle[count];
+    T probed[count];
+    for (int i = 0; i < count; ++i) probed[i] = row[low[i] + span / 2];
+    for (int i = 0; i < count; ++i) middle[i] = key_of(probed[i]);
+    for (int i = 0; i < count; ++i)
+      low[i] += (span - span / 2) & -int64_t((middle[i] < wanted[i]) | (right & (middle[i] == wanted[i])));
   }
-  return low;
+  for (int i = 0; i < count; ++i) positions[i] = low[i];
 }
 
 }  // namespace mg::kernels

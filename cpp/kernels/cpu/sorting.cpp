@@ -106,9 +106,14 @@ void search_rows(const kernels::SearchSorted& kernel) {
   const T *sorted = kernel.sorted.data<T>(), *values = kernel.values.data<T>();
   int64_t* positions = kernel.positions.data<int64_t>();
   parallel_for(kernel.rows * kernel.count, grain_for(32), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const T* row = sorted + i / kernel.count * kernel.length;
-      positions[i] = kernels::insertion_point(row, kernel.length, values[i], kernel.right);
+    constexpr int together = 32;
+    for (int64_t i = begin, row = begin / kernel.count; i < end; ++row) {
+      const T* bounds = sorted + row * kernel.length;
+      const int64_t last = std::min(end, (row + 1) * kernel.count);
+      for (; i + together <= last; i += together)
+        kernels::find_insertion_points<together>(bounds, kernel.length, values + i, kernel.right, positions + i);
+      for (; i < last; ++i)
+        kernels::find_insertion_points<1>(bounds, kernel.length, values + i, kernel.right, positions + i);
     }
   });
 }

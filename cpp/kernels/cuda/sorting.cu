@@ -40,7 +40,7 @@ void search_as(const kernels::SearchSorted& job) {
   const int64_t length = job.length, count = job.count;
   const bool right = job.right;
   for_each(job.rows * count, [=] __device__(int64_t i) {
-    positions[i] = kernels::insertion_point(sorted + i / count * length, length, values[i], right);
+    kernels::find_insertion_points<1>(sorted + i / count * length, length, values + i, right, positions + i);
   });
 }
 

@@ -167,6 +167,16 @@ struct HardtanhBackward : Nary<4, to_float> {
   static Tensor grad_b(const Tensor& g) { return zeros_as(g, g.shape()); }
 };
 
+struct Hardshrink : Binary<to_float> {
+  static constexpr auto formula = "da = g where |a| > lambd, else 0";
+  MG_INLINE static auto forward(auto a, auto lambd) { return math::abs(a) <= lambd ? 0 : a; }
+  static Tensor grad_a(const Tensor& g, Input<0> a, Input<1> lambd) { return where(abs(a) <= lambd, 0, g); }
+};
+
+struct Softshrink : Hardshrink {
+  MG_INLINE static auto forward(auto a, auto lambd) { return a - Hardtanh::forward(a, -lambd, lambd); }
+};
+
 struct Hardsigmoid : Unary<to_float> {
   static constexpr auto formula = "da = g / 6 where -3 < a < 3, else 0";
   MG_INLINE static auto forward(auto a) { return a <= -3 ? 0 : a >= 3 ? 1 : (a + 3) / 6; }

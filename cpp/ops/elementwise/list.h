@@ -110,6 +110,8 @@
   X(LogSigmoid, logsigmoid, function, "input", "log(sigmoid(input)), without overflow.") \
   X(Hardtanh, hardtanh, function, "input, min_val=-1.0, max_val=1.0", "Clamps, with no gradient at the bounds.") \
   X(HardtanhBackward, hardtanh_backward, none, "a, b, low, high", "The rule of hardtanh.", "aten.hardtanh_backward(a, b, float(low), float(high))") \
+  X(Hardshrink, hardshrink, function, "input, lambd=0.5", "0 where |input| is at most lambd, else input.") \
+  X(Softshrink, softshrink, function, "input, lambd=0.5", "input moved toward 0 by lambd, and no further than 0.") \
   X(Hardsigmoid, hardsigmoid, function, "input", "clamp(input / 6 + 1 / 2, 0, 1).") \
   X(Hardswish, hardswish, function, "input", "input * hardsigmoid(input).") \
   X(HardswishBackward, hardswish_backward, none, "a, b", "The rule of hardswish.", "aten.hardswish_backward(a, b)") \

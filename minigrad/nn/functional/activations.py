@@ -177,7 +177,7 @@ def tanhshrink(input: Tensor) -> Tensor:
 @method
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where |input| is at most `lambd`, else input."""
-    return _C.where(input.detach().abs() <= lambd, 0, input)
+    return _C.hardshrink(input, lambd)
 
 
 @op
@@ -185,8 +185,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """input moved toward 0 by `lambd`, and no further than 0."""
     if not 0 <= lambd <= ops.finfo(input.dtype).max:
         raise RuntimeError(f"softshrink: lambd must be from 0 to the largest {input.dtype}, but got {lambd}")
-    shrunk = input - _C.hardtanh(input.detach(), -lambd, lambd)
-    return _C.where(shrunk == 0, 0, shrunk)  # only for the gradient, which is 0 at the bounds too
+    return _C.softshrink(input, lambd)
 
 
 @op
