@@ -16,6 +16,12 @@ struct ConvolutionShape {
   int64_t taps() const { return rows.taps * columns.taps; }
   int64_t weights() const { return groups * out_channels * in_channels * taps(); }
   auto operator<=>(const ConvolutionShape&) const = default;
+
+  // A GPU multiplies the 16-bit floats of wide layers as they are. Narrow layers are faster in its direct kernels.
+  bool needs_widening(const Tensor& operand) const {
+    const bool suits_matrix_units = operand.device() == Device::cuda && std::min(in_channels, out_channels) >= 32;
+    return !is_native(operand.dtype()) && !(is_16_bit_float(operand.dtype()) && suits_matrix_units);
+  }
 };
 
 // Computes the output from the input or, if transposed, the input's gradient from the output's. Either way it adds
@@ -26,6 +32,7 @@ struct Convolve {
   Tensor source, weight, bias, target;
 
   void operands(OperandVisitor& visit) { visit.read(source, weight, bias).write(target); }
+  bool needs_widening() const { return shape.needs_widening(target); }
 };
 
 // The gradients of the weight and the bias, from the input and the output's gradient.
@@ -34,6 +41,7 @@ struct ConvolutionWeightGradient {
   Tensor input, grad_output, grad_weight, grad_bias;
 
   void operands(OperandVisitor& visit) { visit.read(input, grad_output).write(grad_weight, grad_bias); }
+  bool needs_widening() const { return shape.needs_widening(grad_output); }
 };
 
 // A backend tries these first. They return false, having done nothing, unless the convolution is a matrix product.

@@ -74,7 +74,7 @@ void unfold(const Pixels& pixels, int64_t first, const Radix& count, const T* so
       const int64_t down = pixels.connected(rows, y, i);
       for (int64_t j = 0; j < columns.taps; ++j, next += count.size) {
         const int64_t across = pixels.connected(columns, x, j);
-        *next = down < 0 || across < 0 ? 0 : plane[down * pixels.sides.from.columns + across];
+        *next = down < 0 || across < 0 ? T{} : plane[down * pixels.sides.from.columns + across];
       }
     }
   });
@@ -85,9 +85,10 @@ void convolve_unfolded(const kernels::Convolve& job) {
   const Pixels pixels(job.shape, job.is_transposed);
   const int64_t groups = job.shape.groups, channels = pixels.sides.to.channels, depth = pixels.depth();
   const int64_t length = pixels.run_length(sizeof(T));
-  const Buffer<T> patches(groups * depth * length), results(groups * channels * length),
-      swapped(job.is_transposed ? job.shape.weights() : 0);
-  const T *given = data<T>(job.weight), *bias = data<T>(job.bias), *products = results.data();
+  const Buffer<T> patches(groups * depth * length), swapped(job.is_transposed ? job.shape.weights() : 0);
+  const Buffer<SumOf<T>> results(groups * channels * length);
+  const T *given = data<T>(job.weight), *bias = data<T>(job.bias);
+  const SumOf<T>* products = results.data();
   T *target = data<T>(job.target), *weight = job.is_transposed ? swapped.data() : data<T>(job.weight);
   if (job.is_transposed) {
     const Radix taps = job.shape.taps(), outs = job.shape.out_channels, ins = job.shape.in_channels;
@@ -100,17 +101,17 @@ void convolve_unfolded(const kernels::Convolve& job) {
   for (int64_t first = 0; first < pixels.total(); first += length) {
     const Radix count = std::min(length, pixels.total() - first);
     unfold(pixels, first, count, data<T>(job.source), patches.data());
-    multiply_with_cublas({{groups},
-                          channels,
-                          count.size,
-                          depth,
-                          {at(weight), depth, 1, {channels * depth}},
-                          {at(patches.data()), count.size, 1, {depth * count.size}}},
-                         results.data(), false);
+    multiply_with_cublas<T>({{groups},
+                             channels,
+                             count.size,
+                             depth,
+                             {at(weight), depth, 1, {channels * depth}},
+                             {at(patches.data()), count.size, 1, {depth * count.size}}},
+                            results.data(), false);
     for_each(groups * channels * count.size, [=] __device__(int64_t i) {
       int64_t channel = i;
       const int64_t pixel = first + pop_digit(channel, count);
-      target[pixels.place(channel, pixel)] = products[i] + (bias ? bias[channel] : 0);
+      target[pixels.place(channel, pixel)] = T(products[i] + (bias ? SumOf<T>(bias[channel]) : 0));
     });
   }
 }
@@ -122,7 +123,11 @@ void correlate_unfolded(const kernels::ConvolutionWeightGradient& job) {
   const int64_t length = job.grad_weight.defined() ? pixels.run_length(sizeof(T)) : 0;
   const Buffer<T> patches(groups * depth * length), gathered(groups * channels * length);
   const T* grad = data<T>(job.grad_output);
-  T *slopes = gathered.data(), *grad_bias = data<T>(job.grad_bias);
+  T *slopes = gathered.data(), *grad_weight = data<T>(job.grad_weight), *grad_bias = data<T>(job.grad_bias);
+  // The runs add up before a 16-bit gradient is rounded.
+  const int64_t rounded = grad_weight && !std::is_same_v<T, SumOf<T>> ? job.shape.weights() : 0;
+  const Buffer<SumOf<T>> wide(rounded);
+  SumOf<T>* sums = rounded ? wide.data() : reinterpret_cast<SumOf<T>*>(grad_weight);
   for (int64_t first = 0; length > 0 && first < pixels.total(); first += length) {
     const Radix count = std::min(length, pixels.total() - first);
     unfold(pixels, first, count, data<T>(job.input), patches.data());
@@ -131,27 +136,32 @@ void correlate_unfolded(const kernels::ConvolutionWeightGradient& job) {
       const int64_t pixel = first + pop_digit(channel, count);
       slopes[i] = grad[pixels.place(channel, pixel)];
     });
-    multiply_with_cublas({{groups},
-                          channels,
-                          depth,
-                          count.size,
-                          {at(slopes), count.size, 1, {channels * count.size}},
-                          {at(patches.data()), 1, count.size, {depth * count.size}}},
-                         data<T>(job.grad_weight), first > 0);
+    multiply_with_cublas<T>({{groups},
+                             channels,
+                             depth,
+                             count.size,
+                             {at(slopes), count.size, 1, {channels * count.size}},
+                             {at(patches.data()), 1, count.size, {depth * count.size}}},
+                            sums, first > 0);
   }
+  for_each(rounded, [=] __device__(int64_t i) { grad_weight[i] = T(sums[i]); });
   if (!grad_bias) return;
-  sum_each<T>(
+  sum_each<SumOf<T>>(
       groups * channels, pixels.total(), Neighbours::in_one_item,
-      [=] __device__(int64_t channel, int64_t pixel) { return grad[pixels.place(channel, pixel)]; },
-      [=] __device__(int64_t channel, T total) { grad_bias[channel] = total; });
+      [=] __device__(int64_t channel, int64_t pixel) { return SumOf<T>(grad[pixels.place(channel, pixel)]); },
+      [=] __device__(int64_t channel, SumOf<T> total) { grad_bias[channel] = T(total); });
 }
 
 void convolve(const kernels::Convolve& job) {
+  if (job.target.dtype() == DType::float16) return convolve_unfolded<Half>(job);
+  if (job.target.dtype() == DType::bfloat16) return convolve_unfolded<BFloat16>(job);
   if (suits_direct(job.shape, job.is_transposed)) return convolve_directly(job);
   if (!run_as_product(job)) MG_FOR_FLOAT_TYPE(job.target.dtype(), convolve_unfolded)(job);
 }
 
 void weight_gradient(const kernels::ConvolutionWeightGradient& job) {
+  if (job.grad_output.dtype() == DType::float16) return correlate_unfolded<Half>(job);
+  if (job.grad_output.dtype() == DType::bfloat16) return correlate_unfolded<BFloat16>(job);
   if (suits_direct(job.shape, false)) return correlate_directly(job);
   if (!run_as_product(job)) MG_FOR_FLOAT_TYPE(job.grad_output.dtype(), correlate_unfolded)(job);
 }

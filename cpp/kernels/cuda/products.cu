@@ -88,7 +88,7 @@ void multiply_floats(const MatrixProduct& job) {
     if (multiply_if_small<T>(job)) return;
   T* out = data<T>(job.out);
   if (job.addend.data) copy_matrices(out, job.addend, dtype_of<T>, job.batch, job.m, job.n);
-  multiply_with_cublas(job, out, job.addend.data != nullptr);
+  multiply_with_cublas<T>(job, out, job.addend.data != nullptr);
 }
 
 // The sum of a batch of products is one product, of a^T and b each stacked into [batch * k] rows.
@@ -132,21 +132,22 @@ void multiply(const MatrixProduct& job) {
   with_float_type(dtype, multiply_as);
 }
 
+cudaDataType cublas_type(DType dtype) {
+  if (is_16_bit_float(dtype)) return dtype == DType::float16 ? CUDA_R_16F : CUDA_R_16BF;
+  return dtype == DType::float32 ? CUDA_R_32F : CUDA_R_64F;
+}
+
 const Provide provided(multiply);
 
 }  // namespace
 
 // out^T = b^T a^T
-template <class T>
-void multiply_with_cublas(const MatrixProduct& job, T* out, bool adds_to_out) {
+template <class T, class Out>
+void multiply_with_cublas(const MatrixProduct& job, Out* out, bool adds_to_out) {
   const Transposed<T> a(job.a, job.batch, job.m, job.k), b(job.b, job.batch, job.k, job.n);
   constexpr DType dtype = dtype_of<T>;
-  const std::conditional_t<dtype == DType::float64, double, float> alpha = 1,
-                                                                   beta = adds_to_out;  // 0: `out` is not read
-  const cudaDataType type = dtype == DType::float16    ? CUDA_R_16F
-                            : dtype == DType::bfloat16 ? CUDA_R_16BF
-                            : dtype == DType::float32  ? CUDA_R_32F
-                                                       : CUDA_R_64F;
+  const SumOf<T> alpha = 1, beta = adds_to_out;  // 0: `out` is not read
+  const cudaDataType type = cublas_type(dtype), out_type = cublas_type(dtype_of<Out>);
   const bool rounds = dtype == DType::float32 && kernels::settings.allows_tf32;
   const cublasComputeType_t arithmetic = dtype == DType::float64 ? CUBLAS_COMPUTE_64F
                                          : rounds                ? CUBLAS_COMPUTE_32F_FAST_TF32
@@ -160,12 +161,14 @@ void multiply_with_cublas(const MatrixProduct& job, T* out, bool adds_to_out) {
   call_cublas([&] {
     return cublasGemmStridedBatchedEx_64(handle(), b.operation, a.operation, job.n, job.m, job.k, &alpha, b.data, type,
                                          b.leading, b.batch_stride, a.data, type, a.leading, a.batch_stride, &beta, out,
-                                         type, job.n, job.m * job.n, job.batch.product(), arithmetic,
+                                         out_type, job.n, job.m * job.n, job.batch.product(), arithmetic,
                                          CUBLAS_GEMM_DEFAULT);
   });
 }
 
-template void multiply_with_cublas(const MatrixProduct&, float*, bool);
-template void multiply_with_cublas(const MatrixProduct&, double*, bool);
+template void multiply_with_cublas<float>(const MatrixProduct&, float*, bool);
+template void multiply_with_cublas<double>(const MatrixProduct&, double*, bool);
+template void multiply_with_cublas<Half>(const MatrixProduct&, float*, bool);
+template void multiply_with_cublas<BFloat16>(const MatrixProduct&, float*, bool);
 
 }  // namespace mg::cuda

@@ -13,9 +13,13 @@ inline kernels::Address at(void* data) {
   return address;
 }
 
-// Takes only the sizes and the factors from `job`, and writes to contiguous `out`.
+// The type in which products of T are added up.
 template <class T>
-void multiply_with_cublas(const kernels::MatrixProduct& job, T* out, bool adds_to_out);
+using SumOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+// Takes only the sizes and the factors from `job`, and writes to contiguous `out`, which holds T or SumOf<T>.
+template <class T, class Out>
+void multiply_with_cublas(const kernels::MatrixProduct& job, Out* out, bool adds_to_out);
 
 // Returns false, having done nothing, if cuBLAS would be faster.
 template <class T>

@@ -41,17 +41,18 @@ inline cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cubla
                                                     cublasOperation_t transb, int64_t m, int64_t n, int64_t k,
                                                     const void* alpha, const void* a, cudaDataType type, int64_t lda,
                                                     long long stride_a, const void* b, cudaDataType, int64_t ldb,
-                                                    long long stride_b, const void* beta, void* c, cudaDataType,
+                                                    long long stride_b, const void* beta, void* c, cudaDataType c_type,
                                                     int64_t ldc, long long stride_c, int64_t batch,
                                                     cublasComputeType_t arithmetic, cublasGemmAlgo_t) {
-  const auto multiply = [&]<class T>(T) {
+  const auto multiply = [&]<class T, class Out>(T, Out) {
     using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
-    const auto fits = [&](const void* first, int64_t rows, int64_t columns, int64_t leading, long long stride) {
+    const auto fits = [&](const void* first, int64_t rows, int64_t columns, int64_t leading, long long stride,
+                          size_t item_bytes = sizeof(T)) {
       const int64_t extent = (batch - 1) * stride + (columns - 1) * leading + rows;
-      return leading >= std::max<int64_t>(1, rows) && stand_in::is_device_memory(first, extent * sizeof(T));
+      return leading >= std::max<int64_t>(1, rows) && stand_in::is_device_memory(first, extent * item_bytes);
     };
     if (!fits(a, transa ? k : m, transa ? m : k, lda, stride_a) ||
-        !fits(b, transb ? n : k, transb ? k : n, ldb, stride_b) || !fits(c, m, n, ldc, stride_c))
+        !fits(b, transb ? n : k, transb ? k : n, ldb, stride_b) || !fits(c, m, n, ldc, stride_c, sizeof(Out)))
       return CUBLAS_STATUS_INVALID_VALUE;
     const auto factor = [=](const void* matrices, int64_t offset) {
       const Wide value = static_cast<const T*>(matrices)[offset];
@@ -66,13 +67,14 @@ inline cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cubla
                          for (int64_t i = 0; i < k; ++i)
                            total += factor(a, which * stride_a + (transa ? i + row * lda : row + i * lda)) *
                                     factor(b, which * stride_b + (transb ? column + i * ldb : i + column * ldb));
-                         T& element = static_cast<T*>(c)[which * stride_c + row + column * ldc];
-                         element = T(scale * total + (kept == 0 ? 0 : kept * element));
+                         Out& element = static_cast<Out*>(c)[which * stride_c + row + column * ldc];
+                         element = Out(scale * total + (kept == 0 ? 0 : kept * element));
                        }
                      });
     return CUBLAS_STATUS_SUCCESS;
   };
-  if (type == CUDA_R_16F || type == CUDA_R_16BF)
-    return type == CUDA_R_16F ? multiply(mg::Half{}) : multiply(mg::BFloat16{});
-  return type == CUDA_R_32F ? multiply(float{}) : multiply(double{});
+  const auto multiply_16_bits = [&](auto x) { return c_type == CUDA_R_32F ? multiply(x, float{}) : multiply(x, x); };
+  if (type == CUDA_R_16F) return multiply_16_bits(mg::Half{});
+  if (type == CUDA_R_16BF) return multiply_16_bits(mg::BFloat16{});
+  return type == CUDA_R_32F ? multiply(float{}, float{}) : multiply(double{}, double{});
 }
