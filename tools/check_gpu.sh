@@ -10,36 +10,52 @@ python=${PYTHON:-python3} backend=${CUDA:-on}
 folder=${FOLDER:-build/gpu-$backend}
 results=${RESULTS:-$folder/results} stages=(build tests sanitizers timings)
 [[ $backend == stand-in ]] && stages=(build tests timings)
-export PYTHONUNBUFFERED=1 PYTHONSAFEPATH=1 PYTHONPATH="$PWD/$folder/site:$PWD/benchmarks" OMP_NUM_THREADS=1
 mkdir -p "$results"
 cores=$(env -u OMP_NUM_THREADS nproc)
+
+# A bare environment borrows this Python's packages, but not the import hook of an editable install of minigrad.
+packages=$("$python" -c "import sys; print(*[path for path in sys.path if path.endswith('-packages')], sep=':')")
+"$python" -m venv --without-pip "$folder/bare" && python=$PWD/$folder/bare/bin/python
+export PYTHONUNBUFFERED=1 PYTHONSAFEPATH=1 PYTHONPATH="$PWD/$folder/site:$PWD/benchmarks:$packages" OMP_NUM_THREADS=1
 
 build() {
   cmake -S . -B "$folder" --log-level=WARNING --no-warn-unused-cli -DCMAKE_BUILD_TYPE=Release -DMINIGRAD_CUDA="$backend" \
     -DCMAKE_CUDA_ARCHITECTURES=native -DMINIGRAD_WIDE_SETS="${WIDE_SETS:-OFF}" \
-    -DPython_EXECUTABLE="$(command -v "$python")" -Dpybind11_DIR="$("$python" -m pybind11 --cmakedir)" &&
+    -DPython_EXECUTABLE="$python" -Dpybind11_DIR="$("$python" -m pybind11 --cmakedir)" &&
     cmake --build "$folder" --parallel "$cores" >/dev/null &&
-    rm -rf "$folder/site" && mkdir "$folder/site" && cp -rL minigrad "$folder/site" &&
+    rm -rf "$folder/site" && mkdir "$folder/site" && cp -rLp minigrad "$folder/site" &&
     cmake --install "$folder" --prefix "$folder/site" >/dev/null &&
     "$python" -c "import minigrad; print(minigrad.cuda.get_device_name())"
 }
 
-pytest() { "$python" -m pytest -q -p no:cacheprovider --tb=short "$@"; }
+# in_shards NAME COUNT COMMAND... runs the tests that the command names in COUNT processes, each with a log of its own.
+in_shards() {
+  local name=$1 count=$2 jobs=() status=0
+  shift 2
+  for ((shard = 0; shard < count; ++shard)); do
+    SHARD=$shard/$count "$@" -q -p no:cacheprovider --tb=short >"$results/$name-$shard.log" 2>&1 &
+    jobs+=($!)
+  done
+  for shard in "${!jobs[@]}"; do
+    wait "${jobs[shard]}" && tail -n 2 "$results/$name-$shard.log" || { status=1 && cat "$results/$name-$shard.log"; }
+  done
+  return $status
+}
 
-tests() { pytest tests/cuda; }
+tests() { in_shards tests 2 "$python" -m pytest tests/cuda; }
 
 # Without the cache, each tensor is a block of its own, so a stray access or a read of stale memory shows. Some tests
-# make a CUDA call fail on purpose. The tests of the device itself start other processes, and are left out.
+# make a CUDA call fail on purpose. The tests of the device itself start other processes, and are left out, as are
+# those of large tensors.
 sanitizers() {
   local jobs=() status=0
   for tool in memcheck racecheck initcheck; do
-    MINIGRAD_NO_CUDA_CACHE=1 compute-sanitizer --tool $tool --error-exitcode 1 --report-api-errors no --print-limit 10 \
-      "$python" -m pytest -q -p no:cacheprovider --tb=short tests/cuda --ignore tests/cuda/test_cuda_device.py \
-      >"$results/$tool.log" 2>&1 &
+    MINIGRAD_NO_CUDA_CACHE=1 in_shards $tool $(((cores + 2) / 3)) \
+      compute-sanitizer --tool $tool --error-exitcode 1 --report-api-errors no --print-limit 10 \
+      "$python" -m pytest tests/cuda --ignore=tests/cuda/test_cuda_{device,large}.py &
     jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || status=1; done
-  tail -n 3 "$results"/*check.log
   return $status
 }
 
