@@ -12,7 +12,6 @@ from minigrad import autograd as autograd
 from minigrad import cuda as cuda
 from minigrad import linalg as linalg
 from minigrad import nn as nn
-from minigrad import optim as optim
 from minigrad import random as random
 from minigrad import return_types as return_types
 from minigrad import sparse as sparse
@@ -41,7 +40,8 @@ conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, 
 
 _LAZY_MODULES = (
     *compat.NAMES, "cli", "distributions", "experiments", "fft", "func", "hub", "models", "multiprocessing",
-    "overrides", "replaying", "run", "serialization", "special", "study", "testing", "training", "utils", "vision",
+    "optim", "overrides", "replaying", "run", "serialization", "special", "study", "testing", "training", "utils",
+    "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"replay": "replaying", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")
