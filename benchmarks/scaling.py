@@ -7,13 +7,15 @@ projection, and shows where the cutting of work is the limit.
 """
 
 import argparse
+import functools
 import heapq
 import os
 import statistics
 import time
 from collections.abc import Callable
 
-from training_cases import MODELS, training_step
+from steps import make_step
+from workloads import WORKLOADS
 
 import minigrad
 from minigrad import _C
@@ -58,14 +60,14 @@ def measure(step: Callable[[], object], threads: int, repeats: int = 30) -> floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(MODELS))
+    parser.add_argument("names", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--measure", action="store_true")
     options = parser.parse_args()
-    print(f"{'step':14}{'ms on one':>10}{'serial':>8}  projected speed-up at " + ", ".join(map(str, THREADS)))
+    print(f"{'step':16}{'ms on one':>10}{'serial':>8}  projected speed-up at " + ", ".join(map(str, THREADS)))
     for name in options.names:
-        step = training_step(name, minigrad)
+        step = functools.partial(make_step(name, "minigrad", "cpu")[1], 0)
         total, serial, speedups = project(step)
-        row = f"{name:14}{total * 1e3:10.2f}{serial:8.1%}  " + "".join(f"{x:6.1f}" for x in speedups.values())
+        row = f"{name:16}{total * 1e3:10.2f}{serial:8.1%}  " + "".join(f"{x:6.1f}" for x in speedups.values())
         if options.measure:
             alone, counts = measure(step, 1), [n for n in THREADS if n <= (os.cpu_count() or 1)]
             row += "   measured" + "".join(f"{alone / measure(step, n):6.1f}" for n in counts)
