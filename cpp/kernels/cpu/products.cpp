@@ -54,7 +54,12 @@ void multiply_floats(const MatrixProduct& p) {
   const bool has_whole_rows = grid.k == 1 && grid.n == 1 && !p.sums_batch && grid.batch * grid.m > 1;
   const PieceWork* const epilogue = has_whole_rows ? take_piece_work(p.out) : nullptr;
   parallel_chunks(grid.batch * grid.k * grid.m * grid.n, [&](int64_t chunk) {
-    const Part columns = take_part(chunk, grid.n, p.n, unit), rows = take_part(chunk, grid.m, p.m, 2);
+    // A thread's chunks follow one another, and it should read only its own share of the larger factor.
+    Part rows, columns;
+    if (p.n > p.m)
+      rows = take_part(chunk, grid.m, p.m, 2), columns = take_part(chunk, grid.n, p.n, unit);
+    else
+      columns = take_part(chunk, grid.n, p.n, unit), rows = take_part(chunk, grid.m, p.m, 2);
     const Part depth = take_part(chunk, grid.k, p.k, lanes<T>), batch = take_part(chunk, grid.batch, count);
     const int64_t part = p.sums_batch ? batch.index * grid.k + depth.index : depth.index;
     Matrix<T> addend = part == 0 ? matrix_at<T>(p.addend, p.batch, 0).from(rows.begin, columns.begin) : Matrix<T>{};
