@@ -13,7 +13,7 @@ import numpy as np
 from minigrad import nn
 from minigrad._tensor import Tensor
 from minigrad.autograd.faults import values_of
-from minigrad.utils.data import DataLoader
+from minigrad.utils.data import DataLoader, Dataset
 
 # The parts of a schedule's state that change as it runs. So do those that start with an underscore.
 _PROGRESS = ("last_epoch", "best", "num_bad_epochs", "cooldown_counter", "T_cur", "T_i")
@@ -32,13 +32,13 @@ def describe_options(groups: list[dict[str, Any]], schedule: dict[str, Any] | No
 
 
 def describe_layers(model: nn.Module) -> dict[str, Any]:
-    """What the shapes of the weights do not show: the library's layers that have none, and the rates of dropout."""
+    """What the shapes of the weights do not show: the options of the library's layers, and which weights are frozen."""
     layers: dict[str, Any] = {}
     for path, layer in model.named_modules():
-        if type(layer).__module__.startswith("minigrad.nn.") and not layer._modules and not layer._parameters:
-            name = type(layer).__name__
-            layers[f"layer {path}"] = f"{name}({getattr(layer, 'p', '')})" if "Dropout" in name else name
-    return layers
+        if type(layer).__module__.startswith("minigrad.nn.") and not layer._modules:
+            options = [option for option in layer.extra_repr().split(", ") if not option.startswith("inplace=")]
+            layers[f"layer {path}"] = f"{type(layer).__name__}({', '.join(options)})"
+    return layers | {"list of frozen weights": [name for name, x in model.named_parameters() if not x.requires_grad]}
 
 
 def describe_loss(criterion: Any) -> dict[str, Any]:
@@ -106,15 +106,24 @@ def _checksum(data: Any, depth: int, crc: int = 0) -> int:
 
 
 def _parts(data: Any) -> Any:
-    """Of an object, the attributes that hold its data: public arrays, and whatever has a row for each sample."""
+    """Of an object, the attributes that hold its data: datasets, public arrays, and all with a row per sample."""
     if isinstance(data, Mapping | list | tuple):
         return data.values() if isinstance(data, Mapping) else data
     count = len(data) if isinstance(data, Sized) and hasattr(data, "__getitem__") else None
 
-    def is_data(name: str, x: Any) -> bool:
-        if name in _CONTENTS or (name[0] != "_" and isinstance(x, Tensor | np.ndarray)):
-            return True
+    def has_rows(x: Any) -> bool:
         rows = (len(x),) if isinstance(x, list | tuple) else getattr(x, "shape", None)
-        return isinstance(rows, tuple) and rows[:1] == (count,) and "cache" not in name.lower()
+        return isinstance(rows, tuple) and rows[:1] == (count,)
+
+    def is_data(name: str, x: Any) -> bool:
+        if name in _CONTENTS or isinstance(x, Dataset | DataLoader):
+            return True
+        if name[0] != "_" and isinstance(x, Tensor | np.ndarray):
+            return True
+        if "cache" in name.lower():
+            return False
+        if isinstance(x, dict):  # of columns, each with a name
+            return bool(x) and all(isinstance(key, str) and has_rows(column) for key, column in x.items())
+        return has_rows(x)
 
     return [x for name, x in getattr(data, "__dict__", {}).items() if is_data(name, x)]

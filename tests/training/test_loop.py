@@ -180,8 +180,8 @@ class Rows:
         ({"labels": [1, 0, 1, 0]}, "training data's checksum"),
         ({"scale": 2.0}, "training data's checksum"),
         ({"fold": [2, 3]}, "training sampler's checksum"),
-        ({"dropout": 0.5}, r"layer 1 is 'Dropout\(0.1\)'"),
-        ({"activation": nn.Tanh}, "layer 2 is 'ReLU'"),
+        ({"dropout": 0.5}, r"layer 1 is 'Dropout\(p=0.1\)'"),
+        ({"activation": nn.Tanh}, "layer 2 is 'ReLU"),
         ({"smoothing": 0.2}, r"CrossEntropyLoss\(label_smoothing=0.2\)"),
         ({"schedule_by": "epoch"}, "schedule_by is 'batch'"),
     ],
@@ -237,6 +237,47 @@ def test_a_checkpoint_of_the_first_release_is_held_to_what_it_records(schedule, 
         with pytest.raises(RunError, match=cause):
             train(3, path, **change)
     assert train(3, path) == train(3, None)
+
+
+class Wrapped:
+    def __init__(self, seed):
+        self._inner = TensorDataset(*problem(8, seed))
+
+    def __iter__(self):
+        return iter([self._inner[:]])
+
+
+class Columns:
+    def __init__(self, seed):
+        self.columns = dict(zip("xy", problem(8, seed), strict=True))
+
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, i):
+        return self.columns["x"][i], self.columns["y"][i]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"slope": 0.3}, "slope"),
+        ({"frozen": True}, "frozen"),
+        ({"train": 1}, "training data"),
+        ({"val": 1}, "validation"),
+    ],
+)
+def test_a_checkpoint_notices_options_of_layers_and_data_that_lies_deeper(change, cause, tmp_path):
+    def run(epochs, slope=0.1, inplace=False, frozen=False, train=0, val=0):
+        model = nn.Sequential(nn.Linear(4, 3), nn.LeakyReLU(slope, inplace), nn.Linear(3, 2))
+        model[0].requires_grad_(not frozen)
+        data = Wrapped(train), DataLoader(Columns(val), 4)
+        return fit(model, optim.SGD(model.parameters(), 0.1), *data, epochs=epochs, checkpoint=tmp_path / "state")
+
+    run(1)
+    with pytest.raises(RunError, match=cause):
+        run(2, **change)
+    assert len(run(2, inplace=True).epochs) == 2
 
 
 def test_a_nan_in_a_dict_of_inputs_is_blamed_on_the_data():

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
+from minigrad._files import atomic_write
 from minigrad._missing import missing_name
 from minigrad.hub import download_url_to_file
 from minigrad.vision.datasets.files import DatasetError, Root, reading
@@ -69,7 +70,7 @@ def extract_archive(from_path: Root, to_path: Root | None = None, remove_finishe
             with zipfile.ZipFile(source) as members:
                 members.extractall(target)
         elif source.suffix in _DECOMPRESSORS and not source.stem.endswith(".tar"):
-            with _DECOMPRESSORS[source.suffix](source) as packed, (target := target / source.stem).open("wb") as file:
+            with _DECOMPRESSORS[source.suffix](source) as packed, atomic_write(target := target / source.stem) as file:
                 shutil.copyfileobj(packed, file)
         else:
             with tarfile.open(source) as archive:
