@@ -56,6 +56,15 @@ def test_the_median_of_repeats(count):
     check_against_torch(lambda lib, x: (x.median(), x.nanmedian()), [normal(2, count)], order=1, make=expanded_tensor)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "dim"), [((30, 1, 20), (40, 20), -1), ((30, 20, 1), (20, 40), 1), ((30, 1, 1), (40, 20), 2)]
+)
+def test_the_cosines_of_all_pairs(first, second, dim):
+    check_against_torch(
+        lambda lib, a, b: lib.cosine_similarity(a, b, dim), [normal(*first), normal(*second)], order=1, floor=1
+    )
+
+
 def test_bilinear_by_rows():
     arrays = normal(3, 900, 40), normal(3, 900, 41), normal(42, 40, 41), normal(42)
     check_against_torch(lambda lib, *inputs: lib.nn.functional.bilinear(*inputs), arrays, order=1)

@@ -18,6 +18,7 @@ _LARGER_ON_A_GPU = 64  # times, since each launch costs more there
 _FEWEST_LINES = 32  # in a piece, where threads can share only whole lines
 
 Reduce = Callable[[Tensor, Dims, bool], Tensor]  # (input, dim, keepdim)
+Join = Callable[[Tensor, Tensor], Tensor]
 
 
 def pieces(input: Tensor, dim: int, least: int = 0) -> Sequence[Tensor]:
@@ -26,15 +27,17 @@ def pieces(input: Tensor, dim: int, least: int = 0) -> Sequence[Tensor]:
     return [input] if input.numel() <= size else input.split(max(size * input.size(dim) // input.numel(), 1), dim)
 
 
-def reduce_in_pieces(
-    reduce: Reduce, input: Tensor, dim: Dims, keepdim: bool, join: Callable[[Tensor, Tensor], Tensor] | None = None
-) -> Tensor:
+def reduce_in_pieces(reduce: Reduce, input: Tensor, dim: Dims, keepdim: bool, join: Join | None = None) -> Tensor:
     """`reduce(input, dim, keepdim)`. With `join`, which combines the results of two parts of a line, lines are cut too.
 
     An input on the tape stays whole: its gradient has the full shape anyway.
     """
     if input.numel() <= PIECE_SIZE or (input.requires_grad and _C.is_grad_enabled()):
         return reduce(input, dim, keepdim)
+    return _in_pieces(reduce, input, dim, keepdim, join)
+
+
+def _in_pieces(reduce: Reduce, input: Tensor, dim: Dims, keepdim: bool, join: Join | None) -> Tensor:
     dims = wrap_dims("reduction", () if dim is None else dim, input.ndim) or list(range(input.ndim))
     if input.element_size() == 2:  # Partial results would be rounded to 16 bits.
         join = None

@@ -97,7 +97,7 @@ def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
 def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """The sum of the elements that are not NaN."""
     return reduce_in_pieces(
-        lambda x, *where: x.masked_fill(x.isnan(), 0).sum(*where, dtype=dtype), input, dim, keepdim, _C.add
+        lambda x, d, keep: x.masked_fill(x.isnan(), 0).sum(d, keep, dtype=dtype), input, dim, keepdim, _C.add
     )
 
 
@@ -105,7 +105,7 @@ def nansum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: _ty
 def nanmean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: _types.dtype | None = None) -> Tensor:
     """The mean of the elements that are not NaN."""
     check_floating("nanmean", input)
-    counts = reduce_in_pieces(lambda x, *where: (x == x).sum(*where), input, dim, keepdim, _C.add)
+    counts = reduce_in_pieces(lambda x, d, keep: (x == x).sum(d, keep), input, dim, keepdim, _C.add)
     return nansum(input, dim, keepdim, dtype=dtype) / counts
 
 
@@ -157,18 +157,20 @@ def norm(
         return values.unsqueeze(-1).movedim((-2, -1), dims).sum(dims, keepdim)
     if isinstance(p, str):
         raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', but got {p!r}")
+    if p == 1:
+        return reduce_in_pieces(lambda x, d, keep: x.abs().sum(d, keep), input, dim, keepdim, _C.add)
     if math.isinf(p):
         extreme, join = (_C.amax, _C.maximum) if p > 0 else (_C.amin, _C.minimum)
         return reduce_in_pieces(
-            lambda x, *where: extreme(x.abs(), *where), input, () if dim is None else dim, keepdim, join
+            lambda x, d, keep: extreme(x.abs(), d, keep), input, () if dim is None else dim, keepdim, join
         )
-    total = reduce_in_pieces(lambda x, *where: _powers(x.abs(), p).sum(*where), input, dim, keepdim, _C.add)
-    return total if p in (0, 1) else power_flat_at_zero(total, 1 / p)
+    total = reduce_in_pieces(lambda x, d, keep: _powers(x.abs(), p).sum(d, keep), input, dim, keepdim, _C.add)
+    return total if p == 0 else power_flat_at_zero(total, 1 / p)
 
 
 def _powers(sizes: Tensor, p: float) -> Tensor:
-    if p in (0, 1):
-        return sizes if p else sizes.sign() + sizes.isnan()
+    if p == 0:
+        return sizes.sign() + sizes.isnan()
     return sizes**p if p > 1 else power_flat_at_zero(sizes, p)
 
 

@@ -39,8 +39,6 @@ PRODUCTS = [
     Row("lib.linalg.cond(a, 1), lib.linalg.cond(a * 0, 'fro')", invertible(2, 3, 3), order=0),
     Row("lib.block_diag(a, b, a), lib.cartesian_prod(a[0], b), a.renorm(2, 0, 3.0)", real(4, 3), real(2)),
     *rows("lib.cdist(a, a, 1.5); F.pdist(a.repeat(2, 1), 1.5)", TIES, smooth=False),
-    *rows("""F.cosine_similarity(a[:, None], b, -1); F.cosine_similarity(a[:, :1], b[:, None], 2) * a[:, 1];
-          F.cosine_similarity(a[..., None], b.t())""", real(4, 5), real(3, 5)),
-    Row("F.cosine_similarity(a, b)", real(4, 5), below(9, 4, 5)),
+    Row("F.cosine_similarity(a, b)", real(4, 5), below(9, 5)),
     *rows("lib.cdist(a, b); lib.cdist(a, b, 1); lib.cdist(a, b.repeat(5, 1))", CUBE, real(6, 5), order=1),
 ]

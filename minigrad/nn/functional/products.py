@@ -53,10 +53,10 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     if x1.dtype != x2.dtype:
         dtype = _C.result_type([x1, x2])
         x1, x2 = x1.to(dtype), x2.to(dtype)
-    if x1.shape == x2.shape:
-        return (unit(x1, dim) * unit(x2, dim)).sum(dim)
+    wide, other = broadcast_tensors(x1, x2)
+    if wide.numel() <= 2**14 or x1.shape == x2.shape:
+        return (unit(wide, dim) * unit(other, dim)).sum(dim)
     # Each vector is scaled once, and all pairs of them are then a matrix product.
-    wide = broadcast_tensors(x1, x2)[0]
     vectors = (x[(None,) * (wide.ndim - x.ndim)].movedim(dim, -1) for x in (x1, x2))
     return einsum("...i,...i->...", *(unit(x.expand(*x.shape[:-1], wide.size(dim)), -1) for x in vectors))
 
