@@ -17,15 +17,15 @@ OWN_KERNELS = [
     "lib.linalg.cholesky(a)",
     "a.matrix_power(5)",
     "a.matrix_exp()",
+    "lib.linalg.qr(b).Q",
+    "lib.linalg.lstsq(a, b).solution",
 ]
-THROUGH_NUMPY = [
+SPECTRA = [  # by our own kernel up to 16 rows, and then through NumPy
     "lib.linalg.svd(b).U",
     "lib.linalg.svdvals(b)",
     "lib.linalg.eigh(a).eigenvectors",
     "lib.linalg.eigvalsh(a)",
-    "lib.linalg.qr(b).Q",
     "lib.linalg.pinv(b)",
-    "lib.linalg.lstsq(a, b).solution",
 ]
 
 
@@ -38,12 +38,16 @@ def positive_definite(count: int, n: int) -> Maker:
 
 
 for count, n in [(1000, 4), (64, 16), (1, 64), (1, 512)]:
-    for family, expressions in ("linalg", OWN_KERNELS), ("lapack", THROUGH_NUMPY):
+    for family, expressions in ("linalg", OWN_KERNELS), ("linalg" if n <= 16 else "lapack", SPECTRA):
         for expression in expressions:
             names = [name for name in "ab" if any(f"{name}{mark}" in expression.replace("lib.", "") for mark in ".,)")]
             inputs = [positive_definite(count, n) if name == "a" else floats(count, n, n) for name in names]
             text = expression if "a" in names else expression.replace("(b)", "(a)")
             add_op(f"{family} {expression.replace('lib.linalg.', '')} {count}x{n}x{n}", text, *inputs)
+
+for rows, columns in (200, 50), (2000, 500):
+    add_op(f"linalg svd_lowrank {rows}x{columns}", "lib.svd_lowrank(a)[1]", floats(rows, columns))
+    add_op(f"linalg qr(a).Q {rows}x{columns}", "lib.linalg.qr(a).Q", floats(rows, columns))
 
 
 def adjacency(nodes: int, edges: int) -> Maker:

@@ -53,7 +53,7 @@ from minigrad.ops.reductions import cummax as _method_cummax
 from minigrad.ops.reductions import cummin as _method_cummin
 from minigrad.ops.reductions import cumprod as _method_cumprod
 from minigrad.ops.pointwise import deg2rad as _method_deg2rad
-from minigrad.ops.solving import det as _method_det
+from minigrad.linalg.determinant import det as _method_det
 from minigrad.ops.diagonals import diag as _method_diag
 from minigrad.ops.diagonals import diag_embed as _method_diag_embed
 from minigrad.ops.diagonals import diagflat as _method_diagflat
@@ -2392,6 +2392,9 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 
     Backward: dx = 0, except g on the diagonal"""
 
+def diagonalize(A: Tensor, symmetric: bool) -> Sequence[Tensor]:
+    """The vectors and eigenvalues of small matrices, or U, S and V."""
+
 def digamma(input: Tensor) -> Tensor:
     """The derivative of lgamma.
 
@@ -2770,6 +2773,9 @@ def has_finite_sum(input: Tensor) -> bool:
 def hide_tangents(below: int | None = None) -> int:
     """From the levels below one, or from all that are open. Returns the last."""
 
+def householder_qr(A: Tensor, complete: bool) -> Sequence[Tensor]:
+    """Q and R."""
+
 def huber(input: Tensor | float, delta: Tensor | float) -> Tensor:
     """input^2 / 2 up to delta, and linear beyond it.
 
@@ -2837,6 +2843,11 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def innermost_vmap() -> Any:
     """The innermost transform's (level, size, randomness), if that is a vmap."""
+
+def invert_by_cholesky(L: Tensor) -> Tensor:
+    """The inverse of L L^T.
+
+    Backward: dL = -y (g + g^T) y L"""
 
 def is_batched(input: Tensor) -> bool:
     """Whether the innermost vmap batches the tensor."""
@@ -3711,6 +3722,11 @@ def softplus_(input: Tensor, beta: Tensor | float = 1.0, threshold: Tensor | flo
     """log(1 + exp(beta * input)) / beta.
 
     Backward: da = g * sigmoid(beta * a), or g beyond the threshold"""
+
+def solve_by_cholesky(L: Tensor, B: Tensor) -> Tensor:
+    """The X with L L^T X = B.
+
+    Backward: dB = (L L^T)^-1 g, dL = -(dB y^T + y dB^T) L"""
 
 def solve_triangular(A: Tensor, B: Tensor, upper: bool, unitriangular: bool) -> Tensor:
     """The X with A X = B, for one triangle of A.

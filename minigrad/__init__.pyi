@@ -310,6 +310,7 @@ from minigrad.linalg.classic import qr as qr
 from minigrad.linalg.classic import svd as svd
 from minigrad.linalg.classic import svd_lowrank as svd_lowrank
 from minigrad.linalg.classic import triangular_solve as triangular_solve
+from minigrad.linalg.determinant import det as det
 from minigrad.linalg.lu_factors import lu_unpack as lu_unpack
 from minigrad.linalg.powers import matrix_exp as matrix_exp
 from minigrad.linalg.powers import matrix_power as matrix_power
@@ -486,7 +487,6 @@ from minigrad.ops.shapes import vstack as row_stack
 from minigrad.ops.shapes import vstack as vstack
 from minigrad.ops.solving import cholesky_inverse as cholesky_inverse
 from minigrad.ops.solving import cholesky_solve as cholesky_solve
-from minigrad.ops.solving import det as det
 from minigrad.ops.solving import inverse as inverse
 from minigrad.ops.solving import logdet as logdet
 from minigrad.ops.solving import slogdet as slogdet

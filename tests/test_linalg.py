@@ -2,15 +2,18 @@
 
 import numpy as np
 import pytest
-from op_checks import check_against_torch, normal
+from op_checks import at_any_thread_count, check_against_torch, normal
 
 import minigrad
 from minigrad import linalg
+from minigrad.linalg.decompositions import Svd
 
 EXPRESSIONS = [
     "L.solve(a, b), L.inv(a), L.slogdet(a)",
     "L.cholesky(a @ a.mT), L.cholesky(a @ a.mT, upper=True)",
     "L.solve_triangular(a.flip(-1), b, upper=True), L.solve_triangular(a.flip(-1).mT, b[..., :1], upper=False)",
+    "b.cholesky_solve(a.flip(-1).tril()), a.flip(-1).triu().cholesky_inverse(True), a.flip(-1).cholesky_inverse()",
+    "L.qr(a), L.qr(a[..., : a.size(-1) // 2 + 1]), L.qr(a.flip(-1)[..., :3, :])",
 ]
 
 
@@ -28,6 +31,65 @@ def test_kernels_at_each_size(expression, batch, n):
     check_against_torch(call_of(expression), [a, normal(n, 37)], "float32", order=0)
 
 
+def awkward_matrices(m, n):
+    a, k = normal(m, n), min(m, n)
+    orthogonal = np.linalg.qr(normal(max(m, n), max(m, n)))[0][:m, :n]
+    graded, low_rank = a * np.logspace(0, -30, n), a[:, : k // 2] @ a[: k // 2]
+    shapes = [np.eye(m, n), np.eye(m, n)[::-1], np.eye(m, n, 1), np.ones((m, n)), np.zeros((m, n))]
+    return np.array([a, a * 1e30, a * 1e-30, orthogonal, graded, low_rank, *shapes])
+
+
+def assert_factors(a, left, right):
+    """`left` has orthonormal columns, and its product with `right` is `a`, to a few roundings in each matrix."""
+    bound = 6 * np.finfo(a.dtype).eps * max(a.shape[1:]) ** 0.5
+    left, right = (x.double().numpy() for x in (left, right))
+    assert np.abs(left.mT @ left - np.eye(left.shape[-1])).max() <= bound
+    assert (np.abs(left @ right - a).max((1, 2)) <= bound * np.linalg.norm(a.astype(float), 2, (1, 2))).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 1), (2, 2), (3, 3), (7, 7), (16, 16), (17, 17), (1, 5), (40, 9), (9, 80), (90, 33), (70, 70), (40, 99)],
+)
+def test_decompositions_of_awkward_matrices(shape, dtype):
+    a, k = awkward_matrices(*shape).astype(dtype), min(shape)
+    for is_complete in False, True:
+        q, r = linalg.qr(minigrad.tensor(a), "complete" if is_complete else "reduced")
+        assert_factors(a, q, r)
+        assert r.equal(r.triu()) and q.size(-1) == (shape[0] if is_complete else k)
+        u, s, vh = linalg.svd(minigrad.tensor(a), is_complete)
+        assert_factors(a, u, minigrad.eye(u.size(-1), k, dtype=s.dtype) * s[:, None] @ vh[:, :k])
+        assert_factors(a.mT, vh.mT, minigrad.eye(vh.size(-2), k, dtype=s.dtype) * s[:, None] @ u.mT[:, :k])
+    u, s, vh = Svd.apply(minigrad.tensor(a), False, "pinv")  # by our own kernel, if it is small
+    assert_factors(a, u, s[..., None] * vh)
+    assert_factors(a.mT, vh.mT, s[..., None] * u.mT)
+    assert (s >= 0).all() and (s.diff() <= 0).all()
+    symmetric = a[:, :k, :k] + a[:, :k, :k].mT
+    values, vectors = linalg.eigh(minigrad.tensor(symmetric))
+    assert_factors(symmetric, vectors, values[..., None] * vectors.mT)
+    assert (values.diff() >= 0).all()
+
+
+@pytest.mark.parametrize("n", [3, 20])
+@pytest.mark.parametrize("decompose", [linalg.qr, linalg.svd, linalg.eigh, lambda a: [linalg.svdvals(a)]])
+def test_an_infinite_matrix_gives_nan_and_spares_its_neighbours(decompose, n):
+    a = minigrad.tensor(normal(3, n, n))
+    a[1, 1, 0] = np.inf
+    for together, alone in zip(decompose(a), decompose(a[2]), strict=True):
+        assert together[1].isnan().all() and together[2].equal(alone)
+
+
+def test_bits_do_not_depend_on_the_threads():
+    large, small = minigrad.randn(300, 200), minigrad.randn(100, 5, 5)
+
+    def compute():
+        results = *linalg.qr(large), *linalg.svd(small), (large[:200] / 99 + minigrad.eye(200)).cholesky_inverse()
+        return [x.numpy().tobytes() for x in results]
+
+    at_any_thread_count(compute)
+
+
 def test_pivoting_keeps_the_residual_small():
     a = minigrad.tensor(normal(200, 200))
     assert (a @ a.inverse() - minigrad.eye(200)).abs().max() < 1e-10
@@ -38,6 +100,12 @@ def test_empty_matrices(shape):
     everything = (
         "L.solve(a, a), L.inv(a), L.det(a), L.cholesky(a), L.svd(a), L.eigh(a), L.qr(a), L.pinv(a), a.matrix_exp()"
     )
+    check_against_torch(call_of(everything), [np.zeros(shape)], order=0)
+
+
+@pytest.mark.parametrize("shape", [(3, 0), (2, 0, 3), (0, 20, 30)])
+def test_empty_rectangles(shape):
+    everything = "[x.shape for x in L.svd(a)], L.svd(a, False), L.svdvals(a), L.qr(a), L.qr(a, 'complete'), L.pinv(a)"
     check_against_torch(call_of(everything), [np.zeros(shape)], order=0)
 
 

@@ -1,4 +1,4 @@
-// Kernels that factor square matrices and solve with the factors. Each tensor is a contiguous batch of `count` items.
+// Kernels that factor matrices and solve with the factors. Each tensor is a contiguous batch of `count` items.
 #pragma once
 
 #include "kernels/launch.h"
@@ -39,6 +39,35 @@ struct TriangularSolve {
   Tensor matrices, in, out;
 
   void operands(OperandVisitor& visit) { visit.read(matrices, in).write(out); }
+};
+
+// out[n, m] solves L L^T out = in, where L is the lower triangle of `matrices`, or of their transposes. Without `in`,
+// it is the inverse.
+struct CholeskySolve {
+  int64_t count, n, m;
+  bool is_transposed;
+  Tensor matrices, in, out;
+
+  void operands(OperandVisitor& visit) { visit.read(matrices, in).write(out); }
+};
+
+// in[m, n] = q[m, k] r[k, n], where k is m or the smaller of m and n. A matrix that is not finite gives NaN.
+struct Qr {
+  int64_t count, m, n, k;
+  Tensor in, q, r;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(q, r); }
+};
+
+// in = left diag(values) right^T, with orthonormal columns. These are the falling singular values; or without `right`,
+// the rising eigenvalues of a symmetric matrix. A matrix that is not finite gives NaN.
+struct Diagonalize {
+  static constexpr int64_t largest = 16;
+
+  int64_t count, n;
+  Tensor in, left, values, right;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(left, values, right); }
 };
 
 }  // namespace mg::kernels

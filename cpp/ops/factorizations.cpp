@@ -1,5 +1,5 @@
-// Linear systems, determinants and Cholesky's factor, for minigrad/ops/solving.py to call. Operands have the same
-// batch.
+// Linear systems, determinants and decompositions, for minigrad/ops/solving.py and minigrad/linalg to call. Operands
+// have the same batch.
 //
 // A matrix is factored once, off the tape. The ops that use its factors also take the matrix itself, and their rules
 // are the same ops on the same factors, so derivatives of every order share that one factorisation.
@@ -22,11 +22,22 @@ Tensor on_host(const Tensor& x) { return elements_of(x.device() == Device::cpu ?
 Tensor empty_on_host(const Tensor& like) { return empty(like.shape(), like.dtype(), Device::cpu); }
 
 // Returns the number of matrices.
-int64_t check_square(const char* op, const Tensor& a) {
+int64_t check_matrices(const char* op, const Tensor& a) {
   check(a.dtype() == DType::float32 || a.dtype() == DType::float64, op, ": expected float32 or float64, but got ",
         a.dtype());
-  check(a.ndim() >= 2 && a.size(-1) == a.size(-2), op, ": expected square matrices, but got shape ", a.shape());
+  check(a.ndim() >= 2, op, ": expected matrices, but got shape ", a.shape());
   return leading(a.shape()).product();
+}
+
+int64_t check_square(const char* op, const Tensor& a) {
+  const int64_t count = check_matrices(op, a);
+  check(a.size(-1) == a.size(-2), op, ": expected square matrices, but got shape ", a.shape());
+  return count;
+}
+
+Tensors moved_to(Device device, Tensors results) {
+  for (Tensor& result : results) result = move_to(result, device);
+  return results;
 }
 
 int64_t check_system(const char* op, const Tensor& a, const Tensor& b) {
@@ -71,9 +82,7 @@ Tensors lu_factor(const Tensor& a, bool checks) {
   const Tensor sign = empty_as(lu, leading(a.shape())), info = empty(sign.shape(), DType::int32, Device::cpu);
   launch(Device::cpu, kernels::LuFactor{count, a.size(-1), on_host(a), lu, order, sign, info});
   if (checks) check_info(info, "is singular: it has no pivot in column ");
-  Tensors results{lu, order, sign, info};
-  for (Tensor& result : results) result = move_to(result, a.device());
-  return results;
+  return moved_to(a.device(), {lu, order, sign, info});
 }
 
 Tensor lu_solve(const Tensor& a, const Tensor& b, const Tensor& lu, const Tensor& order, bool is_transposed);
@@ -172,6 +181,82 @@ Tensors cholesky(const Tensor& a, bool checks) {
       return Tensors{substitute(y, transposed(substitute(y, mirrored, true, false)), true, false)};
     });
   return results;
+}
+
+// The X with L L^T X = B, or without B the inverse.
+Tensor solved_by_factor(int64_t count, const Tensor& lower, const Tensor& b) {
+  const bool is_transposed = lower.stride(-1) > lower.stride(-2);
+  const Tensor out = empty_on_host(b.defined() ? b : lower);
+  if (out.numel())
+    launch(Device::cpu, kernels::CholeskySolve{count, out.size(-2), out.size(-1), is_transposed,
+                                               on_host(is_transposed ? transposed(detach(lower)) : lower),
+                                               b.defined() ? on_host(b) : b, out});
+  return move_to(out, lower.device());
+}
+
+// As in PyTorch, the next two rules are those of L L^T, and so fill both triangles.
+Tensor cholesky_solve(const Tensor& lower, const Tensor& b);
+const Op cholesky_solve_op{
+    cholesky_solve,
+    {"solve_by_cholesky(L, B)", "The X with L L^T X = B.", "dB = (L L^T)^-1 g, dL = -(dB y^T + y dB^T) L",
+     casts_up | package_only | batch::matrices, "torch.cholesky_solve(B, L)"}};
+
+Tensor cholesky_solve(const Tensor& lower, const Tensor& b) {
+  if (interceptor) return cholesky_solve_op.intercept(lower, b);
+  const Tensor out = solved_by_factor(check_system("cholesky_solve", lower, b), lower, b);
+  if (Recording entry{cholesky_solve_op, {lower, b}, out})
+    entry.joint_rule([lower = entry.save(lower), y = entry.needs(0) ? entry.save(out) : Saved()](const Tensors& g,
+                                                                                                 const auto& needed) {
+      const Tensor db = cholesky_solve(lower, g[0]);
+      if (!needed[0]) return Tensors{Tensor(), db};
+      const Tensor da = matmul(-db, transposed(y));
+      return Tensors{matmul(da + transposed(da), lower), db};
+    });
+  return out;
+}
+
+Tensor cholesky_inverse(const Tensor& lower);
+const Op cholesky_inverse_op{cholesky_inverse,
+                             {"invert_by_cholesky(L)", "The inverse of L L^T.", "dL = -y (g + g^T) y L",
+                              casts_up | package_only | batch::matrices, "torch.cholesky_inverse(L)"}};
+
+Tensor cholesky_inverse(const Tensor& lower) {
+  if (interceptor) return cholesky_inverse_op.intercept(lower);
+  const Tensor out = solved_by_factor(check_square("cholesky_inverse", lower), lower, Tensor());
+  if (Recording entry{cholesky_inverse_op, {lower}, out})
+    entry.rule(0, [lower = entry.save(lower), y = entry.save(out)](const Tensor& g) {
+      return matmul(y, matmul(-(g + transposed(g)), matmul(y, lower)));
+    });
+  return out;
+}
+
+// The rest give values only. Their rules are in minigrad/linalg/decompositions.py.
+
+Tensors qr(const Tensor& a, bool is_complete);
+const Op qr_op{qr, {"householder_qr(A, complete)", "Q and R.", "", package_only | batch::matrices}};
+
+Tensors qr(const Tensor& a, bool is_complete) {
+  if (interceptor) return qr_op.intercept<Tensors>(a, is_complete);
+  const int64_t count = check_matrices("qr", a), m = a.size(-2), n = a.size(-1), k = is_complete ? m : std::min(m, n);
+  const Tensor q = empty(a.shape().with(a.ndim() - 1, k), a.dtype(), Device::cpu);
+  const Tensor r = empty_as(q, a.shape().with(a.ndim() - 2, k));
+  if (q.numel()) launch(Device::cpu, kernels::Qr{count, m, n, k, on_host(a), q, r});
+  return moved_to(a.device(), {q, r});
+}
+
+Tensors diagonalize(const Tensor& a, bool is_symmetric);
+const Op diagonalize_op{diagonalize,
+                        {"diagonalize(A, symmetric)", "The vectors and eigenvalues of small matrices, or U, S and V.",
+                         "", package_only | batch::matrices}};
+
+Tensors diagonalize(const Tensor& a, bool is_symmetric) {
+  if (interceptor) return diagonalize_op.intercept<Tensors>(a, is_symmetric);
+  const int64_t count = check_square("diagonalize", a);
+  check(a.size(-1) <= kernels::Diagonalize::largest, "diagonalize: matrices of shape ", a.shape(), " are too large");
+  const Tensor left = empty_on_host(a), values = empty_as(left, shape_of_order(a));
+  const Tensor right = is_symmetric ? Tensor() : empty_on_host(a);
+  if (left.numel()) launch(Device::cpu, kernels::Diagonalize{count, a.size(-1), on_host(a), left, values, right});
+  return moved_to(a.device(), is_symmetric ? Tensors{left, values} : Tensors{left, values, right});
 }
 
 }  // namespace

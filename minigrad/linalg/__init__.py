@@ -3,13 +3,14 @@
 from minigrad._C import matmul
 from minigrad._missing import missing_name
 from minigrad.linalg.decompositions import eigh, eigvalsh, qr, svd, svdvals
+from minigrad.linalg.determinant import det
 from minigrad.linalg.eigen import eig, eigvals
 from minigrad.linalg.least_squares import lstsq, matrix_rank, pinv
 from minigrad.linalg.lu_factors import lu, lu_factor, lu_solve
 from minigrad.linalg.norms import cond, matrix_norm, norm, vector_norm
 from minigrad.linalg.powers import matrix_exp, matrix_power
 from minigrad.linalg.products import cross, diagonal, multi_dot, vander, vecdot
-from minigrad.ops.solving import LinAlgError, cholesky, cholesky_ex, det, inv_ex, slogdet, solve, solve_triangular
+from minigrad.ops.solving import LinAlgError, cholesky, cholesky_ex, inv_ex, slogdet, solve, solve_triangular
 from minigrad.ops.solving import inverse as inv
 
 __all__ = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from minigrad import _C, return_types
 from minigrad._tensor import Tensor
 from minigrad.linalg import decompositions, lu_factors
+from minigrad.linalg.determinant import det
 from minigrad.linalg.least_squares import pinv
 from minigrad.linalg.lu_factors import lu_unpack
 from minigrad.linalg.powers import matrix_exp, matrix_power
@@ -12,8 +13,8 @@ from minigrad.ops import solving
 from minigrad.ops.arguments import method, op
 
 __all__ = [
-    "cholesky", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_power", "pca_lowrank", "pinverse", "qr", "svd",
-    "svd_lowrank", "triangular_solve",
+    "cholesky", "det", "lu", "lu_solve", "lu_unpack", "matrix_exp", "matrix_power", "pca_lowrank", "pinverse", "qr",
+    "svd", "svd_lowrank", "triangular_solve",
 ]  # fmt: skip
 
 

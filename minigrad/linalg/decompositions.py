@@ -1,19 +1,15 @@
-"""Singular values, eigenvalues and QR. NumPy's LAPACK computes the values; the rules are ours, and written in ops."""
+"""Singular values, eigenvalues and QR. Their rules are in closed form, and written in ops."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from minigrad import _C, return_types
-from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
+from minigrad.linalg.spectra import eigh_of, svd_of
 from minigrad.ops.arguments import op
-from minigrad.ops.solving import LinAlgError, check_matrices, solve_triangular
+from minigrad.ops.solving import check_matrices, solve_triangular
 
 
 class MatrixFunction(Function):
@@ -30,27 +26,6 @@ class MatrixFunction(Function):
         return cls.apply(A.movedim(in_dims[0], 0), *options), 0
 
 
-def with_lapack(name: str, routine: Callable[[Any], Any], A: Tensor) -> tuple[Tensor, ...]:
-    """The results of a routine of NumPy's. They are NaN for a matrix that is not finite, where LAPACK may hang."""
-    return tuple(computed_on_host(name, lambda A: _run_lapack(name, routine, A), A))
-
-
-def _run_lapack(name: str, routine: Callable[[Any], Any], A: Tensor) -> tuple[Tensor, ...]:
-    matrices = A.numpy(force=True)
-    is_bad = ~np.isfinite(matrices).all((-2, -1))
-    has_bad = is_bad.any()
-    if has_bad and name.startswith("svd") and np.isnan(matrices).any():
-        raise LinAlgError(f"{name}: the algorithm cannot converge, because the input contains NaN")
-    try:
-        results = routine(np.where(is_bad[..., None, None], 0, matrices) if has_bad else matrices)
-    except np.linalg.LinAlgError as error:
-        raise LinAlgError(f"{name}: {error}") from None
-    results = results if isinstance(results, tuple) else [results]
-    for result in results if has_bad else ():
-        result[is_bad] = math.nan
-    return tuple(_C.from_numpy(result).to(A.device) for result in results)
-
-
 def _skew(X: Tensor) -> Tensor:
     return X - X.mT
 
@@ -65,8 +40,8 @@ class Svd(MatrixFunction):
     formula = "dA = U (diag(gS) + (skew(U^T gU) S + S skew(V^T gV)) / (S_j^2 - S_i^2)) V^T + the g outside their spans"
 
     @staticmethod
-    def forward(A: Tensor, full_matrices: bool) -> Any:
-        return with_lapack("svd", lambda a: np.linalg.svd(a, full_matrices), A)
+    def forward(A: Tensor, full_matrices: bool, name: str) -> Any:
+        return svd_of(name, A, full_matrices)
 
     @staticmethod
     def backward(ctx: Any, gU: Any, gS: Any, gVh: Any) -> Any:
@@ -74,16 +49,18 @@ class Svd(MatrixFunction):
         k = S.size(-1)
         U, Vh, row, column = U[..., :k], Vh[..., :k, :], S.unsqueeze(-2), S.unsqueeze(-1)
         if gU is None and gVh is None:  # which is finite even where values repeat
-            return None if gS is None else (U * gS.unsqueeze(-2)) @ Vh, None
-        gU = _C.zeros_like(U) if gU is None else gU[..., :k]
-        gVh = _C.zeros_like(Vh) if gVh is None else gVh[..., :k, :]
-        of_U, of_V = U.mT @ gU, Vh @ gVh.mT
-        core = _over_gaps(_skew(of_U) * row + column * _skew(of_V), S.square())
+            return None if gS is None else (U * gS.unsqueeze(-2)) @ Vh, None, None
+        gU, gVh = None if gU is None else gU[..., :k], None if gVh is None else gVh[..., :k, :]
+        of_U, of_V = None if gU is None else U.mT @ gU, None if gVh is None else Vh @ gVh.mT
+        skews: Any = (0 if of_U is None else _skew(of_U) * row) + (0 if of_V is None else column * _skew(of_V))
+        core = _over_gaps(skews, S.square())
         left = U @ (core if gS is None else core + gS.diag_embed())
-        if U.size(-2) > k:
+        if of_U is not None and U.size(-2) > k:
             left = left + (gU - U @ of_U) / row
         gradient = left @ Vh
-        return gradient + (U / row) @ (gVh - of_V.mT @ Vh) if Vh.size(-1) > k else gradient, None
+        if of_V is not None and Vh.size(-1) > k:
+            gradient = gradient + (U / row) @ (gVh - of_V.mT @ Vh)
+        return gradient, None, None
 
 
 class SingularValues(MatrixFunction):
@@ -91,11 +68,11 @@ class SingularValues(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        return with_lapack("svdvals", np.linalg.svdvals, A)[0]
+        return svd_of("svdvals", A, has_vectors=False)[0]
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:
-        U, _, Vh = svd(ctx.saved_tensors[0], False)
+        U, _, Vh = Svd.apply(ctx.saved_tensors[0], False, "svdvals")
         return (U * g.unsqueeze(-2)) @ Vh
 
 
@@ -104,7 +81,7 @@ class Eigh(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        return with_lapack("eigh", np.linalg.eigh, A.lerp(A.mT, 0.5))
+        return eigh_of("eigh", A)
 
     @staticmethod
     def backward(ctx: Any, gL: Any, gV: Any) -> Any:
@@ -120,7 +97,7 @@ class Eigenvalues(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        return with_lapack("eigvalsh", np.linalg.eigvalsh, A.lerp(A.mT, 0.5))[0]
+        return eigh_of("eigvalsh", A)[0]
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:
@@ -133,7 +110,7 @@ class Qr(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor, mode: Any) -> Any:
-        return with_lapack("qr", lambda a: np.linalg.qr(a, mode), A)
+        return tuple(_C.householder_qr(A, mode == "complete"))
 
     @staticmethod
     def backward(ctx: Any, gQ: Any, gR: Any) -> Any:
@@ -153,14 +130,14 @@ class Qr(MatrixFunction):
 def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None) -> return_types.linalg_svd:
     """A = U diag(S) Vh, with falling S. U and Vh are orthonormal, and square if `full_matrices`."""
     check_matrices("svd", A, square=False)
-    return return_types.linalg_svd(Svd.apply(A, full_matrices))
+    return return_types.linalg_svd(Svd.apply(A, full_matrices, "svd"))
 
 
 @op
 def svdvals(A: Tensor, *, driver: None = None) -> Tensor:
     """The S of `svd`."""
     check_matrices("svdvals", A, square=False)
-    values: Tensor = Svd.apply(A, False)[1] if A.requires_grad else SingularValues.apply(A)
+    values: Tensor = Svd.apply(A, False, "svdvals")[1] if A.requires_grad else SingularValues.apply(A)
     return values
 
 

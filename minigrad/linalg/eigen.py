@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import _C, ops, return_types
+from minigrad._deferred import check_values, computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.linalg.decompositions import MatrixFunction
 from minigrad.ops.arguments import op
@@ -30,6 +31,19 @@ def _overlaps(V: Tensor, X: Tensor) -> Tensor:
     return (V.conj() * X).sum(-2, keepdim=True)
 
 
+def _by_lapack(A: Tensor) -> list[Tensor]:
+    try:
+        results = np.linalg.eig(A.numpy(force=True))
+    except np.linalg.LinAlgError as error:
+        raise LinAlgError(f"eig: {error}") from None
+    return [_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results]
+
+
+def _check_phases(turning: Tensor) -> None:
+    if (turning.abs() > 1e-2).any():
+        raise RuntimeError("eig: an eigenvector is defined only up to a phase, but the loss depends on that")
+
+
 class Eig(MatrixFunction):
     """Both results are complex, whatever the input is."""
 
@@ -37,11 +51,7 @@ class Eig(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        try:
-            results = np.linalg.eig(A.numpy(force=True))
-        except np.linalg.LinAlgError as error:
-            raise LinAlgError(f"eig: {error}") from None
-        return tuple(_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results)
+        return tuple(computed_on_host("eig", _by_lapack, A))
 
     @staticmethod
     def backward(ctx: Any, gL: Tensor | None, gV: Tensor | None) -> Any:
@@ -49,8 +59,7 @@ class Eig(MatrixFunction):
         inner = _C.zeros_like(V) if gL is None else ops.diag_embed(gL)
         if gV is not None:
             along = _overlaps(V, gV)
-            if (along.imag.abs() > 1e-2).any():
-                raise RuntimeError("eig: an eigenvector is defined only up to a phase, but the loss depends on that")
+            check_values(_check_phases, along.imag.detach())
             inner = inner + _over_gaps(V.mH @ (gV - V * along.real), L.conj())
         return _solve(V.mH, inner @ V.mH)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from minigrad import _C, return_types
 from minigrad._limits import finfo
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
-from minigrad.linalg.decompositions import eigvalsh, mirrored, qr, svd, svdvals
+from minigrad.linalg.branching import branching
+from minigrad.linalg.decompositions import Svd, eigvalsh, mirrored, qr, svdvals
 from minigrad.ops.arguments import is_tensor, op
 from minigrad.ops.solving import check_matrices, identity_like, solve_triangular
 
@@ -33,7 +35,7 @@ class PseudoInverse(Function):
 
     @staticmethod
     def forward(A: Tensor, atol: Tolerance, rtol: Tolerance) -> Any:
-        U, S, Vh = svd(A, False)
+        U, S, Vh = Svd.apply(A, False, "pinv")
         counts = _counts(A, S, atol, rtol)
         return (Vh.mT * _C.where(counts, S.reciprocal(), 0).unsqueeze(-2)) @ U.mT, S, counts.sum(-1)
 
@@ -74,15 +76,17 @@ def matrix_rank(
     return (_counts(A, values, atol, rtol) if tol is None else _counts(A, values, tol, 0.0)).sum(-1)
 
 
-def _by_qr(A: Tensor, B: Tensor, rtol: float | None) -> Tensor | None:
-    """The quicker way, if every column surely counts: Frobenius norms bound the ratio of the singular values."""
-    if not 0 < A.size(-1) <= A.size(-2):
-        return None
-    Q, R = qr(A)
-    inverse = solve_triangular(R.detach(), identity_like(R), upper=True)
-    bound = R.detach().norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
-    is_sure = bound * (finfo(A.dtype).eps * A.size(-2) if rtol is None else rtol) < 1
-    return solve_triangular(R, Q.mT @ B, upper=True) if _C.all_samples(is_sure).all() else None
+def _solution_and_rank(rtol: float | None, A: Tensor, B: Tensor) -> tuple[Tensor, Tensor]:
+    """By QR, which is quicker, if every column surely counts: Frobenius norms bound the ratio of singular values."""
+    if 0 < A.size(-1) <= A.size(-2):
+        Q, R = qr(A)
+        inverse = solve_triangular(R.detach(), identity_like(R), upper=True)
+        bound = R.detach().norm(dim=(-2, -1)) * inverse.norm(dim=(-2, -1))
+        is_sure = bound * (finfo(A.dtype).eps * A.size(-2) if rtol is None else rtol) < 1
+        if _C.all_samples(is_sure).all():
+            return solve_triangular(R, Q.mT @ B, upper=True), is_sure * A.size(-1)
+    inverse, _, rank = PseudoInverse.apply(A, None, rtol)
+    return inverse @ B, rank
 
 
 @op
@@ -97,8 +101,8 @@ def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | Non
     if columns.ndim != A.ndim or columns.size(-2) != A.size(-2):
         raise RuntimeError(f"lstsq: cannot solve shape {list(A.shape)} for shape {list(B.shape)}")
     nothing, tolerance = A.new_empty(0), 0.0 if driver == "gels" else rcond
-    if driver in ("gels", "gelsy") and (X := _by_qr(A, columns, tolerance)) is not None:
-        values, rank = nothing, nothing.long().new_full((), A.size(-1))
+    if driver in ("gels", "gelsy"):
+        values, (X, rank) = nothing, branching("lstsq", partial(_solution_and_rank, tolerance), A, columns)
     else:
         inverse, values, rank = PseudoInverse.apply(A, None, tolerance)
         X = inverse @ columns

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from minigrad import _C
+from minigrad._deferred import computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.linalg.decompositions import MatrixFunction
 from minigrad.ops.arguments import method
@@ -30,15 +31,7 @@ class MatrixExp(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        """exp(A) = exp(A / 2^s)^(2^s), where each matrix has an s that brings its norm down to 1."""
-        if not A.numel():
-            return A.clone()
-        halvings = A.abs().sum(-2, True).amax(-1, True).log2().ceil().clamp_min(0).nan_to_num(0, 0)
-        result = _taylor_series(A * 0.5**halvings, 3 if A.element_size() == 4 else 5)
-        always = int(halvings.amin())
-        for step in range(int(halvings.amax())):
-            result = result @ result if step < always else _C.where(halvings > step, result @ result, result)
-        return result
+        return computed_on_host("matrix_exp", _by_squaring, A)[0] if A.numel() else A.clone()
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:
@@ -47,6 +40,16 @@ class MatrixExp(MatrixFunction):
         size = size.masked_fill(size == 0, 1)
         blocks = _C.cat([_C.cat([A, g / size], -1), _C.cat([_C.zeros_like(A), A], -1)], -2)
         return MatrixExp.apply(blocks)[..., :n, n:] * size
+
+
+def _by_squaring(A: Tensor) -> list[Tensor]:
+    """exp(A) = exp(A / 2^s)^(2^s), where each matrix has an s that brings its norm down to 1."""
+    halvings = A.abs().sum(-2, True).amax(-1, True).log2().ceil().clamp_min(0).nan_to_num(0, 0)
+    result = _taylor_series(A * 0.5**halvings, 3 if A.element_size() == 4 else 5)
+    always = int(halvings.amin())
+    for step in range(int(halvings.amax())):
+        result = result @ result if step < always else _C.where(halvings > step, result @ result, result)
+    return [result]
 
 
 def _taylor_series(A: Tensor, groups: int) -> Tensor:

@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 from minigrad import _C, return_types
 from minigrad._deferred import check_values
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import may_be_differentiated, method, op
-from minigrad.ops.creation import arange, eye
+from minigrad.ops.arguments import method, op
+from minigrad.ops.creation import eye
 from minigrad.ops.shapes import broadcast_shapes
 
-__all__ = ["cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "slogdet"]
+__all__ = ["cholesky_inverse", "cholesky_solve", "inverse", "logdet", "slogdet"]
 
 
 class LinAlgError(RuntimeError):
@@ -103,34 +103,6 @@ def inverse(input: Tensor) -> Tensor:
 
 
 @method
-def det(input: Tensor) -> Tensor:
-    """The determinant of each matrix."""
-    lu, order, sign, info = _factored("det", _C.lu_factor, input.detach(), checks=False)
-    if not may_be_differentiated(input) or not _C.all_samples(info).any():
-        return _C.lu_det(input, lu, order, sign, False)
-    smooth = _det_by_interpolation(input, lu, order)
-    return _C.lu_det(input.detach(), lu, order, sign, False) + (smooth - smooth.detach())
-
-
-def _det_by_interpolation(A: Tensor, lu: Tensor, order: Tensor) -> Tensor:
-    """The determinant, from those of invertible neighbours, since its rule needs an inverse.
-
-    A + t E has pivots of t in place of the k that are zero. Its determinant is a polynomial of degree k in t, and so
-    is each of its derivatives.
-    """
-    is_zero = lu.diagonal(0, -2, -1) == 0
-    lower = (lu.tril(-1) + identity_like(lu)).take_along_dim(order.argsort(-1).unsqueeze(-1), -2)
-    size = lu.triu().abs().amax((-2, -1), True)
-    E = lower * is_zero.unsqueeze(-2) * size.masked_fill(size == 0, 1)
-    count = int(_C.all_samples(is_zero.sum(-1)).amax()) // 2 * 2 + 2  # even, so that none of Chebyshev's nodes is 0
-    nodes = [math.cos(math.pi * (i + 0.5) / count) for i in range(count)]
-    weights = [math.prod(other / (other - t) for other in nodes if other != t) for t in nodes]
-    neighbours = _C.stack([A + t * E for t in nodes], -3)
-    lu, order, sign, _ = _C.lu_factor(neighbours.detach(), False)
-    return _C.lu_det(neighbours, lu, order, sign, False) @ A.new_tensor(weights)
-
-
-@method
 def slogdet(input: Tensor) -> return_types.slogdet:
     """The determinant's sign and the logarithm of its size, which does not overflow."""
     lu, order, sign, _ = _factored("slogdet", _C.lu_factor, input.detach(), checks=False)
@@ -162,21 +134,11 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor
     """The X with A X = input, where `input2` is the Cholesky factor of A."""
     check_matrices("cholesky_solve", input2)
     L = input2.mT if upper else input2
-
-    def solver(B: Tensor) -> Tensor:
-        if may_be_differentiated(L):  # As in PyTorch, the gradient is that of L Lᵀ, and so fills both triangles.
-            values = L.detach()
-            diagonal = values.diagonal(0, -2, -1).unsqueeze(-2)
-            lu = (values / diagonal).tril(-1) + (values * diagonal).mT.triu()
-            order = arange(L.size(-1), device=L.device).expand(L.shape[:-1])
-            return _C.lu_solve(L @ L.mT, B, lu, order, False)
-        return _C.solve_triangular(L.mT, _C.solve_triangular(L, B, False, False), True, False)
-
-    return _broadcast_solve("cholesky_solve", L, input, solver)
+    return _broadcast_solve("cholesky_solve", L, input, lambda B: _C.solve_by_cholesky(L, B))
 
 
 @method
 def cholesky_inverse(input: Tensor, upper: bool = False) -> Tensor:
     """The inverse of the matrix whose Cholesky factor is given."""
     check_matrices("cholesky_inverse", input)
-    return cholesky_solve(identity_like(input), input, upper)
+    return _C.invert_by_cholesky(input.mT if upper else input)

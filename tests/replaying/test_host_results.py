@@ -1,10 +1,15 @@
-"""What the library computes with NumPy is computed again in each replay."""
+"""What the library computes with NumPy, or by branching on values, is computed again in each replay."""
 
 import pytest
 from replay_twins import assert_same_story, draw
 
 import minigrad
-from minigrad import distributions, fft, linalg
+from minigrad import distributions, fft, func, linalg
+
+
+def sometimes_singular(x):
+    return x * (x[0] > -0.5)
+
 
 FUNCTIONS = {
     "gamma": lambda x: distributions.Gamma(x.exp(), 1.0).rsample(),
@@ -21,6 +26,15 @@ FUNCTIONS = {
     "qr": lambda x: linalg.qr(x).Q + linalg.qr(x.T).R,
     "svd": lambda x: linalg.pinv(x) * linalg.svdvals(x),
     "eigh": lambda x: linalg.eigh(x @ x.T).eigenvalues,
+    "large svd": lambda x: linalg.svdvals(x.kron(x.repeat(2, 2).sin()) + minigrad.eye(32)),
+    "large eigh": lambda x: linalg.eigvalsh(x.kron(x.repeat(2, 2).sin())),
+    "eig": lambda x: linalg.eig(x).eigenvectors.abs() * linalg.eigvals(x),
+    "matrix_exp": lambda x: (x - x.T).mul(x[0, 0].exp()).matrix_exp(),
+    "cholesky": lambda x: x.cholesky_solve(x.exp()) + x.exp().cholesky_inverse(),
+    "det": lambda x: sometimes_singular(x).det(),
+    "det of each": lambda x: func.vmap(func.grad(linalg.det))(sometimes_singular(x).view(4, 2, 2)),
+    "lstsq": lambda x: linalg.lstsq(sometimes_singular(x)[:, :3], x.sin()).solution,
+    "lstsq of each": lambda x: func.vmap(lambda a: linalg.lstsq(a, minigrad.ones(4, 1)).solution)(x.view(2, 4, 2)),
 }
 
 
@@ -37,6 +51,13 @@ def test_results_and_gradients_keep_their_bits(name):
         yield [function(draw(i, 4, 4)) for i in range(6)], minigrad.get_rng_state()
 
     assert_same_story(story, 4)
+
+
+def test_higher_derivatives_of_a_branching_formula():
+    hessian = minigrad.replay(func.hessian(linalg.det), strict=True)
+    for x in (sometimes_singular(draw(i, 3, 3).double()) for i in range(8)):
+        minigrad.testing.assert_close(hessian(x), func.hessian(linalg.det)(x), atol=1e-13, rtol=0)
+    assert hessian.replays == 6
 
 
 def test_reading_such_a_result_is_noticed():

@@ -8,6 +8,7 @@
 #include "kernels/cpu/runtime/partition.h"
 #include "kernels/cpu/runtime/scratch.h"
 #include "kernels/cpu/runtime/thread_pool.h"
+#include "kernels/cpu/transpose.h"
 
 namespace mg::cpu::inline MG_TARGET {
 namespace {
@@ -304,13 +305,47 @@ void run(const kernels::TriangularSolve& job, int64_t item) {
   });
 }
 
-void run_batch(const auto& job, int64_t m) {
-  with_float_type(job.in.dtype(),
+// The inverse is symmetric, and its corner from [j, j] on depends only on that of L, which saves two thirds of the
+// work.
+template <class T>
+void run(const kernels::CholeskySolve& job, int64_t item) {
+  const int64_t n = job.n, m = job.m;
+  const Matrix<T> given{job.matrices.data<T>() + item * n * n, n},
+      lower = job.is_transposed ? given.transposed() : given;
+  const Rows<T> out{job.out.data<T>() + item * n * m, m};
+  const auto solve_corner = [&](int64_t first, int64_t count, Rows<T> x) {
+    substitute(n - first, count, lower.from(first, first), {.is_upper = false, .has_unit_diagonal = false}, x);
+    substitute(n - first, count, lower.from(first, first).transposed(), {.is_upper = true, .has_unit_diagonal = false},
+               x);
+  };
+  if (job.in.defined()) {
+    const Rows<T> in{job.in.data<T>() + item * n * m, m};
+    return for_column_blocks<T>(m, n * n, [&](int64_t j, int64_t count) {
+      for (int64_t i = 0; i < n; ++i) std::copy_n(in[i] + j, count, out[i] + j);
+      solve_corner(0, count, out.from(0, j));
+    });
+  }
+  parallel_for(n, 4 * small_size, [&](int64_t begin, int64_t end) {
+    const int64_t count = end - begin;
+    const Scratch<T> room((n - begin) * count);
+    const Rows<T> x{room.data(), count};
+    std::fill(x[0], x[n - begin], T{});
+    for (int64_t i = 0; i < count; ++i) x[i][i] = 1;
+    solve_corner(begin, count, x);
+    for (int64_t i = 0; i < count; ++i)
+      for (int64_t j = 0; j <= i; ++j) out[begin + i][begin + j] = out[begin + j][begin + i] = x[i][j];
+    for (int64_t i = end; i < n; ++i) std::copy_n(x[i - begin], count, out[i] + begin);
+    copy_transposed(n - end, count, x[count], count, out[begin] + end, n);
+  });
+}
+
+void run_batch(const auto& job, int64_t m, DType dtype) {
+  with_float_type(dtype,
                   [&]<class T>(T) { for_each_matrix(job.count, job.n, m, [&](int64_t item) { run<T>(job, item); }); });
 }
 
 void factor_batch(const auto& job) {
-  if (job.n > tiny_size) return run_batch(job, job.n);
+  if (job.n > tiny_size) return run_batch(job, job.n, job.in.dtype());
   with_float_type(job.in.dtype(), [&]<class T>(T) {
     for_each_matrix(ceil_div(job.count, lanes<T>), job.n, 4 * job.n, [&](int64_t group) {
       run_in_lanes<T>(job, group * lanes<T>, std::min<int64_t>(lanes<T>, job.count - group * lanes<T>));
@@ -328,7 +363,7 @@ void mg::kernels::run<mg::cpu::target>(const LuFactor& job) {
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const LuSolve& job) {
-  cpu::run_batch(job, job.m);
+  cpu::run_batch(job, job.m, job.out.dtype());
 }
 
 template <>
@@ -338,5 +373,10 @@ void mg::kernels::run<mg::cpu::target>(const Cholesky& job) {
 
 template <>
 void mg::kernels::run<mg::cpu::target>(const TriangularSolve& job) {
-  cpu::run_batch(job, job.m);
+  cpu::run_batch(job, job.m, job.out.dtype());
+}
+
+template <>
+void mg::kernels::run<mg::cpu::target>(const CholeskySolve& job) {
+  cpu::run_batch(job, job.m, job.out.dtype());
 }

@@ -92,21 +92,25 @@ struct Points {
 
 // `count` butterflies of a stage, whose radix is `known`, or any odd one for 0.
 template <int known, class V>
-void butterflies(const FourierStage<Lane<V>>& stage, bool is_inverse, int64_t count, Points<V> from, Points<V> to) {
+void butterflies(const FourierStage<Lane<V>>& stage, bool is_inverse, int64_t count, const Points<V>& inputs,
+                 const Points<V>& outputs) {
+  // Copied a field at a time, since a wider load would wait for the caller's stores.
+  Complex<V>*from = inputs.data, *to = outputs.data;
+  const int64_t from_next = inputs.next, from_step = inputs.step, to_next = outputs.next;
   const int radix = known ? known : int(stage.radix);
   const Complex<Lane<V>>*twiddles = stage.twiddles.data(), *roots = stage.roots.data();
   const bool has_twiddles = stage.m > 1;
   // The inverse is the same transform with its outputs after the first in reverse.
-  const int64_t start = is_inverse ? radix * to.step : 0, step = is_inverse ? -to.step : to.step;
-  for (int64_t k = 0; k < count; ++k, from.data += from.next, to.data += to.next) {
+  const int64_t start = is_inverse ? radix * outputs.step : 0, step = is_inverse ? -outputs.step : outputs.step;
+  for (int64_t k = 0; k < count; ++k, from += from_next, to += to_next) {
     Complex<V> x[known ? known : largest_radix];
-    x[0] = *from.data;
+    x[0] = *from;
     if (has_twiddles && k > 0)
-      for (int j = 1; j < radix; ++j) x[j] = times(from.data[j * from.step], twiddles[k * (radix - 1) + j - 1]);
+      for (int j = 1; j < radix; ++j) x[j] = times(from[j * from_step], twiddles[k * (radix - 1) + j - 1]);
     else
-      for (int j = 1; j < radix; ++j) x[j] = {from.data[j * from.step].real, from.data[j * from.step].imag};
+      for (int j = 1; j < radix; ++j) x[j] = {from[j * from_step].real, from[j * from_step].imag};
     const auto put = [&](int q, Complex<V> y) __attribute__((always_inline)) {
-      Complex<V>& place = to.data[q ? start + q * step : 0];
+      Complex<V>& place = to[q ? start + q * step : 0];
       place.real = y.real, place.imag = y.imag;
     };
     if constexpr (std::has_single_bit(unsigned(known)))
@@ -146,6 +150,13 @@ void by_stages(const FourierStage<Lane<V>>* stage, bool is_inverse, Complex<V>* 
 
 // ---- Moving `count` neighbouring columns between memory and lanes ----
 
+// The order that takes the fewest shuffles.
+template <class T>
+constexpr int column_in_lane(int lane) {
+  constexpr int quad = quad_lanes<T>, half = quad / 2;
+  return lane % quad / half * (lanes<T> / 2) + lane / quad * half + lane % half;
+}
+
 template <class T>
 void load_columns(const Complex<T>* from, int64_t stride, int64_t n, int64_t count, Complex<Vec<T>>* to) {
   const int64_t low = std::min<int64_t>(2 * count, lanes<T>), high = 2 * count - low;
@@ -153,16 +164,16 @@ void load_columns(const Complex<T>* from, int64_t stride, int64_t n, int64_t cou
     const T* parts = &from->real;
     const Vec<T> a = count == lanes<T> ? load(parts) : load_partial(parts, low);
     const Vec<T> b = count == lanes<T> ? load(parts + low) : load_partial(parts + low, high);
-    to[j] = {sort_unzipped(unzip_quads<0>(a, b)), sort_unzipped(unzip_quads<1>(a, b))};
+    to[j] = {unzip_quads<0>(a, b), unzip_quads<1>(a, b)};
   }
 }
 
 template <class T>
 void store_columns(const Complex<Vec<T>>* from, int64_t n, int64_t count, Complex<T>* to, int64_t stride) {
   for (int64_t j = 0; j < n; ++j, to += stride) {
-    store_first(&to->real, zip<0, lanes<T>>(from[j].real, from[j].imag), 2 * count);
+    store_first(&to->real, zip<0, quad_lanes<T>>(from[j].real, from[j].imag), 2 * count);
     if (2 * count > lanes<T>)
-      store_first(&to->real + lanes<T>, zip<1, lanes<T>>(from[j].real, from[j].imag), 2 * count - lanes<T>);
+      store_first(&to->real + lanes<T>, zip<1, quad_lanes<T>>(from[j].real, from[j].imag), 2 * count - lanes<T>);
   }
 }
 
@@ -215,9 +226,10 @@ void by_matrix(const FourierPlan<T>& plan, const Complex<T>* in, Complex<T>* out
       const Complex<Vec<T>>* from = &middle[b / lanes<T> * rows + first];
       for (const auto part : {&Complex<Vec<T>>::real, &Complex<Vec<T>>::imag}) {
         Vec<T> block[lanes<T>];
-        unrolled<lanes<T>>([&](int i) { block[i] = i < count ? from[i].*part : Vec<T>{}; });
+        unrolled<lanes<T>>(
+            [&](int i) { block[i] = column_in_lane<T>(i) < count ? from[column_in_lane<T>(i)].*part : Vec<T>{}; });
         transpose(block);
-        unrolled<lanes<T>>([&](int i) { room[b + i].*part = block[i]; });
+        unrolled<lanes<T>>([&](int i) { room[b + column_in_lane<T>(i)].*part = block[i]; });
       }
     }
     transform(plan.parts.back(), room, room + padded, scale);
@@ -333,11 +345,12 @@ void plan_matrix(FourierPlan<T>& plan, int64_t rows) {
   for (const int64_t n : {rows, columns}) plan.parts.push_back(make_plan<T>({n, plan.is_inverse}));
   const RootsOfUnity roots(plan.n, plan.is_inverse);
   plan.twiddles.resize(ceil_div(columns, lanes<T>) * rows);
-  for (int64_t b = 0; b < columns; ++b) {
+  for (int64_t first = 0; first < columns; first += lanes<T>) {
+    const int64_t count = std::min<int64_t>(lanes<T>, columns - first);
     for (int64_t c = 0; c < rows; ++c) {
-      const Complex<T> root = roots.at<T>(b * c);
-      Complex<Vec<T>>& group = plan.twiddles[b / lanes<T> * rows + c];
-      group.real[b % lanes<T>] = root.real, group.imag[b % lanes<T>] = root.imag;
+      Complex<T> row[lanes<T>];
+      for (int64_t b = 0; b < count; ++b) row[b] = roots.at<T>((first + b) * c);
+      load_columns(row, 0, 1, count, &plan.twiddles[first / lanes<T> * rows + c]);
     }
   }
 }

@@ -240,11 +240,36 @@ void by_dot_products(const Product<T>& p) {
   }
 }
 
+// ---- Tiny products, which take less time than choosing tiles would ----
+
+constexpr int64_t tiny_size = 4;
+
+template <class T, int depth>
+void tiny_product(int64_t m, int64_t n, const Matrix<T>& a, const Matrix<T>& b, T* c, int64_t c_stride) {
+  for (int64_t j = 0; j < n; j += quad_lanes<T>) {
+    Vec<T, 16> rows[depth];
+    unrolled<depth>([&](int l) {
+      const auto at = [&](int lane) { return *b.at(l, std::min(j + lane, n - 1)); };
+      if constexpr (quad_lanes<T> == 4)
+        rows[l] = Vec<T, 16>{at(0), at(1), at(2), at(3)};
+      else
+        rows[l] = Vec<T, 16>{at(0), at(1)};
+    });
+    for (int64_t i = 0; i < m; ++i) {
+      Vec<T, 16> sum{};
+      unrolled<depth>([&](int l) { sum += *a.at(i, l) * rows[l]; });
+      store_first(c + i * c_stride + j, sum, n - j);
+    }
+  }
+}
+
 }  // namespace
 
 template <class T>
 void gemm(int64_t m, int64_t n, int64_t k, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, Matrix<T> addend) {
   if (m == 0 || n == 0) return;
+  if (std::max({m, n, k}) <= tiny_size && k > 0 && !addend.data)
+    return with_count<tiny_size>(k, [&](auto depth) { tiny_product<T, depth>(m, n, a, b, c, c_stride); });
   if (n == 1 && m > 1 && c_stride == 1 && (addend.row_stride == 0 || addend.row_stride == 1))
     return gemm(1, m, k, b.transposed(), a.transposed(), c, m, addend.transposed());  // a row fills the lanes
   const Product<T> p{m, n, k, a, b, c, c_stride, addend};

@@ -1,0 +1,73 @@
+"""The values of the SVD and of symmetric eigensystems: by our own kernel for small matrices, and otherwise by LAPACK.
+
+A matrix that is not finite gives NaN.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from minigrad import _C
+from minigrad._deferred import check_values, computed_on_host
+from minigrad._tensor import Tensor
+from minigrad.ops.solving import LinAlgError
+
+_LARGEST_OWN = 16  # in rows; see `Diagonalize` in cpp/kernels/factorizations.h
+
+
+def _lapack(name: str, routine: str, A: Tensor) -> list[Tensor]:
+    """Calls the ufunc behind `np.linalg`'s function, which itself would take twice as long, in float64."""
+    matrices = A.numpy(force=True)
+    is_bad = ~np.isfinite(matrices).all((-2, -1))  # on these LAPACK may hang
+    has_bad = is_bad.any()
+    ufunc = getattr(np.linalg._umath_linalg, routine)
+    try:
+        with np.errstate(all="ignore", invalid="raise"):
+            results = ufunc(np.where(is_bad[..., None, None], 0, matrices) if has_bad else matrices)
+    except FloatingPointError:
+        raise LinAlgError(f"{name}: the algorithm did not converge") from None
+    results = results if isinstance(results, tuple) else [results]
+    for result in results if has_bad else ():
+        result[is_bad] = math.nan
+    return [_C.from_numpy(result).to(A.device) for result in results]
+
+
+def _refuse_nan(name: str, has_nan: Tensor) -> None:
+    if has_nan.any():
+        raise LinAlgError(f"{name}: the algorithm cannot converge, because the input contains NaN")
+
+
+def _small_svd(A: Tensor) -> Sequence[Tensor]:
+    """U, S and V of a square matrix, or of a tall one that QR first makes square."""
+    if A.size(-2) == A.size(-1):
+        return _C.diagonalize(A, False)
+    Q, R = _C.householder_qr(A, False)
+    U, S, V = _C.diagonalize(R, False)
+    return Q @ U, S, V
+
+
+def svd_of(name: str, A: Tensor, full_matrices: bool = False, has_vectors: bool = True) -> tuple[Tensor, ...]:
+    """U, S and Vh, or only S, for the op `name`. Only "svd" shows the vectors' signs, so it keeps to PyTorch's way."""
+    if A.size(-2) < A.size(-1):
+        return tuple(x.mT if x.ndim == A.ndim else x for x in svd_of(name, A.mT, full_matrices, has_vectors)[::-1])
+    check_values(partial(_refuse_nan, name), A.isnan().any())
+    if A.size(-1) <= _LARGEST_OWN and name != "svd":
+        U, S, V = _small_svd(A)
+        return (U, S, V.mT) if has_vectors else (S,)
+    if not A.size(-1):  # which LAPACK would leave unwritten
+        return _C.householder_qr(A, full_matrices)[0], A.new_empty(*A.shape[:-2], 0), A[..., :0, :].clone()
+    routine = "svd" if not has_vectors else "svd_f" if full_matrices else "svd_s"
+    return tuple(computed_on_host(name, partial(_lapack, name, routine), A))
+
+
+def eigh_of(name: str, A: Tensor) -> tuple[Tensor, ...]:
+    """For "eigh" the values and the vectors, and for "eigvalsh" only the values, of the symmetric part of A."""
+    A = A.lerp(A.mT, 0.5)
+    if A.size(-1) <= _LARGEST_OWN:
+        V, L = _C.diagonalize(A, True)
+        return (L, V) if name == "eigh" else (L,)
+    return tuple(computed_on_host(name, partial(_lapack, name, f"{name}_lo"), A))
