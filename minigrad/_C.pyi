@@ -3821,6 +3821,9 @@ def supported_cpu_targets() -> Sequence[str]:
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix; a vector or a scalar stays as it is."""
 
+def take_carried(input: Tensor, source: Tensor) -> None:
+    """Gives a tensor the tangents of the one whose data it has taken."""
+
 def tan(input: Tensor) -> Tensor:
     """The tangent of each element.
 

@@ -219,10 +219,15 @@ class Tensor(_C.TensorBase):
         """`expand` to the shape of `other`."""
         return self.expand(other.shape)
 
+    def _take_over(self, source: Tensor) -> None:
+        self.data = source
+        if _C.is_transformed():
+            _C.take_carried(self, source)
+
     def _become(self, name: str, data: Tensor) -> Self:
         if self.requires_grad:
             raise RuntimeError(f"{name}_: the tensor requires grad; use the form that returns a new tensor instead")
-        self.data = data
+        self._take_over(data)
         return self
 
     @op
@@ -255,7 +260,7 @@ class Tensor(_C.TensorBase):
         if size is not None:
             dense = [math.prod(size[dim + 1 :]) for dim in range(len(size))]
             source = source.as_strided(size, stride or dense, source.storage_offset() + (storage_offset or 0))
-        self.data = source
+        self._take_over(source)
         return self
 
     @op

@@ -42,7 +42,8 @@ void assign_data(const Tensor& x, const Tensor& data) {
   check<NotImplementedError>(x.is_batched() || !data.is_batched() || !requires_grad(x),
                              "vmap: a batch cannot become the .data of a tensor that the samples share");
   set_data(x, data);
-  take_carried(x, data);
+  take_carried(x,
+               x.shape() == data.shape() && !data.is_batched() && !x.is_batched() ? x : data);  // It keeps its tangent.
 }
 
 const Family attributes([](Binder& bind) {

@@ -130,6 +130,8 @@ const Family transforms([](Binder& bind) {
   bind.function("is_variable(input)", "Whether `variables` gave the tensor.",
                 [](const Tensor& x) { return x.unbatched().history().variable != History::Variable::no; });
   bind.function("retire(variables)", "Makes variables constants to any pass that does not ask for them.", retire);
+  bind.function("take_carried(input, source)", "Gives a tensor the tangents of the one whose data it has taken.",
+                take_carried);
   bind.function("untaped(input)", "The tensor off the tape, with its tangents.", untaped);
   bind.function("is_on_tape(tensors)", "Whether any of them, or of their tangents, requires a gradient.", is_on_tape);
   bind.function("needs_tape(results)", "Whether anything but retired variables behind the results requires a gradient.",

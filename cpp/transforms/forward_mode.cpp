@@ -38,6 +38,7 @@ Value ForwardMode::call(const Op& op, Arguments arguments) {
   if (op.is_in_place()) return write(op, arguments);
   if (op.has(is_linear)) return linear(op, arguments);
   if (op.has(is_bilinear)) return bilinear(op, arguments);
+  if (op.name == "embedding") return lookup(op, arguments);
   if (is_elementwise(op) && !has_complex) return pointwise(op, arguments);
   return transposed_rule(op, arguments);
 }
@@ -106,6 +107,14 @@ Value ForwardMode::bilinear(const Op& op, Arguments arguments) const {
     total = sum_of(total, op.dispatch(changed).as<Tensor>());
   }
   return with_tangent(y, total);
+}
+
+// Linear in its weight. The rule could not stand in, since it leaves out the padding's row.
+Value ForwardMode::lookup(const Op& op, Arguments arguments) const {
+  const Tensor y = op.dispatch(arguments).as<Tensor>();
+  SmallVector<Value> changed(arguments.begin(), arguments.end());
+  changed[1] = tangent_of(arguments[1].as<Tensor>());
+  return with_tangent(y, op.dispatch(changed).as<Tensor>());
 }
 
 // The Jacobian is diagonal, and so its own transpose.

@@ -47,7 +47,7 @@ class ForwardMode final : public Transform {
   bool is_older(const Tensor& x) const { return x.unbatched().storage().serial <= last_old_storage_; }
   void join_older_view(const Tensor& x) const;
   bool is_lent(const Tensor& tangent) const;
-  Tensor unshared(const Tensor& tangent) const;
+  Tensor passed_on(const Tensor& tangent) const;
   Tensor with_tangent(const Tensor& y, Tensor tangent) const;
 
   Value tangents_or_zeros(const Value& value, bool is_data) const;
@@ -55,6 +55,7 @@ class ForwardMode final : public Transform {
   Value write(const Op& op, Arguments arguments);
   Value linear(const Op& op, Arguments arguments) const;
   Value bilinear(const Op& op, Arguments arguments) const;
+  Value lookup(const Op& op, Arguments arguments) const;
   Value pointwise(const Op& op, Arguments arguments) const;
   Value transposed_rule(const Op& op, Arguments arguments) const;
 

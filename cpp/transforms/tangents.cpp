@@ -49,7 +49,7 @@ Carried::Tangent& ForwardMode::record_of(const Tensor& x) const {
 
 Tensor ForwardMode::with_tangent(const Tensor& y, Tensor tangent) const {
   if (!tangent.defined() || !is_floating(y.dtype())) return y;
-  tangent = fitted(unshared(tangent), y);
+  tangent = fitted(passed_on(tangent), y);
   record_of(y).value = std::move(tangent);
   return y;
 }
@@ -126,7 +126,7 @@ void ForwardMode::prepare_write(const Tensor& x) const {
 void ForwardMode::overwrite_tangent(const Tensor& x, const Tensor& tangent) const {
   const Tensor root = root_of(x), old = find(root) ? find(root)->value : Tensor();
   if (!is_floating(x.dtype()) || (!old.defined() && !tangent.defined())) return;
-  Tensor whole = fitted(root.is(x) ? unshared(tangent) : tangent, x);
+  Tensor whole = fitted(root.is(x) ? passed_on(tangent) : tangent, x);
   if (!root.is(x))
     whole = with_part_like(old.defined() ? old : zeros_like(root), whole.defined() ? whole : zeros_like(x), root, x);
   if (is_lent(old)) {
@@ -148,7 +148,11 @@ bool ForwardMode::is_lent(const Tensor& tangent) const {
   return !lent_.empty() && tangent.defined() && lent_.contains(tangent.unbatched().storage().serial);
 }
 
-Tensor ForwardMode::unshared(const Tensor& tangent) const { return is_lent(tangent) ? clone(tangent) : tangent; }
+// A rule may return its input's tangent as it is. The result's must act as if an op had made it.
+Tensor ForwardMode::passed_on(const Tensor& tangent) const {
+  if (is_lent(tangent)) return clone(tangent);
+  return !grad_enabled && is_on_tape({tangent}) ? mg::untaped(tangent) : tangent;
+}
 
 Tensor ForwardMode::lend_tangent(const Tensor& x, bool is_users) {
   if (!tangent_of(x).defined()) return {};

@@ -7,7 +7,7 @@ from typing import Any
 
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.autograd.levels import for_this_level
+from minigrad.autograd.levels import for_this_level, modes_may_differ
 from minigrad.ops.arguments import add_methods
 
 
@@ -110,6 +110,8 @@ def grad(
         raise ValueError("grad: materialize_grads=True contradicts allow_unused=False")
     roots, gradients = _roots_and_gradients("grad", outputs, grad_outputs)
     targets = _targets("grad", inputs)
+    if not create_graph:
+        modes_may_differ()
     retain = create_graph if retain_graph is None else retain_graph
     found = list(_C.run_backward(roots, gradients, retain, create_graph, targets, False, is_grads_batched))
     for index, gradient in enumerate(found):

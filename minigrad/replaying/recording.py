@@ -150,8 +150,8 @@ class Recording(Interceptor):
         try:
             if watcher.names_threads() and self._recorder.had_company():
                 self._recorder.refuse("shares its work with another thread")
-            if label := watcher.too_large():
-                self._recorder.refuse(f"reads `{label}`, which is too large to watch for changes; make it a tensor")
+            if reason := watcher.obstacle():
+                self._recorder.refuse(reason)
             return self._recorder.finish(self.outputs, watcher.tensors)
         finally:
             del self._recorder

@@ -9,10 +9,11 @@ import gc
 import inspect
 import re
 import sysconfig
+import weakref
 from array import array
 from collections import deque
-from collections.abc import Collection, Iterable
-from types import FunctionType, MappingProxyType, MethodType, ModuleType
+from collections.abc import Collection, ItemsView, Iterable, KeysView, ValuesView
+from types import BuiltinMethodType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +69,12 @@ def is_library(module_name: object) -> bool:
     return package == "minigrad" and not rest.startswith(("models", "training"))
 
 
+def _members_of(kind: type) -> dict[str, Any]:
+    """The dict itself, of which `vars` gives a proxy."""
+    members: dict[str, Any] = gc.get_referents(vars(kind))[0]
+    return members
+
+
 class Watcher:
     """The values that `roots` lead to, as they are now, and the tensors among them.
 
@@ -83,6 +90,7 @@ class Watcher:
         self._groups: set[int] = set()  # the ids of the optimizers' parameter groups
         self._functions: set[FunctionType] = set()  # whose code was searched
         self._unwatched: list[str] = []  # the labels of what was too large
+        self._iterators: list[str] = []
         self._room, self._has_threads = _MOST_ITEMS, False
         self._ignored = ignored
         self._places: set[Any] = set()
@@ -115,9 +123,13 @@ class Watcher:
             return fact.place[2] in self._names
         return self._is_read(fact.label)
 
-    def too_large(self) -> str | None:
-        """The label of something that the code reads, and whose contents are not watched."""
-        return next(filter(self._is_read, self._unwatched), None)
+    def obstacle(self) -> str | None:
+        """What the code does with a value that cannot be watched."""
+        if label := next(filter(self._is_read, self._unwatched), None):
+            return f"reads `{label}`, which is too large to watch for changes; make it a tensor"
+        if self._names & {"next", "__next__", "send"} and (label := next(filter(self._is_read, self._iterators), None)):
+            return f"takes items from the iterator `{label}`; pass them in"
+        return None
 
     def names_threads(self) -> bool:
         """Whether the code has a way to hand work to another thread."""
@@ -152,6 +164,7 @@ class Watcher:
         if self._seen.get(id(value), (None, steps + 1))[1] <= steps:
             return
         self._seen[id(value)] = value, steps
+        self._has_threads |= str(type(value).__module__).partition(".")[0] in _THREAD_PACKAGES
         if isinstance(value, Tensor):
             self.tensors.append(value)
             if getattr(value, "__dict__", None):  # a user's attributes, or the parts of a sparse tensor
@@ -175,12 +188,16 @@ class Watcher:
             pass
         elif f"{type(value).__module__}.{type(value).__name__}" in _GENERATORS:
             self.generators[label] = value
-        elif str(getattr(type(value), "__module__", "")).partition(".")[0] in _THREAD_PACKAGES:
-            self._has_threads = True
+        elif isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType | type | None):
+            self._waiting.append((value.__self__, label, steps))
         elif steps < _STEPS_AWAY and not isinstance(value, Generator):  # A plan follows its stream.
             self._visit_holder(value, label, steps + 1)
 
     def _visit_holder(self, value: Any, label: str, steps: int) -> None:
+        if hasattr(type(value), "__next__"):
+            self._iterators.append(label)
+        if isinstance(value, dict | list | tuple | set | deque) and hasattr(value, "__dict__"):  # a subclass
+            self._objects.append((value, label, steps, set()))
         if isinstance(value, dict):
             self._visit_items(value, label + "[{!r}]", steps)
         elif isinstance(value, list) and len(value) <= _FEW_ITEMS:
@@ -189,7 +206,9 @@ class Watcher:
                 self._add(Kind.ELEMENT, value, number, f"{label}[{number}]", item, steps)
         elif isinstance(value, list | tuple | set | deque | bytearray | array):
             self._visit_members(value, label, steps)
-        elif isinstance(value, MappingProxyType):
+        elif isinstance(value, weakref.ref):
+            self._waiting.append((value(), label, steps - 1))
+        elif isinstance(value, MappingProxyType | KeysView | ValuesView | ItemsView):
             self._waiting += [(mapping, label, steps - 1) for mapping in gc.get_referents(value)]
         elif isinstance(value, np.ndarray):
             if value.nbytes <= _MOST_BYTES:
@@ -246,8 +265,12 @@ class Watcher:
             names |= own.keys()  # Any attribute may hold the answer.
         if isinstance(owner, type) and classes and not issubclass(owner, Module):  # The code may make an instance.
             names |= {"__init__", "__post_init__"} & vars(owner).keys()
-        if isinstance(own, dict) and own and not isinstance(owner, ModuleType):
+        if own is getattr(owner, "__dict__", None) and isinstance(own, dict) and not isinstance(owner, ModuleType):
             self._add(Kind.LENGTH, own, None, label)
+        if classes and not isinstance(owner, type):
+            self._add(Kind.ATTRIBUTE, owner, "__class__", f"{label}.__class__")
+        for kind in classes:
+            self._add(Kind.LENGTH, _members_of(kind), None, kind.__name__)
         for name in sorted(names - done, key=str):
             done.add(name)
             inner = f"{label}.{name}"
@@ -267,7 +290,11 @@ class Watcher:
                 self._follow(function, label, is_wanted=isinstance(owner, Module | Optimizer))
             elif "__wrapped__" in getattr(function, "__dict__", ()):
                 self._waiting.append((function, label, 0))
-        if found and (inspect.ismemberdescriptor(found[0]) or not hasattr(found[0], "__get__")):
+        for kind in classes:
+            if hasattr(vars(kind).get(name), "__get__"):  # A notebook may replace a method.
+                self._add(Kind.ITEM, _members_of(kind), name, f"{kind.__name__}.{name}")
+        is_shared_number = name == "value" and type(owner).__module__.startswith(("ctypes", "multiprocessing"))
+        if found and (is_shared_number or inspect.ismemberdescriptor(found[0]) or not hasattr(found[0], "__get__")):
             self._add(Kind.ATTRIBUTE, owner, name, label, getattr(owner, name, None), steps)
 
     def _follow(self, function: FunctionType, label: str, is_wanted: bool) -> None:
@@ -282,6 +309,8 @@ class Watcher:
             defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
             self._waiting += [(value, f"a default of {label}", 0) for value in defaults]
             self._functions.add(function)
+            for name in "__code__", *["__defaults__"] * bool(function.__defaults__):  # which a reload replaces
+                self._add(Kind.ATTRIBUTE, function, name, f"{label}.{name}")
             self._names |= (names := names_in(code))
             for name in sorted(names & function.__globals__.keys()):
                 self._add(Kind.ITEM, function.__globals__, name, name, function.__globals__[name])

@@ -1,5 +1,6 @@
 """Replay notices what changes around it, and says when it must run plainly."""
 
+import functools
 import gc
 import random
 import threading
@@ -190,12 +191,12 @@ def test_a_counter_and_pythons_random_numbers_are_named():
 
 
 def test_side_effects_are_skipped_and_an_audit_catches_deep_state():
-    calls, hidden = [], iter([1, 1, 2, *[2] * 99])
+    calls, hidden = [], functools.partial(next, iter([1, 1, 2, *[2] * 99]))
 
     @minigrad.replay
     def function(x):
         calls.append(1)
-        return x * next(hidden)
+        return x * hidden()
 
     with pytest.warns(ReplayWarning, match="since the last audit"):
         results = [function(minigrad.ones(())).item() for _ in range(30)]

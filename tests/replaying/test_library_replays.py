@@ -2,6 +2,7 @@
 
 import array
 import copy
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -173,8 +174,40 @@ def in_a_thread(function):
 
 
 def test_only_a_thread_that_shares_the_work_stops_a_replay():
-    weight, hidden = minigrad.ones(2), (in_a_thread(lambda: weight * 2) for _ in range(9))  # which no watch sees into
-    beside = minigrad.replay(lambda x: (hidden.__next__(), x * weight)[1], strict=True)
+    weight = minigrad.ones(2)
+    hidden = functools.partial(next, (in_a_thread(lambda: weight * 2) for _ in range(9)))  # No watch sees into it.
+    beside = minigrad.replay(lambda x: (hidden(), x * weight)[1], strict=True)
     assert [beside(minigrad.ones(2)).tolist() for _ in range(4)] == [[1, 1]] * 4 and beside.replays == 2
     with pytest.raises(ReplayError, match="another thread"):
-        minigrad.replay(lambda x: x * hidden.__next__(), strict=True)(draw(0, 2))
+        minigrad.replay(lambda x: x * hidden(), strict=True)(draw(0, 2))
+
+
+def test_an_iterator_from_outside_is_noticed():
+    schedule = iter([1] * 5 + [2] * 5)
+    with pytest.raises(ReplayError, match="iterator `schedule`"):
+        minigrad.replay(lambda x: x * next(schedule), strict=True)(draw(0, 2))
+
+
+@pytest.mark.parametrize(
+    "setup, value, change",
+    [
+        ("class C: pass\na = C()", "getattr(a, 'b', 1)", "a.b = 2"),
+        ("class C: pass", "getattr(C, 'b', 1)", "C.b = 2"),
+        ("class C(dict): pass\na = C(); a.b = 1", "a.b", "a.b = 2"),
+        ("class C(nn.Module): forward = lambda self: 1\na = C()", "a()", "C.forward = lambda self: 2"),
+        ("class C: b = lambda self: 1\nclass D: b = lambda self: 2\na = C()", "a.b()", "a.__class__ = D"),
+        ("def a(b=1): return b", "a()", "a.__defaults__ = (2,)"),
+        ("def a(): return 1", "a()", "a.__code__ = (lambda: 2).__code__"),
+        ("import weakref\nclass C: b = 1\nc = C(); a = weakref.ref(c)", "a().b", "c.b = 2"),
+        ("import ctypes; a = ctypes.c_double(1)", "a.value", "a.value = 2"),
+        ("d = {'b': 1}; a = d.get", "a('b')", "d['b'] = 2"),
+        ("d = {'b': 1}; a = d.values()", "sum(a)", "d['b'] = 2"),
+    ],
+)
+def test_other_ways_to_change_what_a_function_names(setup, value, change):
+    scope = {"nn": nn, "__name__": "notebook"}
+    exec(setup, scope)
+    function, x = minigrad.replay(eval(f"lambda x: x * {value}", scope), strict=True), minigrad.ones(())
+    assert [function(x).item() for _ in range(4)] == [1] * 4 and function.replays == 2
+    exec(change, scope)
+    assert function(x).item() == 2

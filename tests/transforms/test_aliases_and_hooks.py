@@ -216,3 +216,42 @@ def test_functions_of_symmetric_matrices(f):
         return lib.func.jvp(call, (a,), (t + t.T,)), jacobian(call)(a)
 
     agree(program)
+
+
+def off_the_tape(lib, x):
+    with lib.no_grad():
+        constant = (x * x).add_(0) + 1
+    return constant * x
+
+
+def looked_up(**options):
+    return lambda lib, x: lib.nn.functional.embedding(lib.tensor([0, 0, 1]), x.outer(x) + 0, **options) * x
+
+
+@pytest.mark.parametrize(
+    "f", [off_the_tape, looked_up(padding_idx=1), looked_up(scale_grad_by_freq=True), looked_up(max_norm=0.1)]
+)
+def test_second_derivatives_where_the_two_modes_differ(f):
+    def program(lib):
+        def loss(x):
+            return f(lib, x).cumsum(0).sin().sum()
+
+        transforms = lib.func
+        ways = transforms.jacfwd, transforms.hessian, lambda f: transforms.jacrev(transforms.jacfwd(f))
+        return [way(loss)(noise(lib, 3)) for way in ways]
+
+    agree(program)
+
+
+@twin_test
+def test_new_data_leaves_the_tangent_and_a_new_layout_moves_it(lib):
+    with lib.autograd.forward_ad.dual_level():
+        x = dual(lib, 3, 3)
+        y = x * x
+        y.data = x * 3
+        return tangents(lib, y, x.sin().t_())
+
+
+@twin_test
+def test_hessian_sees_through_a_gradient_that_is_not_recorded(lib):
+    return lib.func.hessian(lambda x: (lib.autograd.grad((x**3).sum(), x)[0] * x).sum())(noise(lib, 3))

@@ -9,7 +9,7 @@ from minigrad._deferred import computed_on_host, require
 from minigrad._seam import op
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
-from minigrad.autograd.levels import unrecorded
+from minigrad.autograd.levels import modes_may_differ
 from minigrad.ops.pieces import pieces
 from minigrad.sparse import gradients
 from minigrad.sparse.products import times_dense
@@ -41,6 +41,8 @@ def embedding(
     """
     if max_norm is not None:
         _shrink_rows(weight, input.flatten(), max_norm, norm_type)
+    if (scale_grad_by_freq or padding_idx is not None) and weight.requires_grad:
+        modes_may_differ()
     rows = (gradients.embedding if sparse else _C.embedding)(input, weight, padding_row(padding_idx, weight.size(0)))
     if not scale_grad_by_freq or not rows.is_floating_point():
         return rows
@@ -71,13 +73,13 @@ class _DivideGradient(Function):
 
 
 def _shrink_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
-    with unrecorded():
-        if len(indices) > len(weight):  # Then it is less work to shrink every row, and to keep those that are named.
-            _C.embedding(indices, weight[:, :1])  # raises for a bad index, before any write
-            is_named = weight.new_zeros(len(weight), 1).bool().index_fill(0, indices.long(), 1)
-            weight.copy_(_C.where(is_named, weight.renorm(norm_type, 0, max_norm), weight))
-        else:  # A row that is named again gets the same values again.
-            weight[indices] = _C.embedding(indices, weight).renorm(norm_type, 0, max_norm)
+    weight = weight.detach()
+    if len(indices) > len(weight):  # Then it is less work to shrink every row, and to keep those that are named.
+        _C.embedding(indices, weight[:, :1])  # raises for a bad index, before any write
+        is_named = weight.new_zeros(len(weight), 1).bool().index_fill(0, indices.long(), 1)
+        weight.copy_(_C.where(is_named, weight.renorm(norm_type, 0, max_norm), weight))
+    else:  # A row that is named again gets the same values again.
+        weight[indices] = _C.embedding(indices, weight).renorm(norm_type, 0, max_norm)
 
 
 @op
