@@ -193,7 +193,7 @@ class _Timer(Interceptor, Observer):
             start = self.now()
             result = proceed(scope)
             seconds = self.now() - start
-            if function is not _C.run_backward:
+            if function is not _C.run_backward and (inputs or _tensors(result)):  # unlike a switch of the grad mode
                 self._add_call(name, start, seconds, inputs, _tensors(result))
         finally:
             self.watch(False)

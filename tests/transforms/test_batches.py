@@ -109,3 +109,9 @@ def test_the_profiler_sees_inside_transforms():
     assert [profile.by_op[name].calls for name in ("linear", "tanh", "softmax", "erf")] == [1] * 4
     assert profile.by_op["tanh"].backward > 0 and profile.by_op["tanh"].made_bytes == 2 * 5 * 8 * 4
     assert {"0", "1"} <= profile.by_layer.keys()
+
+
+def test_a_tape_with_gradients_scaled_by_frequency_passes_its_check():
+    with minigrad.study.record() as tape:
+        loss = nn.Embedding(3, 2, scale_grad_by_freq=True)(minigrad.tensor([0, 0, 1])).sin().sum()
+    assert tape.check_against_torch(loss).ok

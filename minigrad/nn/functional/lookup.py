@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from minigrad import _C, ops
 from minigrad._deferred import computed_on_host, require
 from minigrad._seam import op
 from minigrad._tensor import Tensor
-from minigrad.autograd.function import Function
-from minigrad.autograd.levels import modes_may_differ
+from minigrad.autograd.levels import modes_may_differ, unrecorded
 from minigrad.ops.pieces import pieces
 from minigrad.sparse import gradients
 from minigrad.sparse.products import times_dense
@@ -48,28 +45,9 @@ def embedding(
         return rows
     labels = input.flatten().long()
     counts = labels.new_zeros(len(weight)).index_add(0, labels, ops.ones_like(labels))[labels]
-    scaled: Tensor = _DivideGradient.apply(rows, counts.view(*input.shape, 1))
-    return scaled
-
-
-class _DivideGradient(Function):
-    formula = "drows = g / counts"
-
-    @staticmethod
-    def forward(rows: Tensor, counts: Tensor) -> Tensor:
-        return rows.clone()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        ctx.save_for_backward(inputs[1])
-
-    @staticmethod
-    def backward(ctx: Any, g: Tensor) -> Any:
-        return g / ctx.saved_tensors[0], None
-
-    @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, unused: Any) -> Any:
-        return _DivideGradient.apply(tangent, ctx.saved_tensors[0])
+    scaled = rows / counts.view(*input.shape, 1)
+    with unrecorded():  # The values and their tangents go back to what they were, and only the rule divides.
+        return scaled.copy_(rows)
 
 
 def _shrink_rows(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
