@@ -2392,8 +2392,8 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 
     Backward: dx = 0, except g on the diagonal"""
 
-def diagonalize(A: Tensor, symmetric: bool) -> Sequence[Tensor]:
-    """The vectors and eigenvalues of small matrices, or U, S and V."""
+def diagonalize(A: Tensor, symmetric: bool, vectors: bool) -> Sequence[Tensor]:
+    """The eigenvalues and eigenvectors of small matrices, or the S, U and V of their SVD."""
 
 def digamma(input: Tensor) -> Tensor:
     """The derivative of lgamma.

@@ -80,11 +80,24 @@ def test_an_infinite_matrix_gives_nan_and_spares_its_neighbours(decompose, n):
         assert together[1].isnan().all() and together[2].equal(alone)
 
 
+@pytest.mark.parametrize("shape", [(3, 3), (12, 12), (5, 12, 12), (20, 20)])
+def test_values_alone_from_one_triangle(shape):
+    a = normal(*shape)
+    a[..., 0, -1] = np.nan
+    call = call_of("L.eigvalsh(a), L.eigvalsh(a.mT, 'U'), L.eigh(a)[0], L.svdvals(a[..., 1:, :])")
+    check_against_torch(call, [a], order=0)
+
+
 def test_bits_do_not_depend_on_the_threads():
     large, small = minigrad.randn(300, 200), minigrad.randn(100, 5, 5)
 
     def compute():
-        results = *linalg.qr(large), *linalg.svd(small), (large[:200] / 99 + minigrad.eye(200)).cholesky_inverse()
+        results = (
+            *linalg.qr(large),
+            *linalg.eigh(small),
+            linalg.pinv(small),
+            (large[:200] / 99 + minigrad.eye(200)).cholesky_inverse(),
+        )
         return [x.numpy().tobytes() for x in results]
 
     at_any_thread_count(compute)

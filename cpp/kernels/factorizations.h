@@ -23,10 +23,11 @@ struct LuSolve {
   void operands(OperandVisitor& visit) { visit.read(lu, order, in).write(out); }
 };
 
-// The upper triangular `out` with out^T out = in, from the upper triangle of `in`. The int32 `info` is the size of the
-// first leading block that is not positive definite, or 0.
+// The upper triangular `out` with out^T out = in, from the upper triangle of `in`, or of its transpose. The int32
+// `info` is the size of the first leading block that is not positive definite, or 0.
 struct Cholesky {
   int64_t count, n;
+  bool is_transposed;
   Tensor in, out, info;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(out, info); }
@@ -59,12 +60,14 @@ struct Qr {
   void operands(OperandVisitor& visit) { visit.read(in).write(q, r); }
 };
 
-// in = left diag(values) right^T, with orthonormal columns. These are the falling singular values; or without `right`,
-// the rising eigenvalues of a symmetric matrix. A matrix that is not finite gives NaN.
+// in = left diag(values) right^T, with orthonormal columns. These are the falling singular values, or the rising
+// eigenvalues of the symmetric matrix whose lower triangle is given, which has no `right`. The vectors are optional.
+// A matrix that is not finite gives NaN.
 struct Diagonalize {
   static constexpr int64_t largest = 16;
 
   int64_t count, n;
+  bool is_symmetric;
   Tensor in, left, values, right;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(left, values, right); }

@@ -19,6 +19,11 @@ namespace {
 
 // The kernels are the CPU's, so a tensor on a GPU goes through the host.
 Tensor on_host(const Tensor& x) { return elements_of(x.device() == Device::cpu ? x : move_to(x.alias(), Device::cpu)); }
+
+// Kernels that can read a matrix either way are given its transpose if that saves a copy.
+bool lies_transposed(const Tensor& a) { return a.stride(-1) > a.stride(-2); }
+Tensor on_host_as_it_lies(const Tensor& a) { return on_host(lies_transposed(a) ? transposed(detach(a)) : a); }
+
 Tensor empty_on_host(const Tensor& like) { return empty(like.shape(), like.dtype(), Device::cpu); }
 
 // Returns the number of matrices.
@@ -143,11 +148,10 @@ const Op substitute_op{substitute,
 Tensor substitute(const Tensor& a, const Tensor& b, bool is_upper, bool is_unit) {
   if (interceptor) return substitute_op.intercept(a, b, is_upper, is_unit);
   const int64_t count = check_system("solve_triangular", a, b);
-  const bool is_transposed = a.stride(-1) > a.stride(-2);
   Tensor out = empty_on_host(b);
   if (out.numel())
-    launch(Device::cpu, kernels::TriangularSolve{count, b.size(-2), b.size(-1), is_upper, is_unit, is_transposed,
-                                                 on_host(is_transposed ? transposed(detach(a)) : a), on_host(b), out});
+    launch(Device::cpu, kernels::TriangularSolve{count, b.size(-2), b.size(-1), is_upper, is_unit, lies_transposed(a),
+                                                 on_host_as_it_lies(a), on_host(b), out});
   out = move_to(out, b.device());
   if (Recording entry{substitute_op, {a, b}, out, is_upper, is_unit})
     entry.joint_rule([is_upper, is_unit, a = entry.save(a), y = entry.needs(0) ? entry.save(out) : Saved()](
@@ -170,7 +174,7 @@ Tensors cholesky(const Tensor& a, bool checks) {
   if (interceptor) return cholesky_op.intercept<Tensors>(a, checks);
   const int64_t count = check_square("cholesky", a);
   const Tensor upper = empty_on_host(a), info = empty(leading(a.shape()), DType::int32, Device::cpu);
-  launch(Device::cpu, kernels::Cholesky{count, a.size(-1), on_host(a), upper, info});
+  launch(Device::cpu, kernels::Cholesky{count, a.size(-1), lies_transposed(a), on_host_as_it_lies(a), upper, info});
   if (checks) check_info(info, "is not positive-definite: neither is its leading block of size ");
   const Tensors results{move_to(upper, a.device()), move_to(info, a.device())};
   if (Recording entry{cholesky_op, {a}, results, checks})
@@ -185,12 +189,10 @@ Tensors cholesky(const Tensor& a, bool checks) {
 
 // The X with L L^T X = B, or without B the inverse.
 Tensor solved_by_factor(int64_t count, const Tensor& lower, const Tensor& b) {
-  const bool is_transposed = lower.stride(-1) > lower.stride(-2);
   const Tensor out = empty_on_host(b.defined() ? b : lower);
   if (out.numel())
-    launch(Device::cpu, kernels::CholeskySolve{count, out.size(-2), out.size(-1), is_transposed,
-                                               on_host(is_transposed ? transposed(detach(lower)) : lower),
-                                               b.defined() ? on_host(b) : b, out});
+    launch(Device::cpu, kernels::CholeskySolve{count, out.size(-2), out.size(-1), lies_transposed(lower),
+                                               on_host_as_it_lies(lower), b.defined() ? on_host(b) : b, out});
   return move_to(out, lower.device());
 }
 
@@ -244,19 +246,23 @@ Tensors qr(const Tensor& a, bool is_complete) {
   return moved_to(a.device(), {q, r});
 }
 
-Tensors diagonalize(const Tensor& a, bool is_symmetric);
+Tensors diagonalize(const Tensor& a, bool is_symmetric, bool has_vectors);
 const Op diagonalize_op{diagonalize,
-                        {"diagonalize(A, symmetric)", "The vectors and eigenvalues of small matrices, or U, S and V.",
-                         "", package_only | batch::matrices}};
+                        {"diagonalize(A, symmetric, vectors)",
+                         "The eigenvalues and eigenvectors of small matrices, or the S, U and V of their SVD.", "",
+                         package_only | batch::matrices}};
 
-Tensors diagonalize(const Tensor& a, bool is_symmetric) {
-  if (interceptor) return diagonalize_op.intercept<Tensors>(a, is_symmetric);
-  const int64_t count = check_square("diagonalize", a);
-  check(a.size(-1) <= kernels::Diagonalize::largest, "diagonalize: matrices of shape ", a.shape(), " are too large");
-  const Tensor left = empty_on_host(a), values = empty_as(left, shape_of_order(a));
-  const Tensor right = is_symmetric ? Tensor() : empty_on_host(a);
-  if (left.numel()) launch(Device::cpu, kernels::Diagonalize{count, a.size(-1), on_host(a), left, values, right});
-  return moved_to(a.device(), is_symmetric ? Tensors{left, values} : Tensors{left, values, right});
+Tensors diagonalize(const Tensor& a, bool is_symmetric, bool has_vectors) {
+  if (interceptor) return diagonalize_op.intercept<Tensors>(a, is_symmetric, has_vectors);
+  kernels::Diagonalize job{check_square("diagonalize", a), a.size(-1), is_symmetric};
+  check(job.n <= job.largest, "diagonalize: matrices of shape ", a.shape(), " are too large");
+  job.in = on_host(a);
+  job.values = empty_as(job.in, shape_of_order(a));
+  Tensors results{job.values};
+  if (has_vectors) results.push_back(job.left = empty_on_host(a));
+  if (has_vectors && !is_symmetric) results.push_back(job.right = empty_on_host(a));
+  if (a.numel()) launch(Device::cpu, job);
+  return moved_to(a.device(), results);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ from minigrad import _C, return_types
 from minigrad._tensor import Tensor
 from minigrad.autograd.function import Function
 from minigrad.linalg.spectra import eigh_of, svd_of
-from minigrad.ops.arguments import op
+from minigrad.ops.arguments import may_be_differentiated, op
 from minigrad.ops.solving import check_matrices, solve_triangular
 
 
@@ -19,6 +19,11 @@ class MatrixFunction(Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(inputs[0], *output if isinstance(output, tuple) else [output])
         ctx.set_materialize_grads(False)
+
+    @classmethod
+    def call(cls, A: Tensor, *options: Any) -> Any:
+        """`apply`, or only `forward` if that will do, since for a small matrix the rest takes longer."""
+        return (cls.apply if may_be_differentiated(A) else cls.forward)(A, *options)
 
     @classmethod
     def vmap(cls, info: Any, in_dims: tuple[Any, ...], A: Tensor, *options: Any) -> Any:
@@ -81,7 +86,7 @@ class Eigh(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        return eigh_of("eigh", A)
+        return eigh_of("eigh", A.lerp(A.mT, 0.5))
 
     @staticmethod
     def backward(ctx: Any, gL: Any, gV: Any) -> Any:
@@ -97,7 +102,7 @@ class Eigenvalues(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        return eigh_of("eigvalsh", A)[0]
+        return eigh_of("eigvalsh", A.lerp(A.mT, 0.5))[0]
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:
@@ -130,35 +135,43 @@ class Qr(MatrixFunction):
 def svd(A: Tensor, full_matrices: bool = True, *, driver: None = None) -> return_types.linalg_svd:
     """A = U diag(S) Vh, with falling S. U and Vh are orthonormal, and square if `full_matrices`."""
     check_matrices("svd", A, square=False)
-    return return_types.linalg_svd(Svd.apply(A, full_matrices, "svd"))
+    return return_types.linalg_svd(Svd.call(A, full_matrices, "svd"))
 
 
 @op
 def svdvals(A: Tensor, *, driver: None = None) -> Tensor:
     """The S of `svd`."""
     check_matrices("svdvals", A, square=False)
-    values: Tensor = Svd.apply(A, False, "svdvals")[1] if A.requires_grad else SingularValues.apply(A)
+    values: Tensor = Svd.apply(A, False, "svdvals")[1] if A.requires_grad else SingularValues.call(A)
     return values
+
+
+def _as_lower(name: str, A: Tensor, triangle: str) -> Tensor:
+    check_matrices(name, A)
+    if triangle.upper() not in ("L", "U"):
+        raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', but got {triangle!r}")
+    return A if triangle.upper() == "L" else A.mT
 
 
 def mirrored(name: str, A: Tensor, triangle: str = "L") -> Tensor:
     """The symmetric matrix that one triangle stands for. As in PyTorch, both triangles of A get their gradient."""
-    check_matrices(name, A)
-    if triangle.upper() not in ("L", "U"):
-        raise RuntimeError(f"{name}: UPLO must be 'L' or 'U', but got {triangle!r}")
-    values = A.detach() if triangle.upper() == "L" else A.detach().mT
+    values = _as_lower(name, A.detach(), triangle)
     return values.tril() + values.tril(-1).mT + (A - A.detach()).nan_to_num()
 
 
 @op
 def eigh(A: Tensor, UPLO: str = "L") -> return_types.linalg_eigh:
     """The rising eigenvalues and the eigenvectors of a symmetric matrix, of which one triangle is read."""
+    if not may_be_differentiated(A):
+        return return_types.linalg_eigh(eigh_of("eigh", _as_lower("eigh", A, UPLO)))
     return return_types.linalg_eigh(Eigh.apply(mirrored("eigh", A, UPLO)))
 
 
 @op
 def eigvalsh(A: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues of `eigh`."""
+    if not may_be_differentiated(A):
+        return eigh_of("eigvalsh", _as_lower("eigvalsh", A, UPLO))[0]
     A = mirrored("eigvalsh", A, UPLO)
     values: Tensor = Eigh.apply(A)[0] if A.requires_grad else Eigenvalues.apply(A)
     return values
@@ -170,5 +183,5 @@ def qr(A: Tensor, mode: str = "reduced") -> return_types.linalg_qr:
     check_matrices("qr", A, square=False)
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"qr: mode must be 'reduced', 'complete' or 'r', but got {mode!r}")
-    Q, R = Qr.apply(A, "reduced" if mode == "r" else mode)
+    Q, R = Qr.call(A, "reduced" if mode == "r" else mode)
     return return_types.linalg_qr(A.new_empty(0) if mode == "r" else Q, R)

@@ -35,7 +35,7 @@ class PseudoInverse(Function):
 
     @staticmethod
     def forward(A: Tensor, atol: Tolerance, rtol: Tolerance) -> Any:
-        U, S, Vh = Svd.apply(A, False, "pinv")
+        U, S, Vh = Svd.call(A.detach(), False, "pinv")
         counts = _counts(A, S, atol, rtol)
         return (Vh.mT * _C.where(counts, S.reciprocal(), 0).unsqueeze(-2)) @ U.mT, S, counts.sum(-1)
 

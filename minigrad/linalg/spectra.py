@@ -6,7 +6,6 @@ A matrix that is not finite gives NaN.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,12 @@ from minigrad._deferred import check_values, computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.ops.solving import LinAlgError
 
-_LARGEST_OWN = 16  # in rows; see `Diagonalize` in cpp/kernels/factorizations.h
+_LARGEST_OWN = 16  # in columns; see `Diagonalize` in cpp/kernels/factorizations.h
+
+
+def _suits_own_kernel(A: Tensor) -> bool:
+    """It takes a vector of matrices in the time of one, so for a few of them LAPACK catches up sooner."""
+    return A.size(-1) <= (_LARGEST_OWN if math.prod(A.shape[:-2]) >= 4 else _LARGEST_OWN // 2)
 
 
 def _lapack(name: str, routine: str, A: Tensor) -> list[Tensor]:
@@ -41,13 +45,13 @@ def _refuse_nan(name: str, has_nan: Tensor) -> None:
         raise LinAlgError(f"{name}: the algorithm cannot converge, because the input contains NaN")
 
 
-def _small_svd(A: Tensor) -> Sequence[Tensor]:
-    """U, S and V of a square matrix, or of a tall one that QR first makes square."""
-    if A.size(-2) == A.size(-1):
-        return _C.diagonalize(A, False)
-    Q, R = _C.householder_qr(A, False)
-    U, S, V = _C.diagonalize(R, False)
-    return Q @ U, S, V
+def _small_svd(A: Tensor, has_vectors: bool) -> tuple[Tensor, ...]:
+    """QR first makes a tall matrix square."""
+    Q, R = (None, A) if A.size(-2) == A.size(-1) else _C.householder_qr(A, False)
+    if not has_vectors:
+        return tuple(_C.diagonalize(R, False, False))
+    S, U, V = _C.diagonalize(R, False, True)
+    return U if Q is None else Q @ U, S, V.mT
 
 
 def svd_of(name: str, A: Tensor, full_matrices: bool = False, has_vectors: bool = True) -> tuple[Tensor, ...]:
@@ -55,9 +59,8 @@ def svd_of(name: str, A: Tensor, full_matrices: bool = False, has_vectors: bool 
     if A.size(-2) < A.size(-1):
         return tuple(x.mT if x.ndim == A.ndim else x for x in svd_of(name, A.mT, full_matrices, has_vectors)[::-1])
     check_values(partial(_refuse_nan, name), A.isnan().any())
-    if A.size(-1) <= _LARGEST_OWN and name != "svd":
-        U, S, V = _small_svd(A)
-        return (U, S, V.mT) if has_vectors else (S,)
+    if name != "svd" and _suits_own_kernel(A):
+        return _small_svd(A, has_vectors)
     if not A.size(-1):  # which LAPACK would leave unwritten
         return _C.householder_qr(A, full_matrices)[0], A.new_empty(*A.shape[:-2], 0), A[..., :0, :].clone()
     routine = "svd" if not has_vectors else "svd_f" if full_matrices else "svd_s"
@@ -65,9 +68,7 @@ def svd_of(name: str, A: Tensor, full_matrices: bool = False, has_vectors: bool 
 
 
 def eigh_of(name: str, A: Tensor) -> tuple[Tensor, ...]:
-    """For "eigh" the values and the vectors, and for "eigvalsh" only the values, of the symmetric part of A."""
-    A = A.lerp(A.mT, 0.5)
-    if A.size(-1) <= _LARGEST_OWN:
-        V, L = _C.diagonalize(A, True)
-        return (L, V) if name == "eigh" else (L,)
-    return tuple(computed_on_host(name, partial(_lapack, name, f"{name}_lo"), A))
+    """For "eigh" the values and the vectors, and for "eigvalsh" only the values, from the lower triangle of A."""
+    if A.size(-1) <= _LARGEST_OWN if name == "eigh" else _suits_own_kernel(A):  # no batch's size may change a sign
+        return tuple(_C.diagonalize(A, True, name == "eigh"))
+    return tuple(computed_on_host(name, partial(_lapack, name, f"{name}_lo"), A.tril()))

@@ -165,11 +165,11 @@ using Lanes = Vec<T>[tiny_size][tiny_size + 1];  // the extra column holds the n
 
 // Fills `a` from the matrices of `in` that start at `first`. Lanes past the end repeat the last.
 template <class T>
-void gather_lanes(const Tensor& in, int64_t n, int64_t first, int64_t count, Lanes<T>& a) {
+void gather_lanes(const Tensor& in, int64_t n, int64_t first, int64_t count, Lanes<T>& a, bool is_transposed = false) {
   for (int lane = 0; lane < lanes<T>; ++lane) {
     const T* from = in.data<T>() + (first + std::min<int64_t>(lane, count - 1)) * n * n;
     for (int64_t i = 0; i < n; ++i)
-      for (int64_t j = 0; j < n; ++j) a[i][j][lane] = *from++;
+      for (int64_t j = 0; j < n; ++j) (is_transposed ? a[j][i] : a[i][j])[lane] = *from++;
   }
 }
 
@@ -229,7 +229,7 @@ template <class T>
 void run_in_lanes(const kernels::Cholesky& job, int64_t first, int64_t count) {
   const int64_t n = job.n;
   Lanes<T> a;
-  gather_lanes<T>(job.in, n, first, count, a);
+  gather_lanes<T>(job.in, n, first, count, a, job.is_transposed);
   Vec<T> info{};
   for (int64_t k = 0; k < n; ++k) {
     info = (info == 0) & ~(a[k][k] > 0) ? T(k + 1) : info;
@@ -285,7 +285,11 @@ template <class T>
 void run(const kernels::Cholesky& job, int64_t item) {
   const int64_t n = job.n;
   const Rows<T> out{job.out.data<T>() + item * n * n, n};
-  std::copy_n(job.in.data<T>() + item * n * n, n * n, out.data);
+  const T* const in = job.in.data<T>() + item * n * n;
+  if (job.is_transposed)
+    copy_transposed(n, n, in, n, out.data, n);
+  else
+    std::copy_n(in, n * n, out.data);
   factor_symmetric(n, out);
   int32_t& info = job.info.data<int32_t>()[item] = 0;
   for (int64_t i = n - 1; i >= 0; --i) {

@@ -18,6 +18,14 @@ constexpr double negligible = 1e-290;  // a square, where the matrix's largest e
 
 using Square = V[Diagonalize::largest][Diagonalize::largest + 1];
 
+// The rows of `left` and of `right` become the vectors. Each has `length` elements, which is 0 if it is not wanted.
+struct Work {
+  int n, left_length, right_length;
+  bool is_symmetric;
+  double tolerance;
+  Square a, left, right;
+};
+
 // An orthogonal map of two numbers.
 struct Turn {
   V pp, pq, qp, qq;
@@ -40,12 +48,13 @@ MG_INLINE Turn symmetrizing(V a, V b, V c, V d, Mask<double> is_active) {
 }
 
 // Clears a[p][q] and a[q][p] in the lanes where they count, and leaves the others exactly as they are.
-bool rotate(int n, int p, int q, double tolerance, Square& a, Square& left, Square* right) {
+bool rotate(Work& work, int p, int q) {
+  auto& [n, left_length, right_length, is_symmetric, tolerance, a, left, right] = work;
   V pp = a[p][p], pq = a[p][q], qp = a[q][p], qq = a[q][q];
   const Mask<double> is_active = pq * pq + qp * qp > tolerance * tolerance * (pp * pp + qq * qq) + negligible;
   if (!any_lane(is_active)) return false;
   Turn rows{};
-  if (right) {
+  if (!is_symmetric) {
     rows = symmetrizing(pp, pq, qp, qq, is_active);
     rows.apply(pp, qp);
     rows.apply(pq, qq);
@@ -54,20 +63,16 @@ bool rotate(int n, int p, int q, double tolerance, Square& a, Square& left, Squa
   const V tangent = is_active & (root > 0) ? pq / (gap < 0 ? gap - root : gap + root) : 0;
   const V cosine = 1 / square_root(1 + tangent * tangent), sine = tangent * cosine;
   const Turn columns{cosine, -sine, sine, cosine};
-  if (right) {
+  if (!is_symmetric) {
     columns.apply(rows.pp, rows.qp);
     columns.apply(rows.pq, rows.qq);
-    for (int i = 0; i < n; ++i) {
-      rows.apply(a[p][i], a[q][i]);
-      rows.apply(left[p][i], left[q][i]);
-    }
-    for (int i = 0; i < n; ++i) {
-      columns.apply(a[i][p], a[i][q]);
-      columns.apply((*right)[p][i], (*right)[q][i]);
-    }
+    for (int i = 0; i < n; ++i) rows.apply(a[p][i], a[q][i]);
+    for (int i = 0; i < left_length; ++i) rows.apply(left[p][i], left[q][i]);
+    for (int i = 0; i < n; ++i) columns.apply(a[i][p], a[i][q]);
+    for (int i = 0; i < right_length; ++i) columns.apply(right[p][i], right[q][i]);
   } else {
+    for (int i = 0; i < left_length; ++i) columns.apply(left[p][i], left[q][i]);
     for (int i = 0; i < n; ++i) {
-      columns.apply(left[p][i], left[q][i]);
       if (i == p || i == q) continue;
       columns.apply(a[p][i], a[q][i]);
       a[i][p] = a[p][i], a[i][q] = a[q][i];
@@ -88,34 +93,35 @@ void normalize_rows(int n, Square& vectors) {
   }
 }
 
-// Makes `a` diagonal. The rows of `left` and of `right` become the vectors.
-void diagonalize(int n, double tolerance, Square& a, Square& left, Square* right) {
+void diagonalize(Work& work) {
+  const int n = work.n;
   for (int i = 0; i < n; ++i)
-    for (int j = 0; j < n; ++j) left[i][j] = broadcast(double(i == j));
-  for (int i = 0; right && i < n; ++i) std::copy_n(left[i], n, (*right)[i]);
+    for (int j = 0; j < n; ++j) work.left[i][j] = work.right[i][j] = broadcast(double(i == j));
   bool has_changed = true;
   for (int sweep = 0; has_changed && sweep < most_sweeps; ++sweep) {
     has_changed = false;
     // This is as good as going row by row, but neighbouring rotations do not wait for each other.
     for (int sum = 1; sum < 2 * n - 2; ++sum)
-      for (int p = std::max(0, sum - n + 1); 2 * p < sum; ++p)
-        has_changed |= rotate(n, p, sum - p, tolerance, a, left, right);
+      for (int p = std::max(0, sum - n + 1); 2 * p < sum; ++p) has_changed |= rotate(work, p, sum - p);
   }
-  normalize_rows(n, left);
-  if (right) normalize_rows(n, *right);
+  normalize_rows(work.left_length, work.left);
+  normalize_rows(work.right_length, work.right);
 }
 
 template <class T>
 void run(const Diagonalize& job, int64_t first, int64_t count) {
   const int n = int(job.n);
-  const bool is_symmetric = !job.right.defined();
-  Square a, left, right;
+  Work work;
+  work.n = n, work.left_length = job.left.defined() ? n : 0, work.right_length = job.right.defined() ? n : 0;
+  work.is_symmetric = job.is_symmetric, work.tolerance = sizeof(T) == 4 ? 1e-10 : 1e-16;
+  Square& a = work.a;
   V unit{}, poison{};  // NaN for a matrix that is not finite, and otherwise 0
   for (int i = 0; i < n; ++i) {
     for (int j = 0; j < n; ++j) {
+      const int element = job.is_symmetric && j > i ? j * n + i : i * n + j;
       V x{};
       for (int lane = 0; lane < lanes<double>; ++lane)
-        x[lane] = job.in.data<T>()[((first + std::min<int64_t>(lane, count - 1)) * n + i) * n + j];
+        x[lane] = job.in.data<T>()[(first + std::min<int64_t>(lane, count - 1)) * n * n + element];
       a[i][j] = x;
       poison += x * 0;
       unit = x > unit ? x : -x > unit ? -x : unit;
@@ -126,22 +132,21 @@ void run(const Diagonalize& job, int64_t first, int64_t count) {
   for (int i = 0; i < n; ++i)
     for (int j = 0; j < n; ++j) a[i][j] = poison == 0 ? a[i][j] / unit : 0;
 
-  diagonalize(n, sizeof(T) == 4 ? 1e-10 : 1e-16, a, left, is_symmetric ? nullptr : &right);
+  diagonalize(work);
 
   for (int lane = 0; lane < count; ++lane) {
     double keys[Diagonalize::largest];
-    for (int i = 0; i < n; ++i) keys[i] = is_symmetric ? a[i][i][lane] : -std::fabs(a[i][i][lane]);
+    for (int i = 0; i < n; ++i) keys[i] = job.is_symmetric ? a[i][i][lane] : -std::fabs(a[i][i][lane]);
     const int64_t start = (first + lane) * n;
     for (int i = 0; i < n; ++i) {
       int place = 0;
       for (int j = 0; j < n; ++j) place += j < i ? keys[j] <= keys[i] : keys[j] < keys[i];
-      const double value = a[i][i][lane], sign = !is_symmetric && value < 0 ? -1 : 1;
+      const double value = a[i][i][lane], sign = !job.is_symmetric && value < 0 ? -1 : 1;
       job.values.data<T>()[start + place] = T(sign * value * unit[lane] + poison[lane]);
-      T* const column = job.left.data<T>() + start * n + place;
-      for (int j = 0; j < n; ++j) column[j * n] = T(sign * left[i][j][lane] + poison[lane]);
-      if (is_symmetric) continue;
-      T* const other = job.right.data<T>() + start * n + place;
-      for (int j = 0; j < n; ++j) other[j * n] = T(right[i][j][lane] + poison[lane]);
+      for (int j = 0; j < work.left_length; ++j)
+        job.left.data<T>()[(start + j) * n + place] = T(sign * work.left[i][j][lane] + poison[lane]);
+      for (int j = 0; j < work.right_length; ++j)
+        job.right.data<T>()[(start + j) * n + place] = T(work.right[i][j][lane] + poison[lane]);
     }
   }
 }
