@@ -20,7 +20,7 @@ _LARGEST_OWN = 16  # in columns; see `Diagonalize` in cpp/kernels/factorizations
 
 def _suits_own_kernel(A: Tensor) -> bool:
     """It takes a vector of matrices in the time of one, so for a few of them LAPACK catches up sooner."""
-    return A.size(-1) <= (_LARGEST_OWN if math.prod(A.shape[:-2]) >= 4 else _LARGEST_OWN // 2)
+    return bool(A.size(-1) <= (_LARGEST_OWN if math.prod(A.shape[:-2]) >= 4 else _LARGEST_OWN // 2))
 
 
 def _lapack(name: str, routine: str, A: Tensor) -> list[Tensor]:
