@@ -13,7 +13,7 @@ OF_REAL = ["lib.polar(a, b)", "lib.complex(a, b)", "a.half()", "a.bfloat16()"]
 
 def of_dtype(name: str, *shape: int) -> Maker:
     if "complex" in name:
-        return lambda lib: lib.view_as_complex(floats(*shape, 2)(lib)).clone()
+        return lambda lib: lib.view_as_complex(floats(*shape, 2)(lib)).to(getattr(lib, name), copy=True)
     return lambda lib: floats(*shape)(lib).to(getattr(lib, name))
 
 

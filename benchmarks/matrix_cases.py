@@ -20,7 +20,7 @@ OWN_KERNELS = [
     "lib.linalg.qr(b).Q",
     "lib.linalg.lstsq(a, b).solution",
 ]
-SPECTRA = [  # by our own kernel up to 16 rows, and then through NumPy
+SPECTRA = [  # through NumPy's LAPACK, though up to 16 rows only svd is
     "lib.linalg.svd(b).U",
     "lib.linalg.svdvals(b)",
     "lib.linalg.eigh(a).eigenvectors",
@@ -38,7 +38,7 @@ def positive_definite(count: int, n: int) -> Maker:
 
 
 for count, n in [(1000, 4), (64, 16), (1, 64), (1, 512)]:
-    for family, expressions in ("linalg", OWN_KERNELS), ("linalg" if n <= 16 else "lapack", SPECTRA):
+    for family, expressions in ("linalg", OWN_KERNELS), ("spectra", SPECTRA):
         for expression in expressions:
             names = [name for name in "ab" if any(f"{name}{mark}" in expression.replace("lib.", "") for mark in ".,)")]
             inputs = [positive_definite(count, n) if name == "a" else floats(count, n, n) for name in names]

@@ -88,6 +88,19 @@ def test_values_alone_from_one_triangle(shape):
     check_against_torch(call, [a], order=0)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
+def test_general_eigenvalues_with_and_without_vectors(dtype):
+    a = minigrad.tensor((normal(2, 6, 6) + (1j * normal(6, 6) if "complex" in dtype else 0)).astype(dtype))
+    values, vectors = linalg.eig(a)
+    assert values.dtype == vectors.dtype == linalg.eigvals(a).dtype == a.dtype.to_complex()
+    bound = 1000 * minigrad.finfo(a.dtype.to_real()).eps
+    assert (a.to(values.dtype) @ vectors - vectors * values[:, None]).abs().max() < bound
+    assert (linalg.eigvals(a).square().sum(1) - (a * a.mT).sum((1, 2))).abs().max() < bound
+    assert linalg.eigvals(a[:, :0, :0]).shape == (2, 0)
+    with pytest.raises(linalg.LinAlgError, match="infs"):
+        linalg.eigvals(a / 0)
+
+
 def test_bits_do_not_depend_on_the_threads():
     large, small = minigrad.randn(300, 200), minigrad.randn(100, 5, 5)
 

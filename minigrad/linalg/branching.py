@@ -35,6 +35,15 @@ def _pulled_back(formula: Formula, count: int, *tensors: Tensor) -> Sequence[Ten
         return grad(roots, inputs, seeds, create_graph=goes_on, materialize_grads=True)  # type: ignore[no-any-return]
 
 
+def _pushed_forward(formula: Formula, count: int, *tensors: Tensor) -> Sequence[Tensor]:
+    """The floating results' tangents, where those of the first `count` tensors follow them. A backward pass is linear
+    in its seeds, so pulling back through it transposes it.
+    """
+    seeds = [_C.zeros_like(y) for y in formula(*tensors[:count]) if y.is_floating_point()]
+    rule = partial(_pulled_back, formula, count)
+    return _pulled_back(rule, count + len(seeds), *tensors[:count], *seeds, *tensors[count:])[count:]
+
+
 class Branching(Function):
     formula = "dx = the formula's own backward pass from g"
 
@@ -53,6 +62,13 @@ class Branching(Function):
         seeds = [g for g, is_floating in zip(gradients, ctx.are_floating, strict=True) if is_floating]
         rule = partial(_pulled_back, formula, len(inputs))
         return None, None, *Branching.apply(f"{name}'s gradient", rule, *inputs, *seeds)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        (name, formula), inputs = ctx.options, ctx.saved_tensors
+        rule = partial(_pushed_forward, formula, len(inputs))
+        found = iter(Branching.apply(f"{name}'s tangent", rule, *inputs, *tangents[2:]))
+        return tuple(next(found) if is_floating else None for is_floating in ctx.are_floating)
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[Any, ...], name: str, formula: Formula, *inputs: Tensor) -> Any:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from minigrad import _C, ops, return_types
 from minigrad._deferred import check_values, computed_on_host
 from minigrad._tensor import Tensor
 from minigrad.linalg.decompositions import MatrixFunction
-from minigrad.ops.arguments import op
+from minigrad.linalg.spectra import lapack
+from minigrad.ops.arguments import may_be_differentiated, op
 from minigrad.ops.solving import LinAlgError, solve
 
 
@@ -31,12 +31,10 @@ def _overlaps(V: Tensor, X: Tensor) -> Tensor:
     return (V.conj() * X).sum(-2, keepdim=True)
 
 
-def _by_lapack(A: Tensor) -> list[Tensor]:
-    try:
-        results = np.linalg.eig(A.numpy(force=True))
-    except np.linalg.LinAlgError as error:
-        raise LinAlgError(f"eig: {error}") from None
-    return [_C.from_numpy(x).to(A.device, A.dtype.to_complex()) for x in results]
+def _by_lapack(name: str, A: Tensor) -> list[Tensor]:
+    if not A.isfinite().all():
+        raise LinAlgError(f"{name}: the input must not contain infs or NaNs")
+    return [x.to(A.dtype.to_complex()) for x in lapack(name, name, A)]
 
 
 def _check_phases(turning: Tensor) -> None:
@@ -51,7 +49,7 @@ class Eig(MatrixFunction):
 
     @staticmethod
     def forward(A: Tensor) -> Any:
-        return tuple(computed_on_host("eig", _by_lapack, A))
+        return tuple(computed_on_host("eig", partial(_by_lapack, "eig"), A))
 
     @staticmethod
     def backward(ctx: Any, gL: Tensor | None, gV: Tensor | None) -> Any:
@@ -71,15 +69,22 @@ class Eig(MatrixFunction):
         return change.diagonal(0, -2, -1), dV - V * _overlaps(V, dV).real
 
 
+def _check_square(A: Tensor) -> None:
+    if A.ndim < 2 or A.size(-1) != A.size(-2) or A.dtype.to_real().name not in ("float32", "float64"):
+        raise RuntimeError(f"eig: expected square matrices of 32- or 64-bit floats, but got {A.dtype} {list(A.shape)}")
+
+
 @op
 def eig(A: Tensor) -> return_types.linalg_eig:
     """The complex eigenvalues, in no particular order, and an eigenvector of length 1 for each, as columns."""
-    if A.ndim < 2 or A.size(-1) != A.size(-2) or A.dtype.to_real().name not in ("float32", "float64"):
-        raise RuntimeError(f"eig: expected square matrices of 32- or 64-bit floats, but got {A.dtype} {list(A.shape)}")
-    return return_types.linalg_eig(*Eig.apply(A))
+    _check_square(A)
+    return return_types.linalg_eig(*Eig.call(A))
 
 
 @op
 def eigvals(A: Tensor) -> Tensor:
     """The complex eigenvalues, in no particular order."""
-    return eig(A).eigenvalues
+    if may_be_differentiated(A):
+        return eig(A).eigenvalues
+    _check_square(A)
+    return computed_on_host("eigvals", partial(_by_lapack, "eigvals"), A)[0]

@@ -23,7 +23,7 @@ def _suits_own_kernel(A: Tensor) -> bool:
     return bool(A.size(-1) <= (_LARGEST_OWN if math.prod(A.shape[:-2]) >= 4 else _LARGEST_OWN // 2))
 
 
-def _lapack(name: str, routine: str, A: Tensor) -> list[Tensor]:
+def lapack(name: str, routine: str, A: Tensor) -> list[Tensor]:
     """Calls the ufunc behind `np.linalg`'s function, which itself would take twice as long, in float64."""
     matrices = A.numpy(force=True)
     is_bad = ~np.isfinite(matrices).all((-2, -1))  # on these LAPACK may hang
@@ -64,11 +64,11 @@ def svd_of(name: str, A: Tensor, full_matrices: bool = False, has_vectors: bool 
     if not A.size(-1):  # which LAPACK would leave unwritten
         return _C.householder_qr(A, full_matrices)[0], A.new_empty(*A.shape[:-2], 0), A[..., :0, :].clone()
     routine = "svd" if not has_vectors else "svd_f" if full_matrices else "svd_s"
-    return tuple(computed_on_host(name, partial(_lapack, name, routine), A))
+    return tuple(computed_on_host(name, partial(lapack, name, routine), A))
 
 
 def eigh_of(name: str, A: Tensor) -> tuple[Tensor, ...]:
     """For "eigh" the values and the vectors, and for "eigvalsh" only the values, from the lower triangle of A."""
     if A.size(-1) <= _LARGEST_OWN if name == "eigh" else _suits_own_kernel(A):  # no batch's size may change a sign
         return tuple(_C.diagonalize(A, True, name == "eigh"))
-    return tuple(computed_on_host(name, partial(_lapack, name, f"{name}_lo"), A.tril()))
+    return tuple(computed_on_host(name, partial(lapack, name, f"{name}_lo"), A.tril()))

@@ -53,11 +53,19 @@ def test_results_and_gradients_keep_their_bits(name):
     assert_same_story(story, 4)
 
 
-def test_higher_derivatives_of_a_branching_formula():
-    hessian = minigrad.replay(func.hessian(linalg.det), strict=True)
+def fit(x):
+    return linalg.lstsq(x[:, :2], x[:, 2:].cos()).solution.sin().sum()
+
+
+@pytest.mark.parametrize("formula", [linalg.det, fit])
+@pytest.mark.parametrize(
+    "derive", [func.jacfwd, lambda f: func.jacfwd(func.jacrev(f)), lambda f: func.jacrev(func.jacfwd(f))]
+)
+def test_other_derivatives_of_a_branching_formula(formula, derive):
+    replayed = minigrad.replay(derive(formula), strict=True)
     for x in (sometimes_singular(draw(i, 3, 3).double()) for i in range(8)):
-        minigrad.testing.assert_close(hessian(x), func.hessian(linalg.det)(x), atol=1e-13, rtol=0)
-    assert hessian.replays == 6
+        minigrad.testing.assert_close(replayed(x), derive(formula)(x), atol=1e-12, rtol=1e-10)
+    assert replayed.replays == 6
 
 
 def test_reading_such_a_result_is_noticed():
