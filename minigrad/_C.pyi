@@ -2737,6 +2737,16 @@ def gt_(input: Tensor, other: Tensor | float) -> Tensor:
 
     Backward: no derivative"""
 
+def hardshrink(input: Tensor | float, lambd: Tensor | float = 0.5) -> Tensor:
+    """0 where |input| is at most lambd, else input.
+
+    Backward: da = g where |a| > lambd, else 0"""
+
+def hardshrink_(input: Tensor, lambd: Tensor | float = 0.5) -> Tensor:
+    """0 where |input| is at most lambd, else input.
+
+    Backward: da = g where |a| > lambd, else 0"""
+
 def hardsigmoid(input: Tensor) -> Tensor:
     """clamp(input / 6 + 1 / 2, 0, 1).
 
@@ -3722,6 +3732,16 @@ def softplus_(input: Tensor, beta: Tensor | float = 1.0, threshold: Tensor | flo
     """log(1 + exp(beta * input)) / beta.
 
     Backward: da = g * sigmoid(beta * a), or g beyond the threshold"""
+
+def softshrink(input: Tensor | float, lambd: Tensor | float = 0.5) -> Tensor:
+    """input moved toward 0 by lambd, and no further than 0.
+
+    Backward: da = g where |a| > lambd, else 0"""
+
+def softshrink_(input: Tensor, lambd: Tensor | float = 0.5) -> Tensor:
+    """input moved toward 0 by lambd, and no further than 0.
+
+    Backward: da = g where |a| > lambd, else 0"""
 
 def solve_by_cholesky(L: Tensor, B: Tensor) -> Tensor:
     """The X with L L^T X = B.
