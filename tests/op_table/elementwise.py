@@ -56,7 +56,8 @@ ELEMENTWISE = [
     Row("a.clone().masked_fill_(b, -1), a.clone().masked_fill_(~b, c)", X, mask(19), real()),
     *rows("a.nan_to_num(); a.nan_to_num(1, 2, -3); a.clone().nan_to_num_(posinf=7)", SPECIAL, smooth=False),
     *rows("""a.abs(); a.relu(); a.clamp(0, 2), a.clamp_min(0), a.clamp(max=2); a.clamp(a.flip(0));
-          a.maximum(a.flip(1)); a.minimum(a.flip(0))""", TIES, smooth=False),
+          a.maximum(a.flip(1)); a.minimum(a.flip(0)); a.fmax(a.flip(1)); a.fmin(a.flip(0));
+          F.elu(a, 0.7), F.selu(a), F.celu(a, 2)""", TIES, smooth=False),
     *rows("""a.isnan(), a.isinf(), a.isfinite(); a.exp(), a.log(), a.sqrt(), a.tanh(), a.sigmoid(), a.erf();
           a.isclose(a.flip(0)[:, None]), a.isclose(a, equal_nan=True); lib.logaddexp(a, a[:, None]);
           lib.xlogy(a, a[:, None]); lib.hypot(a, a[:, None])""", SPECIAL, order=0),

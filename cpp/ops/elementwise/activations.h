@@ -67,8 +67,7 @@ struct Elu : Binary<to_float> {
   static constexpr auto formula = "da = g where a > 0, else g * alpha * exp(a)";
   MG_INLINE static auto forward(auto a, auto alpha) { return a > 0 ? a : alpha * math::expm1(a); }
   static Tensor grad_a(const Tensor& g, Input<0> a, Input<1> alpha) {
-    const Tensor is_positive = a > 0;
-    return where(is_positive, g, g * alpha * exp(where(is_positive, 0, a)));
+    return where(a > 0, g, g * alpha * exp(where(a >= 0, 0, a)));
   }
 };
 

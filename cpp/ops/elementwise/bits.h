@@ -42,11 +42,15 @@ struct Nextafter : Binary<to_float> {
 
 template <bool is_max>
 struct ExtremeNumber : Binary<any_type> {
-  static constexpr auto formula = "da = g where a is chosen, db = g elsewhere";
+  static constexpr auto formula = "g goes to the one that is chosen, half each on a tie";
   MG_INLINE static auto forward(auto a, auto b) { return a != a ? b : (is_max ? b > a : b < a) ? b : a; }
   static Tensor chooses_a(const Tensor& a, const Tensor& b) { return (is_max ? a >= b : a <= b) | isnan(b); }
-  static Tensor grad_a(const Tensor& g, Input<0> a, Input<1> b) { return where(chooses_a(a, b), g, 0); }
-  static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b) { return where(chooses_a(a, b), 0, g); }
+  static Tensor grad_a(const Tensor& g, Input<0> a, Input<1> b) {
+    return where(chooses_a(a, b), where(eq(a, b), g / 2, g), 0);
+  }
+  static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b) {
+    return where(eq(a, b), g / 2, where(chooses_a(a, b), 0, g));
+  }
 };
 using Fmax = ExtremeNumber<true>;
 using Fmin = ExtremeNumber<false>;
