@@ -26,7 +26,8 @@ for call in sys.argv[1:]:
 """
 CALLS = """expanded.topk(3); windows.topk(3, 0); expanded.median(); windows.median(1); expanded.kthvalue(5)
     expanded.nanmedian(1); windows.quantile(0.3, 1); expanded.nansum(); windows.nanmean(0); windows.logsumexp(1)
-    expanded.norm(1); windows.norm(3, 1); expanded.norm(float("inf"), 0); expanded.argmax(1)
+    expanded.norm(1); windows.norm(3, 1); expanded.norm(float("inf"), 0); expanded.argmax(1); windows.std(1)
+    rows[:128].expand(1024, -1, -1) @ rows[:2].T; F.linear(table[0].expand(128, 256, -1), table[:3], rows[0, :3])
     F.cosine_similarity(table[:, None], table, -1).sum().backward(); mg.cdist(table, table, 1).sum().backward()
     F.embedding_bag(labels, table).sum().backward(); F.embedding_bag(labels, table, mode="max").sum().backward()
     F.bilinear(rows, rows, mg.ones(64, 64, 64, requires_grad=True)).sum().backward()
@@ -92,3 +93,11 @@ def test_labels_after_the_last_offset_are_refused():
 def test_a_bag_names_a_bad_label(label):
     with pytest.raises(RuntimeError, match=r"embedding_bag: labels .* \[0, 3\)"):
         F.embedding_bag(minigrad.tensor([[label]]), minigrad.ones(3, 2))
+
+
+def test_spreads_and_products_of_large_windows():
+    def call(lib, x, weight, bias):
+        windows = x.unfold(1, 70, 1)
+        return windows.std(2), windows.var((0, 2)), windows @ weight.T, lib.nn.functional.linear(windows, weight, bias)
+
+    check_against_torch(call, [normal(5, 4001), normal(3, 70), normal(3)], order=1)

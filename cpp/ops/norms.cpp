@@ -46,7 +46,14 @@ Tensor squares_about_mean(Tensor x, const Shape& dims, const Shape& kept) {
     if (kept[d] == 1) repeats *= x.size(d);
     x = narrow(x, d, 0, 1);
   }
-  const Tensor squares = sum_of_squares(centred(x, dims, kept), dims, true);
+  Tensor squares;
+  if (const std::optional<int> dim = dim_to_halve(x, dims.empty() ? 0 : ~dim_mask("var", dims, x.ndim()))) {
+    Tensors parts = halves(x, *dim);
+    for (Tensor& part : parts) part = squares_about_mean(part, dims, kept_shape("var", part, dims));
+    squares = cat(parts, *dim);
+  } else {
+    squares = sum_of_squares(centred(x, dims, kept), dims, true);
+  }
   return expand(repeats == 1 ? squares : squares * repeats, kept);
 }
 

@@ -5,6 +5,7 @@
 #include "ops/complex.h"
 #include "ops/copies.h"
 #include "ops/elementwise.h"
+#include "ops/reductions.h"
 #include "ops/views.h"
 #include "seam/batching.h"
 #include "tensor/overlap.h"
@@ -50,8 +51,15 @@ void check_ranks(const char* op, const Tensor& a, int a_rank, const Tensor& b, i
 void multiply_rows(const Tensor& a, const Matrices& b, int64_t n, const Matrices& addend, const Tensor& out) {
   if (out.numel() == 0) return;
   const GradMode unrecorded(false);
-  const Tensor rows = a.ndim() <= 2 || a.is_contiguous() ? a : stacked_rows(a);
   const int64_t k = a.size(-1);
+  if (a.ndim() > 2 && dim_to_halve(a)) {  // stacking its rows would write out all of their repeats
+    const Shape batch = leading(a.shape());
+    Matrices shared = b;
+    shared.batch_strides = Shape::filled(batch.size(), 0);
+    return launch(out.device(),
+                  kernels::MatrixProduct{batch, a.size(-2), n, k, matrices_of(a, batch), shared, addend, out});
+  }
+  const Tensor rows = a.ndim() <= 2 || a.is_contiguous() ? a : stacked_rows(a);
   const Matrices left = rows.ndim() <= 2 ? matrices_of(rows) : Matrices{rows, k, 1};
   launch(out.device(), kernels::MatrixProduct{{}, out.numel() / n, n, k, left, b, addend, out});
 }

@@ -39,19 +39,6 @@ struct Plan {
 Tensor widened(const Tensor& x) { return to(x, is_floating(x.dtype()) ? computed_in(x.dtype()) : DType::int64); }
 Tensor rounded_like(const Tensor& x, Tensor total) { return is_16_bit_float(x.dtype()) ? to(total, x.dtype()) : total; }
 
-// The kernels read contiguous memory. If that copy of `x` would be large, and far larger than its data, as it is after
-// `expand` or `unfold`, this gives the dimension along which to halve it first.
-std::optional<int> dim_to_halve(const Tensor& x, unsigned allowed = ~0u) {
-  constexpr int64_t most_elements_to_copy = 1 << 20;
-  if (x.numel() <= most_elements_to_copy || x.is_contiguous() || x.numel() <= 2 * extent(x.layout())) return {};
-  std::optional<int> longest;
-  for (int d = 0; d < x.ndim(); ++d)
-    if (allowed >> d & 1 && x.size(d) > (longest ? x.size(*longest) : 1)) longest = d;
-  return longest;
-}
-
-Tensors halves(const Tensor& x, int dim) { return split(detach(x), {x.size(dim) / 2, (x.size(dim) + 1) / 2}, dim); }
-
 // The kernel walks one axis, so each run of neighbouring reduced dimensions takes one pass, the innermost first.
 Tensor reduce(Reduction reduction, Tensor x, const Plan& plan) {
   const GradMode off(false);
@@ -130,6 +117,17 @@ Tensor position_of(const Op& declared, Reduction reduction, const Tensor& x, std
 }
 
 }  // namespace
+
+std::optional<int> dim_to_halve(const Tensor& x, unsigned allowed) {
+  constexpr int64_t most_elements_to_copy = 1 << 20;
+  if (x.numel() <= most_elements_to_copy || x.is_contiguous() || x.numel() <= 2 * extent(x.layout())) return {};
+  std::optional<int> longest;
+  for (int d = 0; d < x.ndim(); ++d)
+    if (allowed >> d & 1 && x.size(d) > (longest ? x.size(*longest) : 1)) longest = d;
+  return longest;
+}
+
+Tensors halves(const Tensor& x, int dim) { return split(detach(x), {x.size(dim) / 2, (x.size(dim) + 1) / 2}, dim); }
 
 const Op sum_op{sum,
                 {"sum(input, dim=None, keepdim=False, *, dtype=None)", "The sum over some dimensions, or all.",

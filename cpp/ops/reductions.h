@@ -25,6 +25,11 @@ Tensor argmin(const Tensor& x, std::optional<int64_t> dim, bool keepdim = false)
 
 Tensor cumsum(const Tensor& x, int64_t dim, std::optional<DType> dtype = {});
 
+// The kernels read contiguous memory. If that copy of `x` would be large, and far larger than its data, as it is after
+// `expand` or `unfold`, this gives the dimension along which to halve it first.
+std::optional<int> dim_to_halve(const Tensor& x, unsigned allowed = ~0u);
+Tensors halves(const Tensor& x, int dim);
+
 // Undoes broadcasting: sums `x` down to a shape that broadcasts to its own.
 Tensor sum_to(const Tensor& x, const Shape& shape);
 
