@@ -852,19 +852,19 @@ class TensorBase:
     def fmax(self, other: Tensor | float) -> Tensor:
         """The larger of each pair of elements; NaN loses.
 
-        Backward: da = g where a is chosen, db = g elsewhere"""
+        Backward: g goes to the one that is chosen, half each on a tie"""
     def fmax_(self, other: Tensor | float) -> Tensor:
         """The larger of each pair of elements; NaN loses.
 
-        Backward: da = g where a is chosen, db = g elsewhere"""
+        Backward: g goes to the one that is chosen, half each on a tie"""
     def fmin(self, other: Tensor | float) -> Tensor:
         """The smaller of each pair of elements; NaN loses.
 
-        Backward: da = g where a is chosen, db = g elsewhere"""
+        Backward: g goes to the one that is chosen, half each on a tie"""
     def fmin_(self, other: Tensor | float) -> Tensor:
         """The smaller of each pair of elements; NaN loses.
 
-        Backward: da = g where a is chosen, db = g elsewhere"""
+        Backward: g goes to the one that is chosen, half each on a tie"""
     def gather(self, dim: int, index: Tensor) -> Tensor:
         """The elements at `index` along `dim`: input[i][index[i][j]] for dim=1."""
     def gcd(self, other: Tensor | float) -> Tensor:
@@ -2589,22 +2589,22 @@ def floor_divide_(input: Tensor, other: Tensor | float) -> Tensor:
 def fmax(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The larger of each pair of elements; NaN loses.
 
-    Backward: da = g where a is chosen, db = g elsewhere"""
+    Backward: g goes to the one that is chosen, half each on a tie"""
 
 def fmax_(input: Tensor, other: Tensor | float) -> Tensor:
     """The larger of each pair of elements; NaN loses.
 
-    Backward: da = g where a is chosen, db = g elsewhere"""
+    Backward: g goes to the one that is chosen, half each on a tie"""
 
 def fmin(input: Tensor | float, other: Tensor | float) -> Tensor:
     """The smaller of each pair of elements; NaN loses.
 
-    Backward: da = g where a is chosen, db = g elsewhere"""
+    Backward: g goes to the one that is chosen, half each on a tie"""
 
 def fmin_(input: Tensor, other: Tensor | float) -> Tensor:
     """The smaller of each pair of elements; NaN loses.
 
-    Backward: da = g where a is chosen, db = g elsewhere"""
+    Backward: g goes to the one that is chosen, half each on a tie"""
 
 def forbid_writes(input: Tensor) -> None:
     """Has forward mode raise for a write to the tensor's memory."""
@@ -3592,6 +3592,9 @@ def scatter(
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Adds src to the elements that `gather` would read."""
+
+def scatter_extreme(input: Tensor, dim: int, index: Tensor, src: Tensor, least: bool) -> Tensor:
+    """The values of `scatter_reduce` by amax or amin, which adds their gradient."""
 
 def searchsorted(sorted_sequence: Tensor, input: Tensor, right: bool) -> Tensor:
     """Where each value would go in the sorted rows."""

@@ -34,6 +34,15 @@ struct Put {
   void widen(Widening& widening);
 };
 
+// The selected element = the larger of itself and values[i], or the smaller. For floats, among which NaN wins.
+struct PutExtreme {
+  Selection to;
+  Strided values;
+  bool is_least;
+
+  void operands(OperandVisitor& visit) { visit.read(to.index, values).update(to.table); }
+};
+
 // The number of true elements in a contiguous mask.
 struct CountTrue {
   Tensor mask;

@@ -139,6 +139,25 @@ Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_
 
 namespace {
 
+Tensor scatter_extreme(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, bool is_least);
+const Op scatter_extreme_op{
+    scatter_extreme,
+    {"scatter_extreme(input, dim, index, src, least)",
+     "The values of `scatter_reduce` by amax or amin, which adds their gradient.", "", package_only,
+     "input.scatter_reduce(dim, index, src, 'amin' if least else 'amax').detach()"}};
+
+Tensor scatter_extreme(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, bool is_least) {
+  if (interceptor) return scatter_extreme_op.intercept(x, dim, index, source, is_least);
+  const char* op = "scatter_reduce";
+  check_same_device(op, {x, index, source});
+  check(is_floating(x.dtype()) && is_native(x.dtype()) && source.dtype() == x.dtype() && x.device() == Device::cpu, op,
+        ": expected float32 or float64 on the cpu, but got ", x.dtype(), " and ", source.dtype(), " on ", x.device());
+  const Tensor out = clone(detach(x)), values = scattered_part(op, index, detach(source));
+  const kernels::Selection selection = elements_along(op, out, {index}, wrap_dim(op, dim, x.ndim()));
+  kernels::launch(Device::cpu, kernels::PutExtreme{selection, kernels::strided(values, selection.shape), is_least});
+  return out;
+}
+
 Tensor scatter_either_(const Tensor& self, int64_t dim, const Tensor& index, const std::optional<Operand>& source,
                        std::optional<Scalar> value) {
   check<TypeError>(source.has_value() != value.has_value(), "scatter: expected either src or value");

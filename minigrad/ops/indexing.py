@@ -90,8 +90,10 @@ def _in_pieces(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Iterator[
 
 
 def _scatter_extreme(input: Tensor, dim: int, index: Tensor, src: Tensor, is_least: bool, include_self: bool) -> Tensor:
-    """The last write wins, so writing in sorted order leaves the extreme. NaN must come last either way."""
     result = input if include_self else input.scatter(dim, index, src)
+    if input.is_cpu and input.dtype.name in ("float32", "float64"):
+        return _C.scatter_extreme(result, dim, index, src, is_least)
+    # The last write wins, so writing in sorted order leaves the extreme. NaN must come last either way.
     for places, values in _in_pieces(input, dim, index, src):
         order = (-values).argsort(dim) if is_least and src.is_floating_point() else values.argsort(dim, is_least)
         arrived = result.scatter(dim, places.gather(dim, order), values.gather(dim, order))

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/runtime/thread_pool.h"
 #include "kernels/cpu/simd.h"
+#include "kernels/math.h"
 
 namespace mg::cpu::inline MG_TARGET {
 namespace {
@@ -36,13 +37,15 @@ struct Nest {
   }
 };
 
-enum class Action { take, assign, add };
+enum class Action { take, assign, add, raise, lower };
 
 template <Action action, class T>
 MG_INLINE void move(T& element, T& value) {
   if constexpr (action == Action::take) value = element;
   if constexpr (action == Action::assign) element = value;
   if constexpr (action == Action::add) element = T(element + value);
+  if constexpr (action == Action::raise) element = math::maximum(element, value);
+  if constexpr (action == Action::lower) element = math::minimum(element, value);
 }
 
 MG_INLINE int64_t resolve(int64_t index, int64_t length) {
@@ -127,6 +130,14 @@ void run<cpu::target>(const Put& kernel) {
   const auto add = [&]<class T>(T) { cpu::transfer<cpu::Action::add, T>(kernel.to, kernel.values); };
   if (!is_complex(dtype)) return with_type(dtype, add);
   with_float_type(real_type(dtype), [&]<class T>(T) { add(Complex<T>{}); });
+}
+
+template <>
+void run<cpu::target>(const PutExtreme& kernel) {
+  with_float_type(kernel.values.dtype, [&]<class T>(T) {
+    (kernel.is_least ? cpu::transfer<cpu::Action::lower, T> : cpu::transfer<cpu::Action::raise, T>)(kernel.to,
+                                                                                                    kernel.values);
+  });
 }
 
 template <>
