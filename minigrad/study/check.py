@@ -11,6 +11,7 @@ from minigrad.autograd.faults import Array
 from minigrad.study.difference import difference, magnitude, widened
 from minigrad.study.entries import Call, Edge, Entry
 from minigrad.study.finite_differences import Uncheckable, check_function
+from minigrad.study.other_gradient import check_other_gradient
 from minigrad.study.passes import Pass
 from minigrad.study.report import CheckedEntry, Report
 from minigrad.study.second_derivative import check_second_derivative
@@ -97,6 +98,9 @@ def _check_alone(torch: Any, entry: Entry, backward: Pass) -> CheckedEntry:
             error_size, problem = check_function(call, incoming, claimed)
             if problem and any(map(backward.is_altered, incoming)):
                 problem += "; g is not what later ops sent, so if no hook changed it, backward wrongly wrote to it"
+            if not problem and claimed:
+                other_size, problem = check_other_gradient(call, incoming, list(claimed))
+                error_size = max(error_size, other_size)
             return CheckedEntry(entry, "mismatch" if problem else "ok", "finite differences", None, error_size, problem)
         except Uncheckable as reason:
             reasons.append(str(reason))

@@ -180,6 +180,27 @@ def test_a_function_that_only_runs_in_float32(error):
     assert (report.ok, report.first_mismatch) == ((True, None) if error == 1 else (False, tape[0])), report
 
 
+@pytest.mark.parametrize(
+    ("use", "is_right"), [(lambda g: g, True), (lambda g: 1, False), (lambda g: g.flip(0), False), (abs, False)]
+)
+def test_a_rule_that_is_right_only_for_a_gradient_of_ones(use, is_right):
+    class Sine(minigrad.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x.sin()
+
+        @staticmethod
+        def backward(ctx, g):
+            return use(g) * ctx.saved_tensors[0].cos()
+
+    x = minigrad.linspace(0, 1, 9, requires_grad=True)
+    with minigrad.study.record() as tape:
+        loss = Sine.apply(x).sum()
+    assert tape.check_against_torch(loss).ok is is_right
+    assert x.grad is None
+
+
 def test_a_gradient_of_the_wrong_shape_is_a_mismatch():
     with study.record() as tape:
         loss = dense_layer(minigrad.t, 1, minigrad.zeros(()))(
