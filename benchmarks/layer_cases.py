@@ -31,6 +31,10 @@ for name, expression in {
 }.items():
     add_op(name, expression, VOLUMES)
 
+add_op("conv3d", "F.conv3d(a, b, padding=1)", VOLUMES, floats(12, 8, 3, 3, 3))
+add_op("conv_transpose1d", "F.conv_transpose1d(a, b, stride=2)", floats(16, 24, 300), floats(24, 12, 4))
+add_op("unfold and fold", "F.fold(F.unfold(a, 3, padding=1), a.shape[2:], 3, padding=1)", IMAGES)
+add_op("affine_grid", "F.affine_grid(a, (64, 1, 28, 28), align_corners=False)", floats(64, 2, 3))
 add_op("conv_transpose3d", "F.conv_transpose3d(a, b, stride=2, padding=1)", VOLUMES, floats(8, 4, 4, 4, 4))
 add_op("grid_sample", "F.grid_sample(a, b.tanh(), align_corners=False)", IMAGES, floats(16, 30, 30, 2))
 add_op(

@@ -22,6 +22,9 @@ OF_ONE = [
     *["a[:, :127].addbmm(a.view(5, 127, 103), a.view(5, 103, 127))", "lib.linalg.multi_dot([a, a.t(), a, a[0]])"],
     *["a.select_scatter(a[0], 0, 3)", "a.slice_scatter(a[:9], 0, 3, 12)", "a.diagonal_scatter(a[:, 0])"],
     *["lib.combinations(a[0])", "lib.linalg.vecdot(a, a)"],
+    *["lib.special.logit(a, 0.1)", "a.sgn()", "a[0].vdot(a[1])", "a[0].ger(a[1])", "lib.kron(a[:20, :20], a[:9, :30])"],
+    *["lib.block_diag(a, a[:9])", "lib.tensordot(a, a, ([1], [1]))", "a.unfold(1, 9, 2).std(2)", "lib.fft.fftshift(a)"],
+    *["lib.linalg.vector_norm(a, 3, 1)", "lib.linalg.matrix_norm(a, 1)", "lib.linalg.cross(a[:, :3], a[:, 3:6])"],
 ]
 OF_TWO = ["a.copysign(b)", "a.fmax(b)", "a.logaddexp(b)", "a.logaddexp2(b)", "a.xlogy(b)", "lib.special.xlog1py(a, b)"]
 WITHOUT_GRADIENT = [
@@ -35,7 +38,7 @@ WITHOUT_GRADIENT = [
         "a.histc(50)",
     ],
     *["a.histogram(50)", "lib.poisson(a)", "a.cauchy_()", "a.geometric_(0.3)", "a.log_normal_()", "lib.exp(a, out=a)"],
-    *["lib.hann_window(4096)", "lib.svd_lowrank(a)", "lib.special.zeta(2, a)"],
+    *["lib.hann_window(4096)", "lib.svd_lowrank(a)", "lib.special.zeta(2, a)", "lib.special.gammainc(a, a * 2)"],
 ]
 OF_INTEGERS = ["a.gcd(b)", "a.lcm(b)", "a << 3", "a >> b", "lib.unravel_index(a, (10, 10, 10))"]
 
@@ -46,3 +49,6 @@ for expression in OF_TWO:
     add_op(f"rare {expression}", expression, floats(*SHAPE), x)
 for expression in OF_INTEGERS:
     add_op(f"rare {expression}", expression, integers(1000, *SHAPE), integers(60, *SHAPE), backward=False)
+for reduction in ["sum", "mean", "amax", "prod"]:
+    expression = f"lib.zeros(50, 515).scatter_reduce(0, b[:, None].expand_as(a), a, {reduction!r}, include_self=False)"
+    add_op(f"rare scatter_reduce {reduction}", expression, x, integers(50, 127))
