@@ -124,7 +124,7 @@ class TestSubclasses:
 
         expected = "add mul div remainder pow matmul neg __rsub__ __floordiv__ __eq__ lt bitwise_and __lshift__ add_"
         plain = lib.tensor([1, 2])
-        assert names(plain.as_subclass(Loud)) == expected
+        assert names(plain.clone().as_subclass(Loud)) == expected
         assert repr(plain.view(2, 1).as_subclass(Loud)) == "Loud([[1],\n      [2]])"
         with Listening():
             assert names(plain) == expected

@@ -348,7 +348,7 @@ void plan_matrix(FourierPlan<T>& plan, int64_t rows) {
   for (int64_t first = 0; first < columns; first += lanes<T>) {
     const int64_t count = std::min<int64_t>(lanes<T>, columns - first);
     for (int64_t c = 0; c < rows; ++c) {
-      Complex<T> row[lanes<T>];
+      Complex<T> row[lanes<T>] = {};
       for (int64_t b = 0; b < count; ++b) row[b] = roots.at<T>((first + b) * c);
       load_columns(row, 0, 1, count, &plan.twiddles[first / lanes<T> * rows + c]);
     }

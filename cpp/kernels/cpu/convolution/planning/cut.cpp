@@ -45,7 +45,7 @@ std::vector<Option> options_for(const ConvolutionAxis& axis, bool is_winograd, b
         {extent, ceil_div(size, extent), false}, std::ceil(std::min(reach, extent * taps)), taps, extent == size};
     // Skipping splits the targets into classes, about one for each tap.
     if (const double share = may_skip && option.is_whole && axis.taps <= 16 ? useful_share(axis) : 1;
-        share < costs.skipping_share) {
+        share < std::min(costs.skipping_share, 1.0)) {
       option.skips_padding = true;
       option.source_cells = std::min<double>(option.source_cells, axis.source_size());
       option.taps *= share;
