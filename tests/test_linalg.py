@@ -72,12 +72,46 @@ def test_decompositions_of_awkward_matrices(shape, dtype):
 
 
 @pytest.mark.parametrize("n", [3, 20])
-@pytest.mark.parametrize("decompose", [linalg.qr, linalg.svd, linalg.eigh, lambda a: [linalg.svdvals(a)]])
+@pytest.mark.parametrize("decompose", [linalg.qr, linalg.svd, lambda a: [linalg.svdvals(a)]])
 def test_an_infinite_matrix_gives_nan_and_spares_its_neighbours(decompose, n):
     a = minigrad.tensor(normal(3, n, n))
     a[1, 1, 0] = np.inf
     for together, alone in zip(decompose(a), decompose(a[2]), strict=True):
         assert together[1].isnan().all() and together[2].equal(alone)
+
+
+@pytest.mark.parametrize("n", [3, 20])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_symmetric_eigenvalues_refuse_a_matrix_that_is_not_finite(n, bad):
+    a = minigrad.tensor(normal(3, n, n))
+    replayed = minigrad.replay(lambda x: linalg.eigvalsh(x), strict=True)
+    for _ in range(4):
+        assert replayed(a).equal(linalg.eigvalsh(a))
+    a[1, 1, 0] = bad
+    for call in (
+        linalg.eigh,
+        replayed,
+        minigrad.func.vmap(linalg.eigvalsh),
+        minigrad.func.grad(lambda x: linalg.eigvalsh(x).sum()),
+        lambda x: linalg.matrix_rank(x, hermitian=True),
+    ):
+        with pytest.raises(linalg.LinAlgError, match="NaN or an infinity"):
+            call(a)
+
+
+@pytest.mark.parametrize(
+    ("function", "form"),
+    [
+        (minigrad.cholesky_inverse, minigrad.tril),
+        (lambda x: linalg.pinv(x, hermitian=True), lambda x: x + x.mT),
+        (minigrad.func.grad(lambda x: linalg.eigvalsh(x).sin().sum()), lambda x: x + x.mT),
+    ],
+)
+def test_tangents_for_which_pytorch_is_no_reference(function, form):
+    a, tangent = map(form, minigrad.tensor(normal(2, 3, 3)))
+    a = a + 5 * minigrad.eye(3)
+    slope = (function(a + 1e-6 * tangent) - function(a - 1e-6 * tangent)) / 2e-6
+    assert minigrad.func.jvp(function, (a,), (tangent,))[1].allclose(slope, atol=1e-8)
 
 
 @pytest.mark.parametrize("shape", [(3, 3), (12, 12), (5, 12, 12), (20, 20)])

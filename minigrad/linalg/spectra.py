@@ -1,6 +1,6 @@
 """The values of the SVD and of symmetric eigensystems: by our own kernel for small matrices, and otherwise by LAPACK.
 
-A matrix that is not finite gives NaN.
+A matrix that is not finite gives NaN, or raises where PyTorch usually does.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def lapack(name: str, routine: str, A: Tensor) -> list[Tensor]:
 
 def _refuse_nan(name: str, has_nan: Tensor) -> None:
     if has_nan.any():
-        raise LinAlgError(f"{name}: the algorithm cannot converge, because the input contains NaN")
+        raise LinAlgError(f"{name}: the algorithm cannot converge, because the input contains NaN or an infinity")
 
 
 def _small_svd(A: Tensor, has_vectors: bool) -> tuple[Tensor, ...]:
@@ -70,5 +70,9 @@ def svd_of(name: str, A: Tensor, full_matrices: bool = False, has_vectors: bool 
 def eigh_of(name: str, A: Tensor) -> tuple[Tensor, ...]:
     """For "eigh" the values and the vectors, and for "eigvalsh" only the values, from the lower triangle of A."""
     if A.size(-1) <= _LARGEST_OWN if name == "eigh" else _suits_own_kernel(A):  # no batch's size may change a sign
-        return tuple(_C.diagonalize(A, True, name == "eigh"))
-    return tuple(computed_on_host(name, partial(lapack, name, f"{name}_lo"), A.tril()))
+        results = tuple(_C.diagonalize(A, True, name == "eigh"))
+    else:
+        results = tuple(computed_on_host(name, partial(lapack, name, f"{name}_lo"), A.tril()))
+    if A.size(-1) > 2:  # PyTorch's smaller ones have a closed form, which cannot fail
+        check_values(partial(_refuse_nan, name), results[0].isnan().any())
+    return results
