@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from minigrad import _C
+from minigrad._deferred import require
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import add_methods, as_tuple, in_place, may_be_differentiated, method, op, wrap_dim
 from minigrad.ops.pieces import pieces
@@ -42,9 +43,15 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
 def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """Replaces the elements at which the mask is true with the first elements of `source`, in order."""
     result = input.masked_fill(mask, 0)
-    mask = mask.expand(result.shape)
-    result[mask] = source.flatten().narrow(0, 0, int(mask.sum()))
-    return result
+    if source.dtype != input.dtype:
+        raise RuntimeError(f"masked_scatter: expected a source of {input.dtype}, but got {source.dtype}")
+    mask, size = mask.expand(result.shape), source.numel()
+    count = mask.sum()
+    require(count <= size, count, lambda n: RuntimeError(f"masked_scatter: {n} places, but a source of only {size}"))
+    if not size:
+        return result + source.sum().to(result.dtype)  # which is 0, and puts the source on the tape
+    positions = mask.flatten().cumsum(0).sub_(1).clamp_min_(0)
+    return _C.where(mask, source.flatten().gather(0, positions).view(result.shape), result).contiguous()
 
 
 @method

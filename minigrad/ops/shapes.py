@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from minigrad import _C, _types
+from minigrad._deferred import require
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import add_methods, as_tuple, is_tensor, method, op, unpacked, wrap_dim, wrap_dims
 from minigrad.ops.creation import arange
@@ -190,8 +191,9 @@ def repeat_interleave(
     if dim is None:
         input, dim = input.flatten(), 0
     shape, length, dim = input.shape, input.size(dim), dim % input.ndim
-    if is_tensor(repeats) and repeats.numel() != 1:
-        result = input.index_select(dim, _owners(repeats, length))
+    if is_tensor(repeats) and (repeats.numel() != 1 or output_size is not None):
+        counts = repeats.reshape(1).expand(length) if repeats.numel() == 1 else repeats
+        result = input.index_select(dim, _owners(counts, length, output_size))
     else:
         if (count := repeats.__index__()) < 0:
             raise RuntimeError(f"repeat_interleave: repeats must not be negative, but got {count}")
@@ -202,12 +204,22 @@ def repeat_interleave(
     return result
 
 
-def _owners(counts: Tensor, length: int) -> Tensor:
-    """Each of 0, 1, 2, ... as often as its count says: [2, 0, 1] gives [0, 0, 2]."""
-    if counts.shape != (length,) or counts.is_floating_point() or (counts < 0).any():
-        raise RuntimeError(f"repeat_interleave: expected {length} integers of at least 0, but got {counts}")
-    ends = counts.cumsum(0)
-    marks = ends.new_zeros(int(counts.sum()) + 1).index_add_(0, ends, _C.ones_like(ends))
+def _owners(counts: Tensor, length: int, total: int | None = None) -> Tensor:
+    """Each of 0, 1, 2, ... as often as its count says: [2, 0, 1] gives [0, 0, 2].
+
+    Given the counts' `total`, no shape depends on their values, as `vmap` and `replay` need.
+    """
+    complaint = f"repeat_interleave: expected {length} integers of at least 0, but got"
+    if counts.shape != (length,) or counts.is_floating_point():
+        raise RuntimeError(f"{complaint} {counts}")
+    require(counts >= 0, counts, lambda bad: RuntimeError(f"{complaint} {bad}"))
+    found, ends = counts.sum(), counts.cumsum(0)
+    if total is None:
+        total = int(found)
+    else:
+        mismatch = f"repeat_interleave: output_size is {total}, but the result's is"
+        require(found == total, found, lambda size: RuntimeError(f"{mismatch} {size}"))
+    marks = ends.new_zeros(total + 1).index_add_(0, ends, _C.ones_like(ends))
     return marks[:-1].cumsum(0)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from minigrad import _C, return_types
+from minigrad._deferred import require
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, check_floating, is_tensor, may_be_differentiated, method, op, wrap_dim
 from minigrad.ops.pieces import reduce_in_pieces, without_repeats
@@ -140,8 +141,11 @@ def _quantile(
 ) -> Tensor:
     check_floating(name, input)
     fractions = q.to(input) if is_tensor(q) else input.new_tensor(q)
-    if fractions.ndim > 1 or not (((q >= 0) & (q <= 1)).all() if is_tensor(q) else 0 <= q <= 1):
-        raise RuntimeError(f"{name}: q must be a number or a vector between 0 and 1, but got {q}")
+    complaint = f"{name}: q must be a number or a vector between 0 and 1, but got"
+    if fractions.ndim > 1 or not (is_tensor(q) or 0 <= q <= 1):
+        raise RuntimeError(f"{complaint} {q}")
+    if is_tensor(q):
+        require((q >= 0) & (q <= 1), q, lambda bad: RuntimeError(f"{complaint} {bad}"))
     lines = input.flatten() if dim is None or not input.ndim else input.movedim(dim, -1)
     last = _line_length(name, lines, -1) - 1
     rounding: dict[str, Callable[[Tensor], Tensor]] = {"lower": _C.floor, "higher": _C.ceil, "nearest": _C.round}
@@ -185,6 +189,11 @@ def nanquantile(
     return _quantile("nanquantile", input, q, dim, keepdim, interpolation)
 
 
+def _check_weights(name: str, given: Tensor, weights: Tensor) -> None:
+    complaint = f"cov: {name} must not be negative or sum to zero, but got"
+    require(~(given < 0) & weights.any(), given, lambda bad: RuntimeError(f"{complaint} a weight of {bad}"))
+
+
 @method
 def cov(
     input: Tensor, *, correction: int = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
@@ -203,8 +212,7 @@ def cov(
         if given.ndim > 1 or given.numel() != len(weights) or given.is_floating_point() != (kind == "float"):
             raise RuntimeError(f"cov: {name} needs one {kind} for each of {len(weights)} columns, but got {given}")
         weights = weights * given
-        if (given < 0).any() or (len(weights) and not weights.any()):
-            raise RuntimeError(f"cov: {name} must not be negative or sum to zero, but got {given}")
+        _check_weights(name, given, weights)
     total = weights.sum()
     centred = rows - (rows * weights).sum(1, True) / total
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total

@@ -65,6 +65,33 @@ def test_losses_and_their_bad_labels(loss_of):
     assert_same_story(story, 4)
 
 
+@pytest.mark.parametrize(
+    ("call", "bad", "message"),
+    [
+        (lambda x, n: x.quantile(n / 3), [0, 1, 4], "between 0 and 1"),
+        (lambda x, n: x.view(2, 3).cov(fweights=n, aweights=n + 0.5), [2, -1, 2], "negative"),
+        (lambda x, n: x.view(2, 3).cov(fweights=n), [0, 0, 0], "sum to zero"),
+        (lambda x, n: x[:3].masked_scatter(n > 0, x[4:]), [1, 1, 1], "3 places"),
+        (lambda x, n: x.view(3, 2).repeat_interleave(n, 0, output_size=3), [2, 2, 0], "result's is 4"),
+        (lambda x, n: x.view(3, 2).repeat_interleave(n, 0, output_size=3), [2, 2, -1], "at least 0"),
+        (lambda x, n: x.repeat_interleave(n.sum(), output_size=18), [1, 0, 0], "result's is 6"),
+    ],
+)
+def test_ops_that_only_check_their_values(call, bad, message):
+    xs, counts = draw(0, 6, 6), minigrad.tensor([[2, 0, 1], [0, 1, 2], [1, 2, 0]] * 2)
+
+    def story(wrap):
+        function = wrap(lambda x, n: (call(x, n), minigrad.func.grad(lambda x: call(x, n).square().sum())(x)))
+        yield [function(x.clone(), n.clone()) for x, n in zip(xs, counts, strict=True)]
+        with pytest.raises(RuntimeError, match=message):
+            function(xs[0].clone(), minigrad.tensor(bad))
+
+    assert_same_story(story, 4)
+    assert minigrad.func.vmap(call)(xs, counts).allclose(minigrad.stack(list(map(call, xs, counts))))
+    with pytest.raises(RuntimeError, match=f"{message}|a check that only some of them fail"):
+        minigrad.func.vmap(call)(xs[:2], minigrad.tensor([[2, 0, 1], bad]))
+
+
 def test_packing_with_constant_lengths():
     def f(x):
         return nn.utils.rnn.pad_packed_sequence(nn.utils.rnn.pack_padded_sequence(x, [1, 3], enforce_sorted=False))
