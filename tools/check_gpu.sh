@@ -7,7 +7,7 @@
 set -uo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3} backend=${CUDA:-on}
-folder=${FOLDER:-build/gpu-$backend}
+folder=$(realpath -ms "${FOLDER:-build/gpu-$backend}")
 results=${RESULTS:-$folder/results} stages=(build tests sanitizers timings)
 [[ $backend == stand-in ]] && stages=(build tests timings)
 mkdir -p "$results"
@@ -15,8 +15,8 @@ cores=$(env -u OMP_NUM_THREADS nproc)
 
 # A bare environment borrows this Python's packages, but not the import hook of an editable install of minigrad.
 packages=$("$python" -c "import sys; print(*[path for path in sys.path if path.endswith('-packages')], sep=':')")
-"$python" -m venv --without-pip "$folder/bare" && python=$PWD/$folder/bare/bin/python
-export PYTHONUNBUFFERED=1 PYTHONSAFEPATH=1 PYTHONPATH="$PWD/$folder/site:$PWD/benchmarks:$packages" OMP_NUM_THREADS=1
+"$python" -m venv --without-pip "$folder/bare" && python=$folder/bare/bin/python
+export PYTHONUNBUFFERED=1 PYTHONSAFEPATH=1 PYTHONPATH="$folder/site:$PWD/benchmarks:$packages" OMP_NUM_THREADS=1
 
 build() {
   cmake -S . -B "$folder" --log-level=WARNING --no-warn-unused-cli -DCMAKE_BUILD_TYPE=Release -DMINIGRAD_CUDA="$backend" \

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # The checks that are too long for CI. Name some of them to run only those. They need an x86-64 Debian with:
 #   apt-get install clang clang-16 g++-aarch64-linux-gnu mmdebstrap qemu-user
-# and micromamba, or NEWEST_PYTHON set to a Python 3.14.
+# and micromamba, or NEWEST_PYTHON set to a Python 3.14. A stage that fails does not stop the rest.
 set -euo pipefail
 source tools/variant.sh
+export PATH=$PWD/.venv/bin:$PATH  # auditwheel calls patchelf
 released=d873086
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -55,7 +56,8 @@ check_baseline() { qemu-x86_64 -cpu Nehalem .venv/bin/python "${compare[@]}"; }
 
 # Leaves the sdist, and the manylinux wheel that is built from it, in dist/.
 check_wheel() {
-  .venv/bin/python -m build --outdir "$scratch" -C cmake.define.MINIGRAD_CUDA=OFF >/dev/null
+  .venv/bin/python -m build --outdir "$scratch" -C cmake.define.MINIGRAD_CUDA=OFF >"$scratch/build.log" ||
+    { cat "$scratch/build.log" && false; }
   rm -rf dist
   .venv/bin/auditwheel repair --wheel-dir dist "$scratch"/minigrad-*.whl
   mv "$scratch"/minigrad-*.tar.gz dist
@@ -66,8 +68,10 @@ check_git_url() { tools/check_install.sh "git+file://$PWD"; }
 
 check_newest_python() {
   local python=${NEWEST_PYTHON:-build/python3.14/bin/python} bin=build/venv3.14/bin
-  [ -e "$python" ] || micromamba create -qy -p "$PWD/build/python3.14" -c conda-forge python=3.14
-  [ -e $bin/python ] || "$python" -m venv build/venv3.14
+  if [ ! -e $bin/python ]; then
+    command -v "$python" >/dev/null || micromamba create -qy -p "$PWD/build/python3.14" -c conda-forge python=3.14
+    "$python" -m venv --clear build/venv3.14
+  fi
   $bin/pip install -q --no-compile --group build --group test
   PATH=$PWD/$bin:$PATH $bin/pip install -q --no-build-isolation -C build-dir=build/editable3.14 -e .
   PATH=$PWD/$bin:$PATH $bin/pytest -q -n auto
@@ -79,10 +83,16 @@ check_released_programs() {
   git archive "$released" README.md docs examples tests/test_docs.py tests/dataset_files.py | tar -xC "$scratch/released"
   cd "$scratch/released"
   PYTHONPATH=tests "$OLDPWD/.venv/bin/pytest" -q -n auto tests/test_docs.py -k "runs"
-  cd "$OLDPWD"
 }
 
+failed=()
+set +e  # In an `if` or before `||`, a stage would go on after its own failure.
 for name in ${*:-released_programs wheel arm_clang newest_python threads clang arm baseline git_url}; do
   echo "=== $name ($SECONDS s in)"
-  "check_$name"
+  (set -e; "check_$name")
+  (($? == 0)) || failed+=("$name")
 done
+if ((${#failed[@]})); then
+  echo "Failed: ${failed[*]}"
+  exit 1
+fi

@@ -10,7 +10,7 @@ build_variant() {
   .venv/bin/cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DMINIGRAD_WERROR=ON \
     -DCMAKE_MAKE_PROGRAM="$PWD/.venv/bin/ninja" -DPython_EXECUTABLE="$PWD/.venv/bin/python" \
     -Dpybind11_DIR="$(.venv/bin/python -m pybind11 --cmakedir)" "$@" >/dev/null
-  .venv/bin/ninja -C "$folder" --quiet
+  .venv/bin/ninja -C "$folder" --quiet -k 0  # so that one run shows every error
   rm -rf "$folder/site"
   mkdir "$folder/site"
   cp -rL minigrad "$folder/site"
