@@ -27,6 +27,9 @@ if(CMAKE_CXX_COMPILER_ID MATCHES Clang)  # It lacks `#pragma GCC ivdep`, and mis
   list(APPEND flags -Wno-bitwise-conditional-parentheses -Wno-bitwise-instead-of-logical)  # `|` and `&` avoid branches.
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+if(APPLE)
+  add_compile_definitions(_REENTRANT)  # Older SDKs declare lgamma_r only with this.
+endif()
 
 if(MINIGRAD_WIDE_SETS AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(has_wide_sets ON)
