@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from hogwild import train
 
 import minigrad
 import minigrad.multiprocessing as mp
@@ -31,21 +32,12 @@ def test_the_file_goes_with_the_last_tensor():
     assert len(os.listdir("/dev/fd")) <= before
 
 
-def train(rank, model, steps):
-    optimizer = minigrad.optim.SGD(model.parameters(), lr=0.1)
-    for _ in range(100):
-        optimizer.zero_grad()
-        (model(minigrad.eye(2)[rank]) - (rank + 1)).square().sum().backward()
-        optimizer.step()
-        steps[rank] += 1
-
-
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_hogwild_trains_the_parents_model(method):
     model, steps = minigrad.nn.Linear(2, 1, bias=False).share_memory(), minigrad.zeros(3, dtype=minigrad.int64)
     if method == "fork":  # Otherwise sending it shares it.
         steps.share_memory_()
-    mp.start_processes(train, (model, steps[1:]), 2, start_method=method)
+    mp.start_processes(train, (model, steps[1:], multiprocessing.get_context(method).Lock()), 2, start_method=method)
     assert model.weight[0].tolist() == pytest.approx([1, 2], abs=0.01) and steps.tolist() == [0, 100, 100]
 
 
