@@ -49,7 +49,7 @@ def _factored(
     if not (checks and _C.is_recording()):
         return checked(A)
     results = factor(A, False)  # A replay looks at `info`, and factors again only to say what went wrong.
-    check_values(lambda failed, A: failed and checked(A), results[-1].any(), A.detach())
+    check_values(lambda failed, A: failed.any() and checked(A), results[-1].any(), A.detach())
     return results
 
 

@@ -92,6 +92,17 @@ def test_ops_that_only_check_their_values(call, bad, message):
         minigrad.func.vmap(call)(xs[:2], minigrad.tensor([[2, 0, 1], bad]))
 
 
+@pytest.mark.parametrize("call", [minigrad.inverse, minigrad.linalg.cholesky, lambda a: minigrad.linalg.solve(a, a[0])])
+def test_mapped_factorizations_and_their_failures(call):
+    def story(wrap):
+        function = wrap(minigrad.func.vmap(lambda x: call(x @ x.mT)))
+        yield [function(draw(i, 2, 3, 5)) for i in range(6)]
+        with pytest.raises(minigrad.linalg.LinAlgError, match="matrix 1 of the batch"):
+            function(draw(0, 2, 3, 5) * minigrad.tensor([1, 0]).view(2, 1, 1))
+
+    assert_same_story(story, 4)
+
+
 def test_packing_with_constant_lengths():
     def f(x):
         return nn.utils.rnn.pad_packed_sequence(nn.utils.rnn.pack_padded_sequence(x, [1, 3], enforce_sorted=False))
