@@ -79,7 +79,8 @@ def _show(x: Any) -> Any:
 
 def _apply_batched(base: Any, cls: Any, arguments: Sequence[Any], level: int, size: int, randomness: str) -> Any:
     flags = [isinstance(x, Tensor) and _C.is_batched(x) for x in arguments]
-    if not any(flags) and randomness != "different":
+    has_rule = _defines(base, cls, "vmap")  # which, as in PyTorch, may count on a mapped argument
+    if not any(flags) and (has_rule or randomness != "different"):
         return _apply_outside(base, cls, arguments)
     physical = [_show(x) if flag else x for x, flag in zip(arguments, flags, strict=True)]
     versions = {id(p): (x, p._version) for x, p, flag in zip(arguments, physical, flags, strict=True) if flag}
@@ -89,7 +90,7 @@ def _apply_batched(base: Any, cls: Any, arguments: Sequence[Any], level: int, si
             return versions[id(y)][0]  # an argument that was overwritten comes back as itself
         return _C.batch(y, dim) if isinstance(y, Tensor) and dim is not None else y
 
-    if _defines(base, cls, "vmap"):
+    if has_rule:
         in_dims = tuple(0 if flag else None for flag in flags)
         result, out_dims = _C.call_outside_transform(lambda: cls.vmap(VmapInfo(size, randomness), in_dims, *physical))
         return map_with_dims(hide, result, out_dims, "out_dims")

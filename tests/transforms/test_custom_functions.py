@@ -197,6 +197,12 @@ def test_a_function_with_vmap_and_jvp_needs_setup_context():
         func.vmap(func.jacfwd(Mapped.apply))(noise(minigrad, 2, 3))
 
 
+@pytest.mark.parametrize("op", [minigrad.matrix_exp, lambda a: a.qr()[1], lambda a: minigrad.igamma(a, a.T)])
+def test_a_vmap_rule_is_skipped_for_shared_arguments(op):
+    shared, samples = noise(minigrad, 3, 3).detach().exp(), noise(minigrad, 3, 1, 1)
+    assert_close(func.vmap(lambda x: op(shared) * x, randomness="different")(samples), op(shared) * samples)
+
+
 def test_functional_products_turn_to_jvp_if_backward_leaves_the_tape():
     class Both(InNumpy):
         jvp = Complete.jvp
