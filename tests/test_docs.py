@@ -21,8 +21,10 @@ import minigrad
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SEPARATOR = "\nprint(end='\\f')\n"  # between the outputs of two blocks
-# A spawned worker runs the page again, and its output is not the page's.
-PREAMBLE = "import io, sys\nif __name__ != '__main__': sys.stdout = io.StringIO()\n"
+PREAMBLE = """import io, sys
+if __name__ != '__main__': sys.stdout = io.StringIO()  # A spawned worker runs the page again.
+__import__('minigrad').manual_seed(0)  # The page must still import it.
+"""
 
 
 def blocks(page, language):

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import gc
 import os
 import pickle
 import struct
@@ -84,6 +85,7 @@ def test_running_out_of_memory_can_be_recovered_from():
     with pytest.raises(minigrad.cuda.OutOfMemoryError, match="on cuda"):
         minigrad.empty(2**40, device="cuda")
     assert minigrad.tensor([2, 1], device="cuda").argsort().tolist() == [1, 0]  # CUB fails if an error is left unread
+    gc.collect()  # or it might free an earlier test's tensors between the two readings
     before = minigrad.cuda.memory_allocated()
     x = minigrad.ones(1024, device="cuda")
     assert minigrad.cuda.max_memory_allocated() >= minigrad.cuda.memory_allocated() == before + 4096
