@@ -12,6 +12,7 @@ from types import CodeType
 _GROWING = frozenset({"append", "appendleft", "extend", "insert", "add"})
 _NAMED_LOADS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD", "LOAD_CONST"})
 _STORES = frozenset({"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR"})
+_ATTRIBUTE_READERS = frozenset({"vars", "__dict__", "asdict", "astuple", "attrgetter", "__getattribute__"})
 _VALUE_ERRORS = ("Exception", "RuntimeError", "ValueError", "IndexError", "LookupError", "LinAlgError")
 
 
@@ -30,6 +31,28 @@ def names_in(code: CodeType) -> frozenset[str]:
         for constant in each.co_names, *each.co_consts:
             names.update(x for x in (constant if isinstance(constant, tuple) else [constant]) if isinstance(x, str))
     return frozenset(names)
+
+
+@functools.lru_cache(maxsize=4096)
+def reads_unnamed_attributes(code: CodeType) -> bool:
+    """Whether the code may read attributes that it does not name, as by `vars(args)` or `getattr(args, key)`."""
+    for each in _with_inner(code):
+        if _ATTRIBUTE_READERS.intersection(each.co_names):
+            return True
+        if "getattr" in each.co_names:
+            instructions = [x for x in dis.get_instructions(each) if x.opname not in ("EXTENDED_ARG", "PUSH_NULL")]
+            starts = [i + 1 for i, x in enumerate(instructions) if x.opname == "LOAD_GLOBAL" and x.argval == "getattr"]
+            if not all(_are_owner_and_text(instructions[start:]) for start in starts):
+                return True
+    return False
+
+
+def _are_owner_and_text(arguments: list[dis.Instruction]) -> bool:
+    """Whether these start as `a.b, "name")` or `a.b, "name", default)` do, with nothing to compute."""
+    owner, *rest = arguments
+    name, *rest = itertools.dropwhile(lambda x: x.opname == "LOAD_ATTR", rest)
+    after = next(x for x in rest if not x.opname.startswith("LOAD_"))
+    return isinstance(owner.argval, str) and name.opname == "LOAD_CONST" and after.opname in ("PRECALL", "CALL")
 
 
 def _lies_in(inner: dis.Instruction, outer: dis.Instruction) -> bool:

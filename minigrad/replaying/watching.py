@@ -25,7 +25,7 @@ from minigrad.nn.modules.module import Module
 from minigrad.nn.utils.parametrize import _caches
 from minigrad.optim.optimizer import Optimizer
 from minigrad.random import Generator
-from minigrad.replaying.reading import names_in, names_read_in
+from minigrad.replaying.reading import names_in, names_read_in, reads_unnamed_attributes
 
 GLOBAL_HOOKS = _global_forward_pre_hooks, _global_forward_hooks
 
@@ -40,6 +40,7 @@ _THREAD_NAMES = {"Thread", "ThreadPool", "ThreadPoolExecutor", "submit", "start_
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _GENERATORS = {"random.Random", "numpy.random._generator.Generator", "numpy.random.mtrand.RandomState"}
+_ANY_NAME = "<any attribute>"  # joins the names once some code reads attributes without naming them
 
 # Methods that run although no code names them.
 _IMPLICIT = (
@@ -172,6 +173,8 @@ class Watcher:
         elif isinstance(value, Module):
             self._visit_items(vars(value), label + ".{}", 1)
             self._objects.append((value, label, 0, set(vars(value))))
+            if len(children := vars(value).get("_modules", ())) > 1:  # Their order counts too.
+                self._add(Kind.MEMBERS, children, None, f"{label}._modules")
         elif isinstance(value, Optimizer):
             self._visit_optimizer(value, label)
         elif isinstance(value, FunctionType):
@@ -263,11 +266,14 @@ class Watcher:
         names = {name for members in (own, *map(vars, classes)) for name in self._names & members.keys()}
         if any(name in vars(kind) for kind in classes for name in ("__getattr__", "__getitem__")):
             names |= own.keys()  # Any attribute may hold the answer.
+        elif _ANY_NAME in self._names and not isinstance(owner, Optimizer):
+            is_namespace = isinstance(owner, ModuleType | type)  # whose other members lead too far
+            names |= {name for name, value in own.items() if not is_namespace or isinstance(value, _ATOMS)}
         if isinstance(owner, type) and classes and not issubclass(owner, Module):  # The code may make an instance.
             names |= {"__init__", "__post_init__"} & vars(owner).keys()
         if own is getattr(owner, "__dict__", None) and isinstance(own, dict) and not isinstance(owner, ModuleType):
             self._add(Kind.LENGTH, own, None, label)
-        if classes and not isinstance(owner, type):
+        if (classes and not isinstance(owner, type)) or isinstance(owner, Module):
             self._add(Kind.ATTRIBUTE, owner, "__class__", f"{label}.__class__")
         for kind in classes:
             self._add(Kind.LENGTH, _members_of(kind), None, kind.__name__)
@@ -312,5 +318,7 @@ class Watcher:
             for name in "__code__", *["__defaults__"] * bool(function.__defaults__):  # which a reload replaces
                 self._add(Kind.ATTRIBUTE, function, name, f"{label}.{name}")
             self._names |= (names := names_in(code))
+            if reads_unnamed_attributes(code):
+                self._names.add(_ANY_NAME)
             for name in sorted(names & function.__globals__.keys()):
                 self._add(Kind.ITEM, function.__globals__, name, name, function.__globals__[name])

@@ -1,5 +1,6 @@
 """Replay notices what changes around it, and says when it must run plainly."""
 
+import dataclasses
 import functools
 import gc
 import random
@@ -83,6 +84,52 @@ def test_a_change_around_the_step_is_followed(name):
             yield step(draw(i, 8, 7), labels(i, 5, 8)), state_of(model, optimizer), extra, extra.grad
 
     assert_same_story(story, 2 if "hook" in name else 4, warns="hook" in name)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda args, key: getattr(args, key),
+        lambda args, key: getattr(args, key, "beta"),
+        lambda args, key: getattr(args, f"b{key[1:]}"),
+        lambda args, key: sum(vars(args).values()),
+        lambda args, key: args.__dict__[key],
+        lambda args, key: dataclasses.astuple(args)[0],
+    ],
+)
+def test_an_attribute_that_is_read_without_its_name_is_followed(read):
+    def story(wrap):
+        args, key = dataclasses.make_dataclass("Arguments", ["bias"])(1.0), "bias"
+        function = wrap(lambda x: x * read(args, key))
+        for i in range(8):
+            args.bias = 1.0 + i // 4
+            yield function(draw(i, 3))
+
+    assert_same_story(story, 4)
+
+
+def test_getattr_with_a_plain_name_leaves_other_attributes_unwatched():
+    def story(wrap):
+        args = types.SimpleNamespace(bias=1.0, epoch=0)
+        function = wrap(lambda x: x * getattr(args, "bias", None))
+        for args.epoch in range(6):
+            yield function(draw(args.epoch, 3))
+
+    assert_same_story(story, 4)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda m: m.update({"a": m.pop("a")}), lambda m: setattr(m["a"], "__class__", nn.Softsign)]
+)
+def test_the_order_and_classes_of_children_are_followed(change):
+    def story(wrap):
+        layers = nn.ModuleDict({"a": nn.Sigmoid(), "b": nn.Tanh()})
+        function = wrap(lambda x: [layer(x) for layer in layers.values()])
+        yield [function(draw(i, 3)) for i in range(4)]
+        change(layers)
+        yield [function(draw(i, 3)) for i in range(4)]
+
+    assert_same_story(story, 4)
 
 
 def test_a_hook_on_all_modules_is_noticed():
