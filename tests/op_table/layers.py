@@ -9,6 +9,7 @@ LAYERS = [
     *(Row(f"F.{name}(a)", SEQUENCES) for name in ACTIVATIONS.split()),
     Row("F.dropout(a)", SEQUENCES, random=True),
     Row("F.gelu(a, approximate='tanh')", SEQUENCES),
+    Row("F.hardshrink(a), F.softshrink(a, 0.3)", SEQUENCES),
     Row("F.linear(a, b, c)", SEQUENCES, real(2, 4), real(2)),
     Row("F.conv1d(a, b, c, padding='same')", SEQUENCES, real(2, 3, 3), real(2)),
     Row("F.conv2d(a, b, None, 2, 1, groups=2)", IMAGES, real(2, 1, 3, 3)),
