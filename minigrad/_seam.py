@@ -10,6 +10,7 @@ import functools
 import numbers
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple, Self, TypeVar, cast
 
 from minigrad import _C
@@ -84,9 +85,8 @@ def open_scope(listeners: list[Interceptor], kind: Kind, function: Any, args: An
     proceed: Callable[[Scope], Any] = _run
     for listener in listeners[:0:-1]:
         proceed = functools.partial(listener.scope, proceed=proceed)
-    return listeners[0].scope(
-        tuple.__new__(Scope, (kind, function, args, kwargs)), proceed
-    )  # a frame less than Scope()
+    scope = tuple.__new__(Scope, (kind, function, args, kwargs))  # a frame less than Scope()
+    return listeners[0].scope(scope, proceed)
 
 
 def _run(scope: Scope) -> Any:
@@ -157,8 +157,13 @@ def as_overrides_see(function: Any, args: Any) -> Any:
     return function
 
 
+function_modes: ContextVar[tuple[Any, ...]] = ContextVar("function_modes", default=())  # the innermost is last
+
+
 def hand_to_overrides(function: Any, args: Any, kwargs: dict[str, Any], candidates: Any = None) -> Any:
-    """The result of the first `__torch_function__` that accepts the call."""
+    """The result of the first `__torch_function__` that accepts the call. Modes come before the arguments' own."""
+    if modes := [mode for mode in function_modes.get() if not mode._is_running]:
+        return modes[-1]._take(function, args, kwargs)
     takers = overriding([*args, *kwargs.values()] if candidates is None else candidates)
     types, shown = tuple(map(type, takers)), as_overrides_see(function, args)
     for taker in takers:

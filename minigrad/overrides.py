@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Self
 
 from minigrad import _C, _seam
 from minigrad._missing import missing_name
@@ -49,16 +49,25 @@ class TorchFunctionMode(_seam.Interceptor):
     def scope(self, scope: _seam.Scope, proceed: Callable[[_seam.Scope], Any]) -> Any:
         is_method = hasattr(scope.function, "__objclass__")
         is_op = scope.kind == "composed" or (scope.kind == "bound" and (is_method or scope.function.__name__ in _OPS))
-        if self._is_running or not is_op:
-            return proceed(scope)
+        return proceed(scope) if self._is_running or not is_op else self._take(*scope[1:])
+
+    def _take(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Hands one call to `__torch_function__`, which does not hear of the calls that it makes itself."""
         self._is_running = True
         try:
             with _seam.hearing_scopes(True):  # for the interceptors around it
-                function = _seam.as_overrides_see(scope.function, scope.args)
-                types = tuple(map(type, _seam.overriding([*scope.args, *scope.kwargs.values()])))
-                return self.__torch_function__(function, types, scope.args, scope.kwargs)
+                types = tuple(map(type, _seam.overriding([*args, *kwargs.values()])))
+                return self.__torch_function__(_seam.as_overrides_see(function, args), types, args, kwargs)
         finally:
             self._is_running = False
+
+    def __enter__(self) -> Self:
+        _seam.function_modes.set((*_seam.function_modes.get(), self))
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        _seam.function_modes.set(tuple(mode for mode in _seam.function_modes.get() if mode is not self))
+        super().__exit__(*exception)
 
 
 _OPS = frozenset([*_C.__all__, *(op.name for op in _C.Op.all())])

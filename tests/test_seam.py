@@ -96,6 +96,24 @@ class TestSubclasses:
         lib.logsumexp(x, 0), x.sin()
         assert heard == [lib.logsumexp, lib.Tensor.sin]
 
+    def test_modes_are_asked_before_subclasses(self, lib):
+        class Doubling(lib.Tensor):
+            @classmethod
+            def __torch_function__(cls, func, types, args=(), kwargs=None):
+                return 2 * super().__torch_function__(func, types, args, kwargs).as_subclass(lib.Tensor).item()
+
+        class Adding(lib.overrides.TorchFunctionMode):
+            def __init__(self, digit):
+                self.digit = digit
+
+            def __torch_function__(self, func, types, args=(), kwargs=None):
+                return 10 * func(*args, **kwargs or {}) + self.digit
+
+        x = lib.ones(2).as_subclass(Doubling)
+        with Adding(1), Adding(2):
+            result = x.sum()
+        assert result == 412
+
     def test_operators_are_heard_of_as_methods(self, lib):
         heard = []
 
