@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
+from types import CodeType
 from typing import Any, TypeAlias, cast
 
 from minigrad._tensor import Tensor
@@ -13,6 +15,30 @@ _REGISTRIES = ("_parameters", "_buffers", "_modules")
 
 
 Module: TypeAlias = Any  # It extends the class below, which therefore cannot import it.
+
+
+def _mentions(code: object, name: str) -> bool:
+    """Whether this is compiled code that uses the attribute `name`, perhaps in a comprehension or a lambda."""
+    return isinstance(code, CodeType) and (name in code.co_names or any(_mentions(c, name) for c in code.co_consts))
+
+
+def _has_itself(module: Module, name: str) -> bool:
+    """`hasattr`, without asking a wrapper's `__getattr__`, which may need the very child that is being added."""
+    try:
+        object.__getattribute__(module, name)
+    except AttributeError:
+        return False
+    return True
+
+
+class _MembersByName:
+    """PyTorch's `Module.__getattr__`. Having one slows every lookup, so only classes that call it get this base."""
+
+    def __getattr__(self, name: str) -> Any:
+        for registry in _REGISTRIES:
+            if name in (members := vars(self).get(registry, {})):
+                return members[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
 
 class ModuleTree:
@@ -27,6 +53,13 @@ class ModuleTree:
         self._buffers = {}
         self._modules = {}
         self._non_persistent_buffers_set: set[str] = set()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        methods = (inspect.unwrap(member) for member in vars(cls).values() if inspect.isfunction(member))
+        is_called = any(_mentions(getattr(method, "__code__", None), "__getattr__") for method in methods)
+        if is_called and not issubclass(cls, _MembersByName):
+            cls.__bases__ = (*(base for base in cls.__bases__ if base is not object), _MembersByName)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Adds a parameter. None reserves the name, as for a layer without a bias."""
@@ -57,7 +90,7 @@ class ModuleTree:
         if value is not None and not isinstance(value, expected):
             wanted = "Module" if expected is ModuleTree else expected.__name__
             raise TypeError(f"cannot assign {type(value).__name__} as the {noun} {name!r}: expected a {wanted} or None")
-        if name not in vars(self)[registry] and hasattr(self, name):
+        if name not in vars(self)[registry] and _has_itself(self, name):
             raise KeyError(f"cannot add the {noun} {name!r}: the attribute already exists")
         vars(self)[registry][name] = vars(self)[name] = value
 
