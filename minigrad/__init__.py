@@ -40,8 +40,8 @@ conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, 
 
 _LAZY_MODULES = (
     *compat.NAMES, "cli", "distributions", "experiments", "fft", "func", "hub", "models", "multiprocessing",
-    "optim", "overrides", "replaying", "run", "serialization", "special", "study", "testing", "training", "utils",
-    "vision",
+    "optim", "overrides", "quasirandom", "replaying", "run", "serialization", "special", "study", "testing",
+    "training", "utils", "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"replay": "replaying", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")

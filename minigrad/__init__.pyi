@@ -23,6 +23,7 @@ from minigrad import nn as nn
 from minigrad import ops as ops
 from minigrad import optim as optim
 from minigrad import overrides as overrides
+from minigrad import quasirandom as quasirandom
 from minigrad import random as random
 from minigrad import replaying as replaying
 from minigrad import return_types as return_types
@@ -964,6 +965,7 @@ __all__ = [
     "put",
     "qr",
     "quantile",
+    "quasirandom",
     "rad2deg",
     "rad2deg_",
     "rand",

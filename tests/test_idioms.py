@@ -76,6 +76,51 @@ IDIOMS = [
     "from PIL import Image; import io; Image.fromarray(np.uint8(x.abs())).save(f := io.BytesIO(), 'PNG'); "
     "[torchvision.io.decode_image(torch.tensor([*f.getvalue()]).byte(), m) for m in ('UNCHANGED', torchvision.io.ImageReadMode.RGB)]",
     "torchvision.ops.misc.FrozenBatchNorm2d(2, eps=3.0)(x[None, :, None])",
+    "N = type('N', (nn.Module,), {'forward': torch.no_grad()(lambda s, x: [s.__getattr__(f'fc{i}')(x) for i in [0]])}); "
+    "n = N(); n.__setattr__('fc0', layer); n(x), hasattr(n, 'fc1'), copy.deepcopy(n)(x)",
+    "c = nn.ConvTranspose2d(1, 1, 3, 2); [list(c._output_padding(x[None], s, c.stride, c.padding, c.kernel_size, 2)) for s in (None, [6, 7])]",
+    "((4,) + x.shape).numel(), (x.shape * 2).numel(), (2 * x.shape).numel(), np.isnan(x), np.sum(np.isfinite(x).numpy())",
+    "w.resize(3, 2), w.resize_as(x.t()), x.abs().igamma(x * x), x.abs().igammac(x * x), x.flatten().stft(4, return_complex=True).abs()",
+    "torch.instance_norm(x[None], x[:, 0], x[:, 1], None, None, True, 0.1, 1e-5, False), torch._shape_as_tensor(x)",
+    "[torch.grid_sampler(x[None, None].double(), x.view(1, 1, 3, 2).double() / 3.1, i, i, False) for i in range(3)]",
+    "torch._softmax(x, 1, False), torch._log_softmax(x, 0, False), torch._standard_gamma(w.exp()).requires_grad, torch._sample_dirichlet(x.exp()).sum(1)",
+    "F._in_projection_packed(x, x + 1, x * 2, torch.arange(27.0).view(9, 3), torch.arange(9.0)), F.has_torch_function((x,))",
+    "from torch.utils.data._utils.collate import np_str_obj_array_pattern as p; [bool(p.search(np.array(a).dtype.str)) for a in ('a', 1)]",
+    "s = torch.quasirandom.SobolEngine(5); s.draw(3), s.fast_forward(5).draw_base2(3, dtype=torch.double), s.num_generated, s.reset().draw()",
+    "a, b, c = (torch.quasirandom.SobolEngine(2, True, s).draw(8) for s in (1, 1, None)); a.equal(b), a.equal(c), (c * 8).long().sort(0)[0]",
+    "from torchvision.models._utils import IntermediateLayerGetter as G; g = G(nn.Sequential(layer, nn.ReLU(), nn.Tanh()), {'1': 'a', '0': 'b'}); list(g(x).items()), list(g)",
+    "[torchvision.ops.sigmoid_focal_loss(w, x.sigmoid(), *a) for a in [(), (-1, 1.5, 'mean'), (0.5, 0, 'sum')]]",
+    *(
+        f"class Wrapper({base}):\n"
+        f"    def __init__(self, module): super().__init__({arguments}); self.module = module\n"
+        "    def __getattr__(self, name):\n"
+        "        try: return super().__getattr__(name)\n"
+        "        except AttributeError: return getattr(super().__getattr__('module'), name)\n"
+        "m = copy.deepcopy(Wrapper(layer)); m.weight, m.in_features, list(m.state_dict()), hasattr(m, 'other')"
+        for base, arguments in [("nn.Module, object", ""), ("nn.DataParallel", "module")]
+    ),
+    "o, log = optim.SGD([w], 0.5), []; o.register_state_dict_pre_hook(lambda o: log.append(1)); "
+    "o.register_state_dict_pre_hook(lambda o: log.append(2), prepend=True); o.register_state_dict_pre_hook(lambda o: 1 / 0).remove(); "
+    "o.register_state_dict_post_hook(lambda o, s: s | {'k': 3}); o.register_load_state_dict_pre_hook(lambda o, s: log.append(s.pop('k'))); "
+    "o.register_load_state_dict_post_hook(lambda o: log.append(4)); o.load_state_dict(s := o.state_dict()); log, list(s)",
+    "torch.ByteTensor(torch.ByteStorage.from_buffer(b'abcd')).view(2, 2), torch.is_anomaly_enabled()",
+    "torchvision.transforms.LinearTransformation(x.t() @ x, x[0])(x.view(2, 3, 1, 1))",
+    "h, W = x.flip(1), torch.arange(36.0).view(12, 3).sin(); torch._VF.lstm_cell(x, (h, x), W, W * W, W[:, 0], W[:, 1]), "
+    "torch.gru_cell(x, h, W[:9], W[3:], None, W[3:, 0]), torch.rnn_tanh_cell(x, h, W[:3], W[9:]), torch.rnn_relu_cell(x, h, W[:3], W[9:])",
+    *(
+        "o, u = torchvision.ops, torchvision.utils; s = torch.tensor([0.5, 0.9, 0.1, 0.7]); "
+        "b = torch.tensor([[0, 0, 8, 9], [1, 0, 8, 8], [12, 3, 13, 30], [2, 2, 9, 9.0]]); "
+        "image = (torch.arange(1200).view(3, 20, 20) % 251).byte(); m = image % 7 > 4; " + use
+        for use in [
+            "o.box_area(b), o.box_iou(b, b[:2]), o.box_iou(b.short(), b.short()), o.generalized_box_iou(b, b[1:])",
+            "[o.box_convert(c, f, g) for c in (b, b.long()) for f, g in [('xyxy', 'xywh'), ('xywh', 'cxcywh'), ('cxcywh', 'xyxy')]]",
+            "o.clip_boxes_to_image(b - 1, (9, 7)), o.remove_small_boxes(b, 7), o.masks_to_boxes(image[:, :6] == 45)",
+            "[o.nms(b, s, t) for t in (0.1, 0.6, 0.9)], o.nms(b[:0], s[:0], 0.5), o.batched_nms(b, s, torch.tensor([0, 1, 0, 1]), 0.3)",
+            "l = o.generalized_box_iou_loss(b.requires_grad_(), b.detach().flip(0) + 0.5); l, torch.autograd.grad(l.sum(), b), o.generalized_box_iou_loss(b[:0], b[:0], 'mean')",
+            "u.draw_segmentation_masks(image, m), u.draw_segmentation_masks(image / 256, m[0], 0.5, 'red')",
+            "u.draw_bounding_boxes(image, b, list('abcd')), u.draw_bounding_boxes(image[:1] / 256, b, colors='red', fill=True, width=2)",
+        ]
+    ),
 ]
 
 

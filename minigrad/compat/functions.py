@@ -7,10 +7,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from minigrad import autograd, ops
+from minigrad import autograd, distributions, ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import enable_grad
 from minigrad.nn import functional as F
+
+
+class ByteStorage(ops.TypedStorage):
+    """Old image readers write `ByteTensor(ByteStorage.from_buffer(image.tobytes()))`."""
+
+    @classmethod
+    def from_buffer(cls, buffer: Any) -> ops.TypedStorage:
+        """A copy of the bytes."""
+        return ops.frombuffer(bytearray(buffer), dtype=ops.uint8).storage()
 
 
 def scalar_tensor(s: float, *, dtype: Any = None, **options: Any) -> Tensor:
@@ -70,6 +79,54 @@ def batch_norm(
 ) -> Tensor:
     """`nn.functional.batch_norm`, with the weights first."""
     return F.batch_norm(input, running_mean, running_var, weight, bias, training, momentum, eps)
+
+
+def instance_norm(
+    input: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    use_input_stats: bool,
+    momentum: float,
+    eps: float,
+    cudnn_enabled: bool,
+) -> Tensor:
+    """`nn.functional.instance_norm`, with the weights first."""
+    return F.instance_norm(input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps)
+
+
+def grid_sampler(
+    input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
+) -> Tensor:
+    """`nn.functional.grid_sample`, with its modes numbered."""
+    mode = ("bilinear", "nearest", "bicubic")[interpolation_mode]
+    return F.grid_sample(input, grid, mode, ("zeros", "border", "reflection")[padding_mode], align_corners)
+
+
+def _shape_as_tensor(input: Tensor) -> Tensor:
+    return ops.tensor(input.shape, dtype=ops.int64, device="cpu")
+
+
+def _softmax(input: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return (input.float() if half_to_float else input).softmax(dim)
+
+
+def _log_softmax(input: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return (input.float() if half_to_float else input).log_softmax(dim)
+
+
+def _standard_gamma(input: Tensor) -> Tensor:
+    return distributions.Gamma(input, 1.0).rsample()
+
+
+def _sample_dirichlet(input: Tensor) -> Tensor:
+    return distributions.Dirichlet(input).sample()
+
+
+def _in_projection_packed(q: Tensor, k: Tensor, v: Tensor, w: Tensor, b: Tensor | None = None) -> list[Tensor]:
+    biases = (None,) * 3 if b is None else b.chunk(3)
+    return [F.linear(*operands) for operands in zip((q, k, v), w.chunk(3), biases, strict=True)]
 
 
 def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 from minigrad._tensor import Tensor
@@ -17,6 +18,12 @@ MEMBERS: dict[str, Any] = {
     "_is_view": lambda x: x._base is not None,
     "_typed_storage": lambda x: x.storage(),
     "volatile": False,
+    "igamma": lambda x, other: importlib.import_module("minigrad.special").gammainc(x, other),
+    "igammac": lambda x, other: importlib.import_module("minigrad.special").gammaincc(x, other),
+    "stft": lambda x, *args, **kwargs: importlib.import_module("minigrad.fft.short_time").stft(x, *args, **kwargs),
+    "istft": lambda x, *args, **kwargs: importlib.import_module("minigrad.fft.short_time").istft(x, *args, **kwargs),
+    "resize": lambda x, *sizes: x.reshape(*sizes),  # unlike `resize_`, it keeps the number of elements
+    "resize_as": lambda x, tensor: x.reshape(tensor.shape),
     **dict.fromkeys(
         ["is_xla", "is_ipu", "is_vulkan", "is_mkldnn", "is_nested", "is_quantized", "is_sparse_csr"], False
     ),

@@ -6,6 +6,7 @@ Nothing here may change a result silently: a name does what PyTorch's does, or o
 from __future__ import annotations
 
 import contextlib
+import re
 import typing
 from types import SimpleNamespace
 from typing import Any
@@ -116,6 +117,7 @@ KEPT_IN: dict[str, str] = {
     "torch.multiprocessing.spawn": "minigrad.multiprocessing",
     **_below("torch.multiprocessing", "pool", "multiprocessing.pool"),
     **_below("torch.multiprocessing", "queue", "multiprocessing.queues"),
+    **_below("torchvision.ops", "focal_loss giou_loss", "minigrad.vision.ops"),
     "torch._C._nn": "minigrad.nn.functional",
 }
 
@@ -157,6 +159,12 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(_HELPERS, "layout memory_format"),
         **_from(_FUNCTIONS, "scalar_tensor rsub typename chain_matmul constant_pad_nd dropout"),
         **_from(_FUNCTIONS, "embedding batch_norm norm_except_dim _weight_norm"),
+        **_from(_FUNCTIONS, "instance_norm grid_sampler _shape_as_tensor _softmax _log_softmax _standard_gamma"),
+        **_from(_FUNCTIONS, "_sample_dirichlet"),
+        **_from("minigrad.compat.cells", "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"),
+        **_from("minigrad.autograd", "is_anomaly_enabled"),
+        **_from(_FUNCTIONS, "ByteStorage"),
+        "resize_as_": At("minigrad:Tensor.resize_as_"),
         # These take their arguments as `nn.functional`'s do.
         **_from(_F, "adaptive_avg_pool1d avg_pool1d max_pool1d max_pool2d max_pool3d bilinear pairwise_distance pdist"),
         **_from(_F, "conv3d conv_transpose1d conv_transpose2d conv_transpose3d group_norm layer_norm rms_norm"),
@@ -170,7 +178,6 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "torch.torch_version": _from("minigrad.compat.version", "TorchVersion"),
     "torch.random": _from(_HELPERS, "fork_rng"),
-    "torch.quasirandom": {"SobolEngine": Lacks("it has no quasirandom numbers; use scipy.stats.qmc")},
     "torch.autograd": _all("ProfilerActivity DeviceType", _NO_PROFILER),
     "torch.autograd.function": _from(_HELPERS, "InplaceFunction"),
     "torch.nn.grad": _from(_FUNCTIONS, " ".join(f"conv{rank}d_input conv{rank}d_weight" for rank in (1, 2, 3))),
@@ -179,6 +186,16 @@ NAMES: dict[str, dict[str, Any]] = {
         for kind in ("size", "ratio")
         for rank in (*range(1, 7), "any")
         for optional in ("", "_opt")
+    },
+    "torch.nn.functional": {
+        **_from("minigrad.overrides", "handle_torch_function has_torch_function"),
+        **_from("minigrad.overrides", "has_torch_function_unary has_torch_function_variadic"),
+        **_from(_FUNCTIONS, "_in_projection_packed"),
+        "Tensor": At("minigrad:Tensor"),
+    },
+    "torch.utils.data._utils.collate": {
+        "np_str_obj_array_pattern": re.compile("[SaUO]"),  # the kinds of NumPy array that do not hold numbers
+        "default_collate_err_msg_format": "a batch must hold tensors, arrays, numbers, dicts or lists, but has {}",
     },
     "torch.nn._reduction": {"get_enum": ["none", "mean", "sum"].index},
     "torch.utils._pytree": {
@@ -248,6 +265,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(_HELPERS, "get_rng_state set_rng_state get_rng_state_all set_rng_state_all reset_peak_memory_stats"),
         **_all("memory_reserved memory_cached", At("minigrad.cuda:memory_allocated")),
         **_all("max_memory_reserved max_memory_cached", At("minigrad.cuda:max_memory_allocated")),
+        "device_of": lambda tensor: _unchanged_block(),  # there is one GPU at most
         "is_initialized": At("minigrad.cuda:is_available"),
         "device": At(f"{_HELPERS}:on_gpu"),
         **_all("is_current_stream_capturing", _NO),
@@ -294,6 +312,10 @@ NAMES: dict[str, dict[str, Any]] = {
         "torchvision.io torchvision.io.image",
         _from("minigrad.compat.images", "ImageReadMode decode_image read_file read_image"),
     ),
+    "torchvision.ops": _all(
+        "DeformConv2d deform_conv2d FeaturePyramidNetwork MultiScaleRoIAlign RoIAlign RoIPool roi_align roi_pool",
+        _NO_MODEL,
+    ),
     "torchvision.models": _all(
         "inception_v3 Inception3 googlenet mobilenet_v3_small "
         "mobilenet_v3_large efficientnet_b0 convnext_tiny shufflenet_v2_x1_0 vit_b_16 swin_t",
@@ -316,6 +338,6 @@ PACKAGES_OUT_OF_SCOPE = frozenset(
 RARE_METHODS = frozenset(
     "align_as align_to refine_names rename_ to_mkldnn to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc "  # noqa: SIM905
     "crow_indices col_indices int_repr q_scale q_zero_point dequantize record_stream sparse_mask sparse_resize_ "
-    "index_reduce index_reduce_ geqrf orgqr ormqr lu_solve triangular_solve igamma igammac mvlgamma frexp map_ "
+    "index_reduce index_reduce_ geqrf orgqr ormqr lu_solve triangular_solve frexp map_ "
     "as_strided_ to_padded_tensor sspaddmm".split()
 )

@@ -32,8 +32,8 @@ def as_array(input: Tensor, dtype: DTypeLike | None = None, copy: bool | None = 
 
 
 def wrap_array(input: Tensor, array: NDArray[Any], context: object = None, return_scalar: bool = False) -> Tensor:
-    """Makes NumPy's elementwise functions return a tensor when they are given one."""
-    return _C.from_numpy(np.asarray(array))
+    """Makes NumPy's elementwise functions return a tensor when they are given one. As in PyTorch, bool turns uint8."""
+    return _C.from_numpy(np.asarray(array, np.uint8 if array.dtype == bool else None))
 
 
 def to_dlpack(input: Tensor, *, stream: int | None = None, **options: Any) -> Any:

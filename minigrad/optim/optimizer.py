@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from minigrad import _C
 from minigrad._tensor import Tensor
@@ -93,6 +93,36 @@ class Optimizer:
         """Calls `hook(optimizer, args, kwargs)` after each step."""
         return _register(self._hooked_step().after, hook)
 
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer)` before `state_dict`."""
+        return self._add_state_hook("before saving", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)` after `state_dict`. It may return another."""
+        return self._add_state_hook("after saving", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer, state_dict)` with a shallow copy before `load_state_dict`. It may return another."""
+        return self._add_state_hook("before loading", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+        """Calls `hook(optimizer)` after `load_state_dict`."""
+        return self._add_state_hook("after loading", hook, prepend)
+
+    def _add_state_hook(self, moment: str, hook: Callable[..., Any], prepend: bool) -> RemovableHandle:
+        hooks = vars(self).setdefault("_state_hooks", {}).setdefault(moment, OrderedDict())
+        handle = _register(hooks, hook)
+        hooks.move_to_end(handle.id, last=not prepend)
+        return handle
+
+    def _run_state_hooks(self, moment: str, state_dict: Any = None) -> Any:
+        for hook in list(vars(self).get("_state_hooks", {}).get(moment, {}).values()):
+            if state_dict is None:
+                hook(self)
+            elif (replacement := hook(self, state_dict)) is not None:
+                state_dict = replacement
+        return state_dict
+
     def _hooked_step(self) -> _HookedStep:
         hooked: _HookedStep = vars(self).setdefault("step", _HookedStep(self))
         return hooked
@@ -108,16 +138,19 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The options and the state, with each parameter replaced by its number. Tensors are not copied."""
+        self._run_state_hooks("before saving")
         numbers: dict[Any, int] = {}
         for number, param in enumerate(self._parameters()):
             numbers.setdefault(param, number)
-        return {
+        saved = {
             "state": {numbers.get(key, key): state for key, state in self.state.items()},
             "param_groups": [group | {"params": [numbers[p] for p in group["params"]]} for group in self.param_groups],
         }
+        return cast(dict[str, Any], self._run_state_hooks("after saving", saved))
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Takes a copy of what `state_dict()` gave, here or in PyTorch. Nothing changes if it does not fit."""
+        state_dict = self._run_state_hooks("before loading", dict(state_dict))
         saved_groups = state_dict["param_groups"]
         sizes, saved_sizes = ([len(group["params"]) for group in each] for each in (self.param_groups, saved_groups))
         if sizes != saved_sizes:
@@ -138,12 +171,14 @@ class Optimizer:
         for key, saved in state_dict["state"].items():
             state[params.get(key, key)] = self._load_state(params[key], saved) if key in params else _copied(saved)
         self.__setstate__({"state": state, "param_groups": groups})
+        self._run_state_hooks("after loading")
 
     def _load_state(self, param: Tensor, saved: Mapping[str, Any]) -> dict[str, Any]:
         return {name: _copied(value, None if name in _COUNTERS else param) for name, value in saved.items()}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "step"}  # copies have no hooks
+        hooks = ("step", "_state_hooks")  # which copies do not have
+        return {name: value for name, value in vars(self).items() if name not in hooks}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -9,8 +9,9 @@ from typing import IO, Any
 from minigrad import ops
 from minigrad._files import atomic_write
 from minigrad._tensor import Tensor
+from minigrad.vision.drawing import draw_bounding_boxes, draw_segmentation_masks
 
-__all__ = ["make_grid", "save_image"]
+__all__ = ["draw_bounding_boxes", "draw_segmentation_masks", "make_grid", "save_image"]
 
 
 def make_grid(

@@ -158,23 +158,37 @@ class _ConvTransposeNd(_ConvNd):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """A stride maps several sizes to one; `output_size` says which of them to return to."""
-        extra = self.output_padding if output_size is None else self._output_padding_for(input, output_size)
+        extra = self._output_padding(
+            input, output_size, self.stride, self.padding, self.kernel_size, self._rank, self.dilation
+        )
         return type(self)._function(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
-    def _output_padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
-        name = type(self).__name__
-        if len(output_size) not in (self._rank, input.ndim):
-            raise ValueError(f"{name}: output_size must have {self._rank} or {input.ndim} items, but got {output_size}")
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> tuple[int, ...]:
+        """What must be added to reach `output_size`. Subclasses call it, so it has PyTorch's arguments."""
+        if output_size is None:
+            return self.output_padding
+        name, rank, dilation = type(self).__name__, num_spatial_dims, dilation or (1,) * num_spatial_dims
+        if len(output_size) not in (rank, input.ndim):
+            raise ValueError(f"{name}: output_size must have {rank} or {input.ndim} items, but got {output_size}")
         extra = []
-        for d in range(-self._rank, 0):
-            span = self.dilation[d] * (self.kernel_size[d] - 1) + 1
-            least = (input.shape[d] - 1) * self.stride[d] - 2 * self.padding[d] + span
-            if not least <= output_size[d] < least + self.stride[d]:
+        for d in range(-rank, 0):
+            span = dilation[d] * (kernel_size[d] - 1) + 1
+            least = (input.shape[d] - 1) * stride[d] - 2 * padding[d] + span
+            if not least <= output_size[d] < least + stride[d]:
                 raise ValueError(
                     f"{name}: an input of size {input.shape[d]} gives outputs from {least} to "
-                    f"{least + self.stride[d] - 1}, but output_size is {tuple(output_size)}"
+                    f"{least + stride[d] - 1}, but output_size is {tuple(output_size)}"
                 )
             extra.append(output_size[d] - least)
         return tuple(extra)

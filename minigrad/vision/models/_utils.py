@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
+from collections.abc import Mapping
+
 from minigrad import nn
+from minigrad._tensor import Tensor
 
 
 def _make_divisible(v: float, divisor: int, min_value: int | None = None) -> int:
@@ -22,3 +26,23 @@ def initialize(model: nn.Module, linear_std: float | None = None) -> None:
             continue
         if layer.bias is not None:
             nn.init.zeros_(layer.bias)
+
+
+class IntermediateLayerGetter(nn.ModuleDict):
+    """Runs a model's children in turn, and gives the results of those in `return_layers`, under their new names."""
+
+    def __init__(self, model: nn.Module, return_layers: Mapping[str, str]) -> None:
+        children = list(model.named_children())
+        if missing := return_layers.keys() - dict(children).keys():
+            raise ValueError(f"return_layers names {sorted(missing)}, which are not children of the model")
+        last = max((i for i, (name, _) in enumerate(children) if name in return_layers), default=0)
+        super().__init__(OrderedDict(children[: last + 1]))
+        self.return_layers = return_layers
+
+    def forward(self, x: Tensor) -> OrderedDict[str, Tensor]:
+        results = OrderedDict()
+        for name, layer in self.items():
+            x = layer(x)
+            if name in self.return_layers:
+                results[self.return_layers[name]] = x
+        return results

@@ -16,7 +16,14 @@ from minigrad.vision.transforms.color import (
     RandomPosterize,
     RandomSolarize,
 )
-from minigrad.vision.transforms.conversion import ConvertImageDtype, Normalize, PILToTensor, ToPILImage, ToTensor
+from minigrad.vision.transforms.conversion import (
+    ConvertImageDtype,
+    LinearTransformation,
+    Normalize,
+    PILToTensor,
+    ToPILImage,
+    ToTensor,
+)
 from minigrad.vision.transforms.functional import InterpolationMode
 from minigrad.vision.transforms.resampling import (
     RandomAffine,
@@ -48,6 +55,7 @@ __all__ = [
     "Grayscale",
     "InterpolationMode",
     "Lambda",
+    "LinearTransformation",
     "Normalize",
     "PILToTensor",
     "Pad",

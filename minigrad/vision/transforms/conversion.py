@@ -60,3 +60,19 @@ class Normalize(Transform):
 
     def forward(self, tensor: Tensor) -> Tensor:
         return F.normalize(tensor, self.mean, self.std, self.inplace)
+
+
+class LinearTransformation(Transform):
+    """Flattens each image, subtracts `mean_vector`, and multiplies by a square matrix, as whitening does."""
+
+    def __init__(self, transformation_matrix: Tensor, mean_vector: Tensor) -> None:
+        super().__init__()
+        if transformation_matrix.shape != (len(mean_vector),) * 2:
+            raise ValueError(f"expected a square matrix with a row for each of the mean's {len(mean_vector)} elements")
+        self.transformation_matrix, self.mean_vector = transformation_matrix, mean_vector
+
+    def forward(self, tensor: Tensor) -> Tensor:
+        if tensor.shape[-3:].numel() != len(self.mean_vector):
+            raise ValueError(f"expected images of {len(self.mean_vector)} elements, but got {list(tensor.shape)}")
+        centred = tensor.flatten(-3) - self.mean_vector
+        return (centred @ self.transformation_matrix.to(centred.dtype)).view(tensor.shape)
