@@ -103,6 +103,12 @@ IDIOMS = [
     "o.register_state_dict_pre_hook(lambda o: log.append(2), prepend=True); o.register_state_dict_pre_hook(lambda o: 1 / 0).remove(); "
     "o.register_state_dict_post_hook(lambda o, s: s | {'k': 3}); o.register_load_state_dict_pre_hook(lambda o, s: log.append(s.pop('k'))); "
     "o.register_load_state_dict_post_hook(lambda o: log.append(4)); o.load_state_dict(s := o.state_dict()); log, list(s)",
+    # A subclass's private names must not meet the library's.
+    "m = nn.ConvTranspose2d(1, 1, 1); m._forget, m._register, m._rank, m._add_hook = layer, 0, 8, 0; m.other = layer; "
+    "m.register_forward_hook(lambda *a: None); list(m.state_dict()), list(m(x[None], [2, 3]).shape)",
+    "o = optim.SGD([w], 0.5, 0.9); o._step = o._update = o._initialize = o._parameters = 0; s = optim.lr_scheduler.StepLR(o, 1); "
+    "s._factor = s._rates = 2; w.grad = x; o.step(); s.step(); o.step(); w, list(o.state_dict()['state'])",
+    "from torch.nn.utils import prune; [h._tensor_name for h in prune.identity(layer, 'weight')._forward_pre_hooks.values()]",
     "torch.ByteTensor(torch.ByteStorage.from_buffer(b'abcd')).view(2, 2), torch.is_anomaly_enabled()",
     "torchvision.transforms.LinearTransformation(x.t() @ x, x[0])(x.view(2, 3, 1, 1))",
     "h, W = x.flip(1), torch.arange(36.0).view(12, 3).sin(); torch._VF.lstm_cell(x, (h, x), W, W * W, W[:, 0], W[:, 1]), "

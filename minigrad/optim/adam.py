@@ -36,7 +36,7 @@ class Adam(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else None
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         beta1, beta2 = group["betas"]
         rate, root_scale = group["lr"] / (1 - beta1**step), (1 - beta2**step) ** -0.5
         self._apply(_C.adam_step, group, params, rate, 0.0, beta1, beta2, root_scale, group["eps"], group["amsgrad"])
@@ -77,7 +77,7 @@ class Adamax(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return "exp_avg", "exp_inf"
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         beta1, beta2 = group["betas"]
         self._apply(_C.adamax_step, group, params, group["lr"] / (1 - beta1**step), beta1, beta2, group["eps"])
 
@@ -105,7 +105,7 @@ class NAdam(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return "exp_avg", "exp_avg_sq", None
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         lr, (beta1, beta2) = group["lr"], group["betas"]
         mu, next_mu = (beta1 * (1 - 0.96 ** (t * group["momentum_decay"]) / 2) for t in (step, step + 1))
         by_product = defaultdict(list)
@@ -140,7 +140,7 @@ class RAdam(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return "exp_avg", "exp_avg_sq", None
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         beta1, beta2 = group["betas"]
         limit = 2 / (1 - beta2) - 1
         rho = limit - 2 * step * beta2**step / (1 - beta2**step)

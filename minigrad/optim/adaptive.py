@@ -31,10 +31,10 @@ class Adagrad(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return ("sum",)
 
-    def _initialize(self, group: Group, params: Sequence[Tensor], start: float = 0.0) -> None:
-        super()._initialize(group, params, group["initial_accumulator_value"])
+    def _initialize_moments(self, group: Group, params: Sequence[Tensor], start: float = 0.0) -> None:
+        super()._initialize_moments(group, params, group["initial_accumulator_value"])
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         self._apply(_C.adagrad_step, group, params, group["lr"] / (1 + (step - 1) * group["lr_decay"]), group["eps"])
 
 
@@ -60,7 +60,7 @@ class RMSprop(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return "square_avg", "momentum_buffer" if group["momentum"] else None, "grad_avg" if group["centered"] else None
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         rule = group["lr"], group["alpha"], group["eps"], group["momentum"], group["centered"]
         self._apply(_C.rmsprop_step, group, params, *rule)
 
@@ -88,5 +88,5 @@ class Adadelta(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return "square_avg", "acc_delta"
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         self._apply(_C.adadelta_step, group, params, group["lr"], group["rho"], group["eps"])

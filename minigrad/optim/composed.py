@@ -16,7 +16,7 @@ from minigrad.optim.optimizer import Group, Params
 class ComposedOptimizer(FusedOptimizer):
     """A subclass names its moments, and defines `_move`."""
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         with no_grad():
             for param in params:
                 gradient, state = param.grad, self.state[param]

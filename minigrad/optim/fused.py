@@ -24,7 +24,7 @@ _DEFINING = ("dampening", "lr_decay", "alpha", "rho", "betas", "lambd", "etas", 
 
 
 class FusedOptimizer(Optimizer):
-    """A subclass names its moments, the running values that it keeps per element, and defines `_update`.
+    """A subclass names its moments, the running values that it keeps per element, and defines `_update_fused`.
 
     Before its rule sees a gradient g, `maximize` negates it and `weight_decay` adds weight_decay * p to it.
     `foreach`, `fused` and `capturable` are accepted and change nothing.
@@ -44,14 +44,14 @@ class FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        self._step()
+        self._fused_step()
         return loss
 
     @runs_in_replays
-    def _step(self) -> None:
+    def _fused_step(self) -> None:
         if not kept_gradients:  # No sparse gradient exists.
             return self._update_groups()
-        with dense_gradients(self._parameters(), self._update_sparsely()):
+        with dense_gradients(self._all_parameters(), self._update_sparsely()):
             self._update_groups()
 
     def _update_sparsely(self) -> list[Tensor]:
@@ -63,18 +63,18 @@ class FusedOptimizer(Optimizer):
             # All parameters have taken the same number of steps, unless some have gone without a gradient.
             for steps_taken, params in _C.group_by_step(group["params"], self.state):
                 if not steps_taken:
-                    self._initialize(group, params)
-                self._update(group, params, steps_taken + 1)
+                    self._initialize_moments(group, params)
+                self._update_fused(group, params, steps_taken + 1)
 
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         """The moments' names in the kernel's order, with None for those that these options do not use."""
         raise NotImplementedError
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         """Takes step number `step`, counted from 1."""
         raise NotImplementedError
 
-    def _initialize(self, group: Group, params: Sequence[Tensor], start: float = 0.0) -> None:
+    def _initialize_moments(self, group: Group, params: Sequence[Tensor], start: float = 0.0) -> None:
         for param in params:
             fresh = {name: ops.tensor(value, device="cpu") for name, value in self._counters.items()}
             fresh |= {name: ops.full_like(param, start) for name in self._moments(group) if name}

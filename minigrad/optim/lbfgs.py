@@ -84,7 +84,7 @@ class LBFGS(Optimizer):
         return first_loss
 
     def _move(self, direction: Tensor, length: float) -> None:
-        params = self._parameters()
+        params = self._all_parameters()
         for param, part in zip(params, direction.split([p.numel() for p in params]), strict=True):
             param.add_(part.view_as(param), alpha=length)
 
@@ -92,7 +92,7 @@ class LBFGS(Optimizer):
         self, evaluate: Callable[[], tuple[Any, Tensor]], here: Trial, state: dict[str, Any], tries: int
     ) -> Trial:
         """Finds how far to go along the state's direction, and leaves the parameters where they were."""
-        direction, starts = state["d"], [(param, param.clone()) for param in self._parameters()]
+        direction, starts = state["d"], [(param, param.clone()) for param in self._all_parameters()]
 
         def attempt(length: float) -> Trial:
             self._move(direction, length)

@@ -72,13 +72,13 @@ class Optimizer:
                 raise ValueError("can't optimize a non-leaf Tensor: make it a leaf with x.detach().requires_grad_()")
         if len(set(params)) < len(params):
             warnings.warn("a parameter group has duplicate parameters, which will be updated twice", stacklevel=3)
-        if not set(params).isdisjoint(self._parameters()):
+        if not set(params).isdisjoint(self._all_parameters()):
             raise ValueError("some parameters appear in more than one parameter group")
 
     def _check_options(self, options: Group) -> None:
         """Raises if a group may not have these options."""
 
-    def _parameters(self) -> list[Tensor]:
+    def _all_parameters(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -140,7 +140,7 @@ class Optimizer:
         """The options and the state, with each parameter replaced by its number. Tensors are not copied."""
         self._run_state_hooks("before saving")
         numbers: dict[Any, int] = {}
-        for number, param in enumerate(self._parameters()):
+        for number, param in enumerate(self._all_parameters()):
             numbers.setdefault(param, number)
         saved = {
             "state": {numbers.get(key, key): state for key, state in self.state.items()},
@@ -166,7 +166,7 @@ class Optimizer:
             self._check_options(group | (_IN_RANGE if "initial_lr" in group else {}))
 
         numbers = [number for group in saved_groups for number in group["params"]]
-        params = dict(zip(numbers, self._parameters(), strict=True))
+        params = dict(zip(numbers, self._all_parameters(), strict=True))
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, saved in state_dict["state"].items():
             state[params.get(key, key)] = self._load_state(params[key], saved) if key in params else _copied(saved)

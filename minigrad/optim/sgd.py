@@ -34,9 +34,9 @@ class SGD(FusedOptimizer):
     def _moments(self, group: Group) -> tuple[str | None, ...]:
         return ("momentum_buffer" if group["momentum"] else None,)
 
-    def _initialize(self, group: Group, params: Sequence[Tensor], start: float = 0.0) -> None:
+    def _initialize_moments(self, group: Group, params: Sequence[Tensor], start: float = 0.0) -> None:
         if group["momentum"]:  # without it there is no state, and every step is a first one
-            super()._initialize(group, params, start)
+            super()._initialize_moments(group, params, start)
 
     def _update_sparsely(self) -> list[Tensor]:
         moved = []
@@ -47,6 +47,6 @@ class SGD(FusedOptimizer):
                     moved.append(p)
         return moved
 
-    def _update(self, group: Group, params: Sequence[Tensor], step: float) -> None:
+    def _update_fused(self, group: Group, params: Sequence[Tensor], step: float) -> None:
         dampening = group["dampening"] if step > 1 else 0.0
         self._apply(_C.sgd_step, group, params, group["lr"], group["momentum"], dampening, group["nesterov"])

@@ -23,8 +23,8 @@ class SparseAdam(ComposedOptimizer):
         self._require(lr > 0 and eps > 0, f"lr and eps must be above 0, but got {lr} and {eps}")
         super().__init__(params, lr=lr, betas=betas, eps=eps, maximize=maximize)
 
-    def _step(self) -> None:
-        if any(p.grad is not None and not p.grad.is_sparse for p in self._parameters()):
+    def _fused_step(self) -> None:
+        if any(p.grad is not None and not p.grad.is_sparse for p in self._all_parameters()):
             raise RuntimeError("SparseAdam does not support dense gradients; use Adam for those parameters")
         self._update_groups()
 

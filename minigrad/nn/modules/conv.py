@@ -20,7 +20,7 @@ class _ConvNd(Module):
     """The settings and parameters of any convolution layer."""
 
     bias: Parameter | None
-    _rank = 0  # unless a subclass says, the length of kernel_size
+    _spatial_rank = 0  # unless a subclass says, the length of kernel_size
     _function: ClassVar[Callable[..., Tensor]]
 
     def __init__(
@@ -29,8 +29,8 @@ class _ConvNd(Module):
         device: DeviceLike = None, dtype: DType = None,
     ) -> None:  # fmt: skip
         super().__init__()
-        self._rank = self._rank or len(_ntuple(1)(kernel_size))
-        per_dimension = _ntuple(self._rank)
+        self._spatial_rank = self._spatial_rank or len(_ntuple(1)(kernel_size))
+        per_dimension = _ntuple(self._spatial_rank)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size, self.stride, self.dilation = map(per_dimension, (kernel_size, stride, dilation))
         self.padding: Any = padding if isinstance(padding, str) else per_dimension(padding)
@@ -63,7 +63,7 @@ class _ConvNd(Module):
         if self.padding == "same":
             totals = [dilation * (size - 1) for dilation, size in zip(self.dilation, self.kernel_size, strict=True)]
         else:
-            totals = [0] * self._rank if self.padding == "valid" else [2 * side for side in self.padding]
+            totals = [0] * self._spatial_rank if self.padding == "valid" else [2 * side for side in self.padding]
         return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
 
     def reset_parameters(self) -> None:
@@ -72,7 +72,7 @@ class _ConvNd(Module):
 
     def extra_repr(self) -> str:
         parts = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}, stride={self.stride}"]
-        zeros, ones = (0,) * self._rank, (1,) * self._rank
+        zeros, ones = (0,) * self._spatial_rank, (1,) * self._spatial_rank
         for name, value, default in [
             ("padding", self.padding, zeros),
             ("dilation", self.dilation, ones),
@@ -117,21 +117,21 @@ class _Conv(_ConvNd):
 class Conv1d(_Conv):
     """Cross-correlates (N, in_channels, L) with learned kernels. `padding` may be "same" or "valid"."""
 
-    _rank = 1
+    _spatial_rank = 1
     _function = F.conv1d
 
 
 class Conv2d(_Conv):
     """Cross-correlates (N, in_channels, H, W) with learned kernels. `padding` may be "same" or "valid"."""
 
-    _rank = 2
+    _spatial_rank = 2
     _function = F.conv2d
 
 
 class Conv3d(_Conv):
     """Cross-correlates (N, in_channels, D, H, W) with learned kernels. `padding` may be "same" or "valid"."""
 
-    _rank = 3
+    _spatial_rank = 3
     _function = F.conv3d
 
 
@@ -159,7 +159,7 @@ class _ConvTransposeNd(_ConvNd):
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """A stride maps several sizes to one; `output_size` says which of them to return to."""
         extra = self._output_padding(
-            input, output_size, self.stride, self.padding, self.kernel_size, self._rank, self.dilation
+            input, output_size, self.stride, self.padding, self.kernel_size, self._spatial_rank, self.dilation
         )
         return type(self)._function(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
@@ -197,21 +197,21 @@ class _ConvTransposeNd(_ConvNd):
 class ConvTranspose1d(_ConvTransposeNd):
     """The transpose of Conv1d: a learned upsampling by `stride`."""
 
-    _rank = 1
+    _spatial_rank = 1
     _function = F.conv_transpose1d
 
 
 class ConvTranspose2d(_ConvTransposeNd):
     """The transpose of Conv2d: a learned upsampling by `stride`."""
 
-    _rank = 2
+    _spatial_rank = 2
     _function = F.conv_transpose2d
 
 
 class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of Conv3d: a learned upsampling by `stride`."""
 
-    _rank = 3
+    _spatial_rank = 3
     _function = F.conv_transpose3d
 
 

@@ -97,7 +97,7 @@ class ModuleCall:
 
         With `with_kwargs` the call is `hook(module, args, kwargs)`, and it returns None or `(args, kwargs)`.
         """
-        return self._add_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
+        return self._add_call_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
@@ -107,18 +107,18 @@ class ModuleCall:
         With `with_kwargs` the call is `hook(module, args, kwargs, output)`. With `always_call` it is also made when
         the forward pass raises.
         """
-        return self._add_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
+        return self._add_call_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_output)` as backward enters the module. What it returns replaces `grad_output`."""
-        return self._add_hook(self._backward_pre_hooks, hook, prepend)
+        return self._add_call_hook(self._backward_pre_hooks, hook, prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` as backward leaves the module.
 
         Both are tuples, with one item for each positional argument or output. What it returns replaces `grad_input`.
         """
-        return self._add_hook(self._backward_hooks, hook, prepend)
+        return self._add_call_hook(self._backward_hooks, hook, prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` with the gradients of the module's last op alone.
@@ -134,7 +134,7 @@ class ModuleCall:
 
         return self.register_forward_hook(watch)
 
-    def _add_hook(
+    def _add_call_hook(
         self, hooks: OrderedDict[int, Hook], hook: Hook, prepend: bool, with_kwargs: bool = False, always: bool = False
     ) -> RemovableHandle:
         handle = add_hook(hooks, hook, prepend)

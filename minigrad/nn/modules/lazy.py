@@ -101,7 +101,10 @@ class _LazyLayer(LazyModuleMixin):
                 0 if isinstance(self, instancenorm._InstanceNorm) and input.ndim == self._ranks[0] else 1
             ]
             return channels, (channels,)
-        if input.ndim - self._rank not in (1, 2) or (channels := input.shape[-1 - self._rank]) % self.groups:
+        if (
+            input.ndim - self._spatial_rank not in (1, 2)
+            or (channels := input.shape[-1 - self._spatial_rank]) % self.groups
+        ):
             raise RuntimeError(
                 f"{type(self).__name__}: {self.groups} groups cannot take the shape {tuple(input.shape)}"
             )

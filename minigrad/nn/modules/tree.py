@@ -63,11 +63,11 @@ class ModuleTree:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Adds a parameter. None reserves the name, as for a layer without a bias."""
-        self._register("_parameters", name, param, Parameter)
+        self._register_member("_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Adds a tensor that moves with the module but is not learned. A persistent one is in the state dict."""
-        self._register("_buffers", name, tensor, Tensor)
+        self._register_member("_buffers", name, tensor, Tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -75,11 +75,11 @@ class ModuleTree:
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Adds a child, which becomes the attribute `name`."""
-        self._register("_modules", name, module, ModuleTree)
+        self._register_member("_modules", name, module, ModuleTree)
 
     register_module = add_module
 
-    def _register(self, registry: str, name: str, value: object, expected: type) -> None:
+    def _register_member(self, registry: str, name: str, value: object, expected: type) -> None:
         noun = registry[1:-1]
         if registry not in vars(self):
             raise AttributeError(f"cannot assign the {noun} {name!r} before Module.__init__() is called")
@@ -94,7 +94,7 @@ class ModuleTree:
             raise KeyError(f"cannot add the {noun} {name!r}: the attribute already exists")
         vars(self)[registry][name] = vars(self)[name] = value
 
-    def _forget(self, name: str, *, but: str = "") -> None:
+    def _forget_member(self, name: str, *, but: str = "") -> None:
         for registry in _REGISTRIES:
             if registry != but:
                 vars(self).get(registry, {}).pop(name, None)
@@ -114,24 +114,24 @@ class ModuleTree:
             self._own_registries()
         elif isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
             if isinstance(value, Parameter):
-                self._forget(name, but="_parameters")
+                self._forget_member(name, but="_parameters")
                 attributes.pop(name, None)
             self.register_parameter(name, value)
         elif isinstance(value, ModuleTree) or name in attributes.get("_modules", ()):
             if isinstance(value, ModuleTree):
-                self._forget(name, but="_modules")
+                self._forget_member(name, but="_modules")
                 attributes.pop(name, None)
             self.add_module(name, value)
         elif isinstance(value, Buffer):
             self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
-            self._register("_buffers", name, value, Tensor)
+            self._register_member("_buffers", name, value, Tensor)
         else:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        self._forget(name)
+        self._forget_member(name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._release_registries()
@@ -233,13 +233,13 @@ class ModuleTree:
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
-        return cast(Parameter, self._get_tensor("_parameters", target))
+        return cast(Parameter, self._tensor_at_path("_parameters", target))
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer at a dotted path."""
-        return self._get_tensor("_buffers", target)
+        return self._tensor_at_path("_buffers", target)
 
-    def _get_tensor(self, registry: str, target: str) -> Tensor:
+    def _tensor_at_path(self, registry: str, target: str) -> Tensor:
         path, _, name = target.rpartition(".")
         tensors: dict[str, Tensor] = getattr(self.get_submodule(path), registry)
         if name not in tensors:

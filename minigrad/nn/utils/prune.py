@@ -40,6 +40,7 @@ class Pruning(_ComputedWeight):
 
     def __init__(self, module: Module, name: str) -> None:
         super().__init__(module, name)
+        self._tensor_name = name  # by which PyTorch's tutorial finds a hook
         weight = getattr(module, name)
         module.register_parameter(f"{name}_orig", weight)
         module.register_buffer(f"{name}_mask", ops.ones_like(weight))

@@ -72,13 +72,13 @@ class LRScheduler:
             self.last_epoch += 1
             self._set_rates(self.get_lr())
         else:
-            self._jump(epoch)
+            self._jump_to_epoch(epoch)
 
-    def _jump(self, epoch: int) -> None:
+    def _jump_to_epoch(self, epoch: int) -> None:
         self.last_epoch = epoch
         self._set_rates(self._get_closed_form_lr())
 
-    def _rates(self) -> list[float]:
+    def _rates_of_groups(self) -> list[float]:
         """Copies, since a rate that is a tensor is changed in place."""
         return [copy.deepcopy(group["lr"]) for group in self.optimizer.param_groups]
 
@@ -89,7 +89,7 @@ class LRScheduler:
                 group["lr"].fill_(float(rate))
             else:
                 group["lr"] = rate
-        self._last_lr: list[float] = self._rates()
+        self._last_lr: list[float] = self._rates_of_groups()
 
     def _per_group(self, name: str, value: Any) -> list[Any]:
         """An option that is either one value for all groups or a list with one for each."""

@@ -26,7 +26,7 @@ class _Combination(LRScheduler):
         for scheduler in self._schedulers:
             scheduler._rewind()
 
-    def _jump(self, epoch: int) -> None:
+    def _jump_to_epoch(self, epoch: int) -> None:
         self.step(epoch)
 
     def state_dict(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class SequentialLR(_Combination):
         if epoch is None and self.last_epoch > start:
             scheduler.step()
         else:
-            scheduler._jump(self.last_epoch - start)
+            scheduler._jump_to_epoch(self.last_epoch - start)
         self._last_lr = scheduler.get_last_lr()
 
 
@@ -78,7 +78,7 @@ class ChainedScheduler(_Combination):
     def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         self._require(len(schedulers) > 0, "expected at least one scheduler")
         super().__init__(optimizer or schedulers[0].optimizer, schedulers)
-        self._last_lr = self._rates()
+        self._last_lr = self._rates_of_groups()
 
     @runs_in_replays
     def step(self, epoch: int | None = None) -> None:
@@ -86,4 +86,4 @@ class ChainedScheduler(_Combination):
         self._require(epoch is None, "a chain can neither jump to an epoch nor come after a milestone")
         for scheduler in self._schedulers:
             scheduler.step()
-        self._last_lr = self._rates()
+        self._last_lr = self._rates_of_groups()

@@ -43,13 +43,14 @@ class CosineAnnealingLR(LRScheduler):
     def get_lr(self) -> list[float]:
         # Scales the current rate's height above `eta_min`, so that a change by another schedule carries on.
         if self._is_initial or self.last_epoch == 0:
-            return self._rates()
+            return self._rates_of_groups()
         before, now = (self._height(epoch) for epoch in (self.last_epoch - 1, self.last_epoch))
         if before == 0:
             return [
-                rate + (base - self.eta_min) * now for rate, base in zip(self._rates(), self.base_lrs, strict=False)
+                rate + (base - self.eta_min) * now
+                for rate, base in zip(self._rates_of_groups(), self.base_lrs, strict=False)
             ]
-        return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._rates()]
+        return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in self._rates_of_groups()]
 
     def _get_closed_form_lr(self) -> list[float]:
         return [self.eta_min + (base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]
@@ -84,9 +85,9 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         if epoch is None:
             self._move(self.last_epoch + 1, self.T_cur + 1, self.T_i)
         else:
-            self._jump(epoch)
+            self._jump_to_epoch(epoch)
 
-    def _jump(self, epoch: float) -> None:
+    def _jump_to_epoch(self, epoch: float) -> None:
         self._require(0 <= epoch < math.inf, f"the epoch must be 0 or more, but got {epoch}")
         self._move(math.floor(epoch), epoch, self.T_0)
 

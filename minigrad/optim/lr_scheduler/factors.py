@@ -11,25 +11,25 @@ from minigrad.optim.optimizer import Optimizer
 
 
 class _Chainable(LRScheduler):
-    """Multiplies the current rate by the change in `_factor`, so that several schedules can share an optimizer."""
+    """Multiplies the current rate by the change in `_factor_at_epoch`, so that schedules can share an optimizer."""
 
     # Whether a schedule made with `last_epoch` takes the optimizer's rate to be up to date already, as in PyTorch.
     _resumes_in_place = True
 
-    def _factor(self, epoch: int) -> float:
+    def _factor_at_epoch(self, epoch: int) -> float:
         raise NotImplementedError
 
     def get_lr(self) -> list[float]:
         epoch = self.last_epoch
         if epoch > 0 and self._is_initial and self._resumes_in_place:
-            return self._rates()
-        before, now = self._factor(epoch - 1) if epoch > 0 else 1.0, self._factor(epoch)
+            return self._rates_of_groups()
+        before, now = self._factor_at_epoch(epoch - 1) if epoch > 0 else 1.0, self._factor_at_epoch(epoch)
         if now == before:
-            return self._rates()
-        return [rate * (now / before) for rate in self._rates()] if before else self._get_closed_form_lr()
+            return self._rates_of_groups()
+        return [rate * (now / before) for rate in self._rates_of_groups()] if before else self._get_closed_form_lr()
 
     def _get_closed_form_lr(self) -> list[float]:
-        return [base * self._factor(self.last_epoch) for base in self.base_lrs]
+        return [base * self._factor_at_epoch(self.last_epoch) for base in self.base_lrs]
 
 
 class StepLR(_Chainable):
@@ -42,7 +42,7 @@ class StepLR(_Chainable):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _factor_at_epoch(self, epoch: int) -> float:
         return self.gamma ** (epoch // self.step_size)
 
 
@@ -57,7 +57,7 @@ class MultiStepLR(_Chainable):
         self.milestones, self.gamma = Counter(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _factor_at_epoch(self, epoch: int) -> float:
         return self.gamma ** sum(count for milestone, count in self.milestones.items() if milestone <= epoch)
 
 
@@ -71,7 +71,7 @@ class ConstantLR(_Chainable):
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _factor_at_epoch(self, epoch: int) -> float:
         return self.factor if epoch < self.total_iters else 1.0
 
 
@@ -91,7 +91,7 @@ class LinearLR(_Chainable):
         self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _factor_at_epoch(self, epoch: int) -> float:
         done = _share_done(epoch, self.total_iters)
         return self.start_factor * (1 - done) + self.end_factor * done
 
@@ -103,7 +103,7 @@ class ExponentialLR(_Chainable):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _factor_at_epoch(self, epoch: int) -> float:
         return self.gamma**epoch
 
 
@@ -114,7 +114,7 @@ class PolynomialLR(_Chainable):
         self.total_iters, self.power = total_iters, power
         super().__init__(optimizer, last_epoch)
 
-    def _factor(self, epoch: int) -> float:
+    def _factor_at_epoch(self, epoch: int) -> float:
         return float((1 - _share_done(epoch, self.total_iters)) ** self.power)
 
 
@@ -153,5 +153,8 @@ class MultiplicativeLR(LambdaLR):
 
     def get_lr(self) -> list[float]:
         if self._is_initial:
-            return self._rates()
-        return [rate * factor(self.last_epoch) for rate, factor in zip(self._rates(), self.lr_lambdas, strict=True)]
+            return self._rates_of_groups()
+        return [
+            rate * factor(self.last_epoch)
+            for rate, factor in zip(self._rates_of_groups(), self.lr_lambdas, strict=True)
+        ]

@@ -41,7 +41,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
-        self._set_rates(self._rates())
+        self._set_rates(self._rates_of_groups())
 
     @property
     def in_cooldown(self) -> bool:
@@ -57,7 +57,7 @@ class ReduceLROnPlateau(LRScheduler):
             self.best, self.num_bad_epochs = value, 0
         if self.in_cooldown:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
-        rates = self._rates()
+        rates = self._rates_of_groups()
         if self.num_bad_epochs > self.patience:
             self.min_lrs = self._per_group(
                 "min_lr", self.min_lrs if self.default_min_lr is None else self.default_min_lr
