@@ -17,6 +17,7 @@ import pytest
 from dataset_files import write_cifar100
 
 import minigrad
+from minigrad.compat import stand_ins, tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -91,10 +92,16 @@ PACKAGES = """
 """
 
 
+def public_names(owner):
+    """Without PyTorch's old and rare names, which a module holds only once some test has asked for them."""
+    borrowed = tables.NAMES.get(stand_ins.as_pytorch(owner.__name__), ())
+    return [name for name in dir(owner) if name[0] != "_" and name not in borrowed]
+
+
 def test_every_public_name_has_a_docstring():
     owners = [minigrad, minigrad.Tensor, minigrad.nn.Module]
     owners += [importlib.import_module(f"minigrad.{name}") for name in PACKAGES.split()]
-    public = [(owner, name, getattr(owner, name)) for owner in owners for name in dir(owner) if name[0] != "_"]
+    public = [(owner, name, getattr(owner, name)) for owner in owners for name in public_names(owner)]
     undocumented = [
         f"{owner.__name__}.{name}"
         for owner, name, value in public
@@ -109,7 +116,8 @@ def test_editors_are_offered_the_names_that_exist(tmp_path):
     script = jedi.Script("import engine\nengine.", project=jedi.Project(tmp_path))
     offered = {name.name for name in script.complete() if name.name[0] != "_"}
     submodules = [module.name for module in pkgutil.iter_modules([str(ROOT / "minigrad")])]  # `import` finds these
-    assert offered == {name for name in [*dir(minigrad), *submodules] if name[0] != "_"}
+    fresh = subprocess.check_output([sys.executable, "-c", "import minigrad; print(*dir(minigrad))"], text=True)
+    assert offered == {name for name in [*fresh.split(), *submodules] if name[0] != "_"}
 
 
 def test_the_stub_documents_every_function():

@@ -11,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import minigrad
 from minigrad import _C
+from minigrad.compat import tables
 
 
 @pytest.mark.parametrize("row", [row for row in TABLE if not row.random], ids=str)
@@ -56,7 +57,7 @@ def test_the_table_has_every_op_in_either_language():
     for module in minigrad, minigrad.linalg, minigrad.special:
         for name, function in vars(module).items():
             is_op = isinstance(function, _C.Scoped) or name in _C.__all__
-            if is_op and not name.endswith("_"):
+            if is_op and not name.endswith("_") and name not in tables.NAMES["torch"]:  # those appear once used
                 spellings.setdefault(function, set()).add(name)
     missing = sorted(min(names) for names in spellings.values() if not names & called)
     assert not missing, " ".join(missing)

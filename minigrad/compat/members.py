@@ -12,18 +12,38 @@ def _alias(name: str) -> property:
     return property(lambda x: getattr(x, name), lambda x, value: setattr(x, name, value))
 
 
+def _method_for(module: str, name: str) -> Any:
+    """The module is imported at the first call."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return getattr(importlib.import_module(module), name)(*args, **kwargs)
+
+    method.__doc__ = f"`{module}.{name}`, as a method."
+    return method
+
+
+def _resize(self: Tensor, *sizes: Any) -> Tensor:
+    """An old name for `reshape`. Unlike `resize_`, it keeps the number of elements."""
+    return self.reshape(*sizes)
+
+
+def _resize_as(self: Tensor, tensor: Tensor) -> Tensor:
+    """An old name for `reshape_as`."""
+    return self.reshape(tensor.shape)
+
+
 MEMBERS: dict[str, Any] = {
     "_grad": _alias("grad"),
     "_grad_fn": property(lambda x: x.grad_fn),
     "_is_view": lambda x: x._base is not None,
     "_typed_storage": lambda x: x.storage(),
     "volatile": False,
-    "igamma": lambda x, other: importlib.import_module("minigrad.special").gammainc(x, other),
-    "igammac": lambda x, other: importlib.import_module("minigrad.special").gammaincc(x, other),
-    "stft": lambda x, *args, **kwargs: importlib.import_module("minigrad.fft.short_time").stft(x, *args, **kwargs),
-    "istft": lambda x, *args, **kwargs: importlib.import_module("minigrad.fft.short_time").istft(x, *args, **kwargs),
-    "resize": lambda x, *sizes: x.reshape(*sizes),  # unlike `resize_`, it keeps the number of elements
-    "resize_as": lambda x, tensor: x.reshape(tensor.shape),
+    "igamma": _method_for("minigrad.special", "gammainc"),
+    "igammac": _method_for("minigrad.special", "gammaincc"),
+    "stft": _method_for("minigrad.fft.short_time", "stft"),
+    "istft": _method_for("minigrad.fft.short_time", "istft"),
+    "resize": _resize,
+    "resize_as": _resize_as,
     **dict.fromkeys(
         ["is_xla", "is_ipu", "is_vulkan", "is_mkldnn", "is_nested", "is_quantized", "is_sparse_csr"], False
     ),
