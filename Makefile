@@ -57,7 +57,7 @@ stubs: build .venv/lint-installed
 lint: build .venv/lint-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
 	$(BIN)/python tools/write_stubs.py --check
 	$(BIN)/mypy
 
