@@ -40,6 +40,7 @@ MODULES = [
 MODULES += [".distributions", ".autograd.functional", ".vision.ops", ".fft", ".special", ".sparse", ".func"]
 # These change the process for later cases, or write files.
 LEFT_OUT = ("set_", "save", "load", "register_module", "detect_anomaly", "use_deterministic", "share_memory")
+LEFT_OUT += ("open_forward_mode", "open_vmap")  # Levels that stay open would pile up, and each doubles the work.
 HANG_SECONDS, MEMORY_BYTES = 20, 256 << 20
 
 SMALL = [0, 1, 1, 1, 2, 2, 3, 4, -1, -1, -2]

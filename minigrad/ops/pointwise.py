@@ -8,6 +8,7 @@ from typing import overload
 from minigrad import _C, _types
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import add_methods, in_place, is_tensor, method, op
+from minigrad.ops.creation import arange
 
 __all__ = [
     "allclose", "deg2rad", "equal", "exp2", "float_power", "fmod", "frac", "heaviside", "hypot", "is_nonzero",
@@ -141,7 +142,7 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     """The logarithm of the gamma function in `p` dimensions."""
     if p < 1:
         raise RuntimeError(f"mvlgamma: p must be at least 1, but got {p}")
-    shifts = input.new_tensor([i / 2 for i in range(p)], dtype=result_type(input, 1.0))
+    shifts = arange(p, dtype=result_type(input, 1.0), device=input.device) / 2
     return (input.unsqueeze(-1) - shifts).lgamma().sum(-1) + p * (p - 1) / 4 * math.log(math.pi)
 
 
