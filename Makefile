@@ -4,6 +4,8 @@ BIN := .venv/bin
 BUILD_OPTIONS ?=
 # on, off, or stand-in; see docs/cuda.md
 CUDA ?= off
+# native leaves out the AVX-512 kernels if this processor cannot run them; on compiles them all the same.
+SETS ?= native
 KERNEL_TESTS := $(addprefix tests/test_,$(addsuffix .py,ops products convolution pooling normalization losses \
   attention rnn optim random indexing vector_math)) tests/data/test_batches.py
 CPP_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
@@ -49,7 +51,7 @@ check-gpu:
 # An editable install: Python edits take effect at once, and this recompiles only the C++ that changed.
 build: .venv/build-installed $(if $(filter on,$(CUDA)),.venv/cuda-installed)
 	$(BIN)/pip install -q --no-build-isolation -C build-dir=build/editable -C cmake.define.MINIGRAD_CUDA=$(CUDA) \
-	  $(BUILD_OPTIONS) -e .
+	  -C cmake.define.MINIGRAD_WIDE_SETS=$(SETS) $(BUILD_OPTIONS) -e .
 
 stubs: build .venv/lint-installed
 	$(BIN)/python tools/write_stubs.py

@@ -8,6 +8,9 @@ namespace {
 Target widest_target() {
 #ifdef MG_WIDE_SETS
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return Target::baseline;
+#ifdef MG_SKIPS_AVX512
+  return Target::avx2;
+#endif
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
   return has_avx512 ? Target::avx512 : Target::avx2;

@@ -43,7 +43,9 @@ void run_on(Device device, const Kernel& kernel) {
     return cuda_kernel<Kernel>(kernel);
   }
 #ifdef MG_WIDE_SETS
+#ifndef MG_SKIPS_AVX512
   if (cpu_target == Target::avx512) return run<Target::avx512>(kernel);
+#endif
   if (cpu_target == Target::avx2) return run<Target::avx2>(kernel);
 #endif
   run<Target::baseline>(kernel);
