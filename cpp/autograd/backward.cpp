@@ -23,6 +23,8 @@ BackwardStep BackwardPass::step() {
   for (size_t i = 0; i < entry.outputs.size(); ++i)
     if (step.grad_outputs[i].defined()) deliver(entry, int(i), step.grad_outputs[i]);
 
+  if (entry.inputs.empty() && !watcher) return step;  // a leaf's
+
   std::vector<bool> needed(entry.inputs.size());
   for (size_t i = 0; i < entry.inputs.size(); ++i) needed[i] = is_needed(entry.inputs[i].edge.entry.get());
 
@@ -68,11 +70,11 @@ void BackwardPass::deliver(Entry& entry, int output, Tensor& gradient) {
           gradient.dtype(), " one of shape ", gradient.shape());
   }
 
-  for (auto [target, end] = targets_at_.equal_range(&entry); target != end; ++target)
-    if (!options_.accumulate && target_edges_[target->second].output == output)
-      target_gradients_[target->second] = gradient;
-
-  if (!options_.accumulate) return;
+  if (!options_.accumulate) {
+    for (auto [target, end] = targets_at_.equal_range(&entry); target != end; ++target)
+      if (target_edges_[target->second].output == output) target_gradients_[target->second] = gradient;
+    return;
+  }
   const Tensor owner = is_leaf ? entry.leaf : Tensor(entry.outputs[output].retains_grad.lock());
   if (!requires_grad(owner) || owner.history().variable == History::Variable::retired) return;
   accumulate_into_grad(owner, gradient);

@@ -35,6 +35,7 @@ void fit_to_inputs(const Entry& entry, Tensors& gradients, const std::vector<boo
     if (!gradient.defined()) continue;
     const Edge& edge = entry.inputs[i].edge;
     const Signature& wanted = edge.entry->outputs[edge.output].signature;
+    if (wanted.fits(gradient)) continue;
     check(broadcasts_to(wanted.shape, gradient.shape()), "the backward of ", entry.op,
           " returned an invalid gradient at index ", i, ": got shape ", gradient.shape(),
           ", but expected one compatible with ", wanted.shape);

@@ -148,10 +148,10 @@ Tensor as_strided(const Tensor& x, const Shape& size, const Shape& stride, std::
 void check_writable(const char* op, const Tensor& self, TensorList sources) {
   if (self.is_batched()) refuse_batched_tensor();
   check(!self.storage().read_only, op, ": the tensor shares memory with a read-only array; write to a clone() of it");
-  check(!grad_enabled || !self.history().is_unlinked_view, op,
+  check(!self.history().is_unlinked_view || !grad_enabled, op,
         ": the tensor is a view that was made under no_grad, so the tape cannot follow a "
         "write to it. Write to a clone(), or write under no_grad() too.");
-  const bool is_recorded = needs_recording(self) || needs_recording(sources);
+  const bool is_recorded = grad_enabled && (requires_grad(self) || needs_recording(sources));
   const Tensor base = is_recorded ? base_of(self) : Tensor();
   check(!may_overlap_itself(self) && !(base.defined() && may_overlap_itself(base)), op,
         ": more than one element of the written-to tensor refers to a single memory location; clone() it first");
@@ -173,7 +173,7 @@ void count_write(const char* op, const Tensor& self) {
   Storage& storage = self.storage();
   ++storage.version;
   storage.last_writer = op;
-  storage.last_writer_source = observer ? observer->source() : "";
+  observer ? void(storage.last_writer_source = observer->source()) : storage.last_writer_source.clear();
 }
 
 Tensor mark_written(const char* op, const Tensor& self) {

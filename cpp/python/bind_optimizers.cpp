@@ -16,10 +16,11 @@ Object lookup(const Object& dict, PyObject* key) {
   return {};
 }
 
-// The tensor that a parameter's `state` holds under `name`.
-Tensor state_tensor(const Object& state, PyObject* name) {
+// The tensor that a parameter's `state` holds under `name`. If it may be missing, it is then undefined.
+Tensor state_tensor(const Object& state, PyObject* name, bool may_be_missing = false) {
   const Object value = state.get() ? lookup(state, name) : Object();
   if (value.get() && is_tensor(value.get())) return Convert<Tensor>::from(value.get());
+  if (!value.get() && may_be_missing) return {};
   fail("optimizer.step: a parameter's state has no tensor '", Convert<std::string>::from(name),
        "'; was it saved by another optimizer, or under other options?");
 }
@@ -27,7 +28,7 @@ Tensor state_tensor(const Object& state, PyObject* name) {
 // Undefined where the optimizer counts no steps.
 Tensor step_count(const Object& state) {
   static PyObject* const name = Object::steal(PyUnicode_InternFromString("step")).release();
-  return state.get() && lookup(state, name).get() ? state_tensor(state, name) : Tensor();
+  return state_tensor(state, name, true);
 }
 
 double steps_taken(const Object& state) {

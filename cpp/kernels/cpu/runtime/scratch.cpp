@@ -29,11 +29,16 @@ struct Stack {
   }
 };
 
-thread_local Stack stack;
+// Finding a thread's variable is a call, which the compiler would repeat at each use.
+[[gnu::noinline]] Stack& own_stack() {
+  thread_local Stack stack;
+  return stack;
+}
 
 }  // namespace
 
 void* push_scratch(int64_t bytes) {
+  Stack& stack = own_stack();
   if (stack.depth == stack.blocks.size()) stack.blocks.emplace_back();
   Block& block = stack.blocks[stack.depth];
   if (block.bytes < bytes) {
@@ -45,6 +50,7 @@ void* push_scratch(int64_t bytes) {
 }
 
 void pop_scratch() noexcept {
+  Stack& stack = own_stack();
   Block& block = stack.blocks[--stack.depth];
   if (block.bytes > largest_kept_block) block.release();
 }
