@@ -72,7 +72,6 @@ from minigrad.ops.pointwise import fmod as _method_fmod
 from minigrad.ops.pointwise import frac as _method_frac
 from minigrad.ops.sampling import geometric_ as _method_geometric_
 from minigrad.ops.products import outer as _method_ger
-from minigrad.nn.functional.activations import hardshrink as _method_hardshrink
 from minigrad.ops.pointwise import heaviside as _method_heaviside
 from minigrad.ops.histograms import histc as _method_histc
 from minigrad.ops.histograms import histogram as _method_histogram
@@ -700,7 +699,9 @@ class TensorBase:
 
         Backward: dx = g"""
     def copy_(self, src: Tensor | float, non_blocking: bool = False) -> Tensor:
-        """Overwrites the elements with those of src, broadcast and cast."""
+        """Overwrites the elements with those of src, broadcast and cast.
+
+        Backward: dself = 0, dsource = g"""
     def copysign(self, other: Tensor | float) -> Tensor:
         """The size of input with the sign of other.
 
@@ -826,7 +827,9 @@ class TensorBase:
 
         Backward: da = g * (y + 1)"""
     def fill_(self, value: Tensor | float) -> Tensor:
-        """Sets every element to value."""
+        """Sets every element to value.
+
+        Backward: dself = 0"""
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Tensor:
         """Merges a range of dimensions into one."""
     def flip(self, *dims: int | Sequence[int]) -> Tensor:
@@ -866,7 +869,9 @@ class TensorBase:
 
         Backward: g goes to the one that is chosen, half each on a tie"""
     def gather(self, dim: int, index: Tensor) -> Tensor:
-        """The elements at `index` along `dim`: input[i][index[i][j]] for dim=1."""
+        """The elements at `index` along `dim`: input[i][index[i][j]] for dim=1.
+
+        Backward: dx = 0, then dx[index] += g"""
     def gcd(self, other: Tensor | float) -> Tensor:
         """The greatest common divisor of each pair of integers.
 
@@ -917,11 +922,15 @@ class TensorBase:
     def index_add(self, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
         """Adds alpha * source to the indexed slices."""
     def index_add_(self, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
-        """Adds alpha * source to the indexed slices."""
+        """Adds alpha * source to the indexed slices.
+
+        Backward: dself = g, dvalues = g[index]"""
     def index_copy(self, dim: int, index: Tensor, source: Tensor) -> Tensor:
         """Writes source to the indexed slices."""
     def index_copy_(self, dim: int, index: Tensor, source: Tensor) -> Tensor:
-        """Writes source to the indexed slices."""
+        """Writes source to the indexed slices.
+
+        Backward: dself = g but 0 at index, dvalues = g[index]"""
     def index_fill(self, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
         """Fills the indexed slices with one value."""
     def index_fill_(self, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
@@ -929,9 +938,13 @@ class TensorBase:
     def index_put(self, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
         """input[indices] = values, or += to accumulate."""
     def index_put_(self, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
-        """input[indices] = values, or += to accumulate."""
+        """input[indices] = values, or += to accumulate.
+
+        Backward: dself = g, dvalues = g[index]"""
     def index_select(self, dim: int, index: Tensor) -> Tensor:
-        """The slices along `dim` that a vector of indices names."""
+        """The slices along `dim` that a vector of indices names.
+
+        Backward: dx = 0, then dx[index] += g"""
     def is_complex(self) -> bool:
         """Whether the elements are complex numbers."""
     def is_contiguous(self, *, memory_format: str | None = None) -> bool:
@@ -1233,7 +1246,9 @@ class TensorBase:
 
         Backward: dx = g * the product of the other elements"""
     def random_(self, from_: int | None = None, to: int | None = None, *, generator: Any = None) -> Tensor:
-        """Fills with uniform integers from [from_, to). One bound is the upper one; none means [0, the most)."""
+        """Fills with uniform integers from [from_, to). One bound is the upper one; none means [0, the most).
+
+        Backward: dself = 0"""
     @property
     def real(self) -> Tensor:
         """A view of the real parts."""
@@ -1306,11 +1321,15 @@ class TensorBase:
     def scatter_(
         self, dim: int, index: Tensor, src: Tensor | float | None = None, *, value: float | None = None
     ) -> Tensor:
-        """Writes src to the elements that `gather` would read."""
+        """Writes src to the elements that `gather` would read.
+
+        Backward: dself = g but 0 at index, dvalues = g[index]"""
     def scatter_add(self, dim: int, index: Tensor, src: Tensor) -> Tensor:
         """Adds src to the elements that `gather` would read."""
     def scatter_add_(self, dim: int, index: Tensor, src: Tensor) -> Tensor:
-        """Adds src to the elements that `gather` would read."""
+        """Adds src to the elements that `gather` would read.
+
+        Backward: dself = g, dvalues = g[index]"""
     def select(self, dim: int, index: int) -> Tensor:
         """A view of one position along a dimension.
 
@@ -1373,7 +1392,9 @@ class TensorBase:
 
         Backward: dx = y * (g - sum(g * y))"""
     def split(self, split_size: int | Sequence[int] | str | None, dim: int = 0) -> Sequence[Tensor]:
-        """Views of consecutive parts, of one size or of listed sizes."""
+        """Views of consecutive parts, of one size or of listed sizes.
+
+        Backward: dx = the parts' gradients, joined"""
     def sqrt(self) -> Tensor:
         """The square root of each element.
 
@@ -1391,7 +1412,9 @@ class TensorBase:
 
         Backward: da = 2 * g * a"""
     def squeeze(self, dim: int | Sequence[int] | None = None) -> Tensor:
-        """A view without the dimensions of size 1, or without some of them."""
+        """A view without the dimensions of size 1, or without some of them.
+
+        Backward: dx = g, in the shape of x"""
     def squeeze_(self, dim: int | Sequence[int] | None = None) -> Tensor:
         """squeeze, in place."""
     def std(
@@ -1402,7 +1425,9 @@ class TensorBase:
         *,
         correction: float | None = None,
     ) -> Tensor:
-        """The square root of var."""
+        """The square root of var.
+
+        Backward: dx = g * (x - mean(x)) / ((n - correction) * y)"""
     def storage_offset(self) -> int:
         """The first element's position in its memory."""
     def stride(self, dim: int | None = None) -> Any:
@@ -1487,7 +1512,9 @@ class TensorBase:
         *,
         correction: float | None = None,
     ) -> Tensor:
-        """The squared deviations from the mean, over n - correction (by default n - 1)."""
+        """The squared deviations from the mean, over n - correction (by default n - 1).
+
+        Backward: dx = 2 g * (x - mean(x)) / (n - correction)"""
     def view(self, *size: Any) -> Tensor:
         """A view of the same elements in another shape, of which one size may be -1; or of their bytes in another dtype.
 
@@ -1617,7 +1644,6 @@ class TensorBase:
     greater_ = gt_
     greater_equal = ge
     greater_equal_ = ge_
-    hardshrink = _method_hardshrink
     heaviside = _method_heaviside
     def heaviside_(self, *args: Any, **kwargs: Any) -> Tensor:
         "`heaviside`, in place."
@@ -2421,7 +2447,9 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
     Backward: da = g b^T, db = a^T g"""
 
 def dropout(input: Tensor, p: float = 0.5, *, generator: Any = None) -> Tensor:
-    """Zeroes each element with probability p, and scales the others by 1 / (1 - p)."""
+    """Zeroes each element with probability p, and scales the others by 1 / (1 - p).
+
+    Backward: dx = where(keep, g / (1 - p), 0)"""
 
 def edge_of(
     input: Tensor,
@@ -2658,7 +2686,9 @@ def full_like(
     """A tensor of one repeated value, with the shape, dtype and device of input."""
 
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The elements at `index` along `dim`: input[i][index[i][j]] for dim=1."""
+    """The elements at `index` along `dim`: input[i][index[i][j]] for dim=1.
+
+    Backward: dx = 0, then dx[index] += g"""
 
 def gather_images(
     images: Tensor,
@@ -2849,7 +2879,9 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
     """input[indices] = values, or += to accumulate."""
 
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
-    """The slices along `dim` that a vector of indices names."""
+    """The slices along `dim` that a vector of indices names.
+
+    Backward: dx = 0, then dx[index] += g"""
 
 def innermost_vmap() -> Any:
     """The innermost transform's (level, size, randomness), if that is a vmap."""
@@ -3608,7 +3640,7 @@ def set_convolution_cost(name: str, value: float) -> None:
     """Changes one of them, for this process."""
 
 def set_default_device(device: _device | str | int) -> None:
-    """Sets where these ops put their results unless told otherwise."""
+    """Sets where new tensors live unless `device=` says otherwise."""
 
 def set_default_dtype(d: _dtype) -> None:
     """Sets the dtype that Python floats become."""
@@ -3762,7 +3794,9 @@ def sparse_mm(rows: Tensor, columns: Tensor, values: Tensor, dense: Tensor, heig
     Backward: dvalues = g dense^T at the entries, ddense = sparse^T g"""
 
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int] | str | None, dim: int = 0) -> Sequence[Tensor]:
-    """Views of consecutive parts, of one size or of listed sizes."""
+    """Views of consecutive parts, of one size or of listed sizes.
+
+    Backward: dx = the parts' gradients, joined"""
 
 def sqrt(input: Tensor) -> Tensor:
     """The square root of each element.
@@ -3795,7 +3829,9 @@ def squared_error_(input: Tensor, target: Tensor | float) -> Tensor:
     Backward: da = 2 * g * (a - b), db = 2 * g * (b - a)"""
 
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
-    """A view without the dimensions of size 1, or without some of them."""
+    """A view without the dimensions of size 1, or without some of them.
+
+    Backward: dx = g, in the shape of x"""
 
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new dimension.
@@ -3813,7 +3849,9 @@ def std(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """The square root of var."""
+    """The square root of var.
+
+    Backward: dx = g * (x - mean(x)) / ((n - correction) * y)"""
 
 def step_pass(backward: Any) -> None:
     """Differentiates the next entry, if there is one."""
@@ -3945,7 +3983,9 @@ def var(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """The squared deviations from the mean, over n - correction (by default n - 1)."""
+    """The squared deviations from the mean, over n - correction (by default n - 1).
+
+    Backward: dx = 2 g * (x - mean(x)) / (n - correction)"""
 
 def variables(values: Sequence[Tensor], peers: Sequence[Tensor], for_each_sample: bool) -> Sequence[Tensor]:
     """The values as new points on the tape."""

@@ -5,7 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/reductions.h"
 #include "ops/views.h"
-#include "seam/interceptor.h"
+#include "seam/op.h"
 
 namespace mg {
 
@@ -14,6 +14,9 @@ Tensor full(const Shape& shape, Scalar value, DType dtype, Device device) {
   fill_elements(out, value);
   return out;
 }
+
+const Op arange_op{
+    arange, {"arange(start, step, count, dtype, device)", "Evenly spaced values.", "", is_composed | package_only}};
 
 Tensor arange(Scalar start, Scalar step, int64_t count, DType dtype, Device device) {
   const Tensor out = empty({count}, dtype, device);

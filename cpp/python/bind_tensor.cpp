@@ -1,7 +1,9 @@
-// A tensor's attributes, and the calls that change its layout in place.
+// A tensor's attributes, and the calls on its layout that need more than an op may have.
 #include "autograd/recording.h"
+#include "ops/complex.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
+#include "ops/memory.h"
 #include "ops/views.h"
 #include "python/binder.h"
 #include "python/gil.h"
@@ -95,6 +97,26 @@ const Family attributes([](Binder& bind) {
   bind.method("tolist(self)", "The elements as nested lists.", tolist);
 });
 
+template <Tensor (*part)(const Tensor&)>
+void assign_part(const Tensor& z, const Operand& value) {
+  value.tensor.defined() ? copy_(part(z), value.tensor) : fill_(part(z), value.number);
+}
+
+Tensor adjoint(const char* name, const Tensor& x, bool takes_batches) {
+  check(x.ndim() != 1 && (takes_batches || x.ndim() <= 2), name, ": expected a matrix",
+        takes_batches ? " or a batch of them" : "", ", but got shape ", x.shape());
+  return conj(x.ndim() ? transposed(x) : x);
+}
+
+const Family complex_attributes([](Binder& bind) {
+  bind.property("real", "A view of the real parts.", real_part, assign_part<real_part>);
+  bind.property("imag", "A view of the imaginary parts of a complex tensor.", imaginary_part,
+                assign_part<imaginary_part>);
+  bind.property("H", "The conjugate transpose of a matrix.", [](const Tensor& x) { return adjoint("H", x, false); });
+  bind.property("mH", "The conjugate transpose of each matrix in a batch.",
+                [](const Tensor& x) { return adjoint("mH", x, true); });
+});
+
 // Gives `self` the layout and the history of a view of it that has the same elements.
 Tensor reshape_in_place(const char* op, const Tensor& self, auto make_view) {
   wait_for_other_kernels();
@@ -110,7 +132,16 @@ Tensor reshape_in_place(const char* op, const Tensor& self, auto make_view) {
   return self;
 }
 
+Tensor view_in_shape_or_dtype(const Tensor& x, const Object& wanted) {
+  const std::optional<DType> dtype = dtype_named_by(wanted.get());
+  return dtype ? reinterpreted(x, *dtype) : view(x, Convert<Shape>::from(wanted.get()));
+}
+
 const Family layouts([](Binder& bind) {
+  bind.method("view(self, *size)",
+              "A view of the same elements in another shape, of which one size may be -1; or of their bytes in another "
+              "dtype.",
+              view_in_shape_or_dtype);
   bind.method("squeeze_(self, dim=None)", "squeeze, in place.",
               [](const Tensor& self, const std::optional<Shape>& dims) {
                 return reshape_in_place("squeeze_", self, [&] { return squeeze_some_or_all(self, dims); });

@@ -82,7 +82,7 @@ class Binder {
   PyObject* module_;
 };
 
-// Each bind_*.cpp file adds its family to the module by defining one of these.
+// A file adds its bindings to the module by defining one of these.
 struct Family {
   explicit Family(void (*bind)(Binder&)) { all().push_back(bind); }
   static std::vector<void (*)(Binder&)>& all();

@@ -5,6 +5,7 @@
 #include "kernels/cpu/runtime/thread_pool.h"
 #include "kernels/launch.h"
 #include "kernels/settings.h"
+#include "ops/creation.h"
 #include "python/binder.h"
 #include "python/gil.h"
 #include "python/registry.h"
@@ -25,6 +26,10 @@ void bind_settings(Binder& bind) {
                      "only floating-point types are supported as the default type, not ", dtype);
     default_dtype = dtype;
   });
+  bind.function("set_default_device(device)", "Sets where new tensors live unless `device=` says otherwise.",
+                [](Device device) { default_device = device; });
+  bind.function("get_default_device()", "Where new tensors live unless `device=` says otherwise.",
+                [] { return default_device; });
   bind.function("get_num_threads()", "The number of threads that kernels use.",
                 [] { return int64_t{cpu::thread_count()}; });
   bind.function("set_num_threads(count)", "Sets the number of threads that kernels use. Results do not depend on it.",
@@ -37,6 +42,15 @@ void bind_settings(Binder& bind) {
                 [] { return to_string(kernels::cpu_target); });
   bind.function("supported_cpu_targets()", "The values that MINIGRAD_ISA may take here.",
                 kernels::supported_cpu_targets);
+}
+
+void bind_promotion(Binder& bind) {
+  bind.function("result_type(operands)", "The dtype in which tensors and numbers meet.",
+                [](const std::vector<Operand>& operands) { return result_type(operands); });
+  bind.function("promote_types(type1, type2)", "The smallest dtype to which both promote.", promote);
+  bind.function("can_cast(from_, to)", "Whether a result of one dtype may be written into a tensor of another.",
+                [](DType from, DType to) { return category(from) <= category(to); });
+  for (const char* name : {"promote_types", "can_cast"}) bind.export_name(name);
 }
 
 }  // namespace
@@ -60,6 +74,7 @@ PYBIND11_MODULE(_C, module) {
 
   Binder bind(module.ptr());
   bind_settings(bind);
+  bind_promotion(bind);
   bind_registry(bind);
   for (const auto bind_family : Family::all()) bind_family(bind);
 }

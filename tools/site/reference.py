@@ -15,8 +15,8 @@ MODULES = """
     nn.functional nn.init nn.utils optim optim.lr_scheduler sparse special study training utils.data vision.datasets
     vision.transforms vision.transforms.functional
 """
-# The ops that users call come last, and so replace a namesake that only rules call.
-OPS = {op.name: op for op in sorted(_C.Op.all(), key=lambda op: not op.rules_only)}
+# An op that takes options may have the name of the primitive that it calls, whose formula then serves for both.
+OPS = {op.name: op for op in sorted(_C.Op.all(), key=lambda op: (bool(op.formula), not op.rules_only))}
 COMPOSED = "It calls other ops, and its derivative comes from theirs."
 
 

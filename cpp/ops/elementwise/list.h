@@ -4,7 +4,7 @@
 // forms:
 //   method    minigrad.name(x, ...), x.name(...) and x.name_(...)
 //   function  _C.name(x, ...) and _C.name_(x, ...), for minigrad.nn.functional to call
-//   none      only rules and python/bind_elementwise.cpp call it
+//   none      only rules, operators and options.cpp call it
 // The twin is optional; see seam/op.h.
 #pragma once
 
