@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 import minigrad
 from minigrad import _C
+from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.autograd.faults import Array, values_of
 from minigrad.autograd.observers import Source, writes_in_place
@@ -64,6 +65,12 @@ class Value:
             return live
         return self.identity.like(self.array)
 
+    def in_precision(self, float_type: str, shift: Array | None = None) -> Tensor:
+        """A copy, moved by `shift`. Integers keep their dtype."""
+        array = self.array if shift is None else self.array + shift
+        dtype = float_type if array.dtype.kind == "f" else None
+        return minigrad.tensor(np.asarray(array, dtype), device=self.identity.device)
+
 
 @dataclass(eq=False, slots=True)
 class Call:
@@ -92,6 +99,13 @@ class Call:
     def is_in_place(self) -> bool:
         """Whether it writes to its first argument."""
         return writes_in_place(self.name, self.args, self.kwargs)
+
+    def apply_again(self, tensor_for: Callable[[Value], Tensor]) -> list[Tensor]:
+        """Runs a custom Function with the same draws, on a tensor for each input. Gives the tensors that it returns."""
+        args, kwargs = map_leaves(lambda x: tensor_for(x) if isinstance(x, Value) else x, (self.args, self.kwargs))
+        if self.random_state is not None:
+            minigrad.set_rng_state(self.random_state)
+        return leaves_of(self.function.apply(*args, **kwargs))
 
 
 @dataclass(eq=False, repr=False)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import minigrad
-from minigrad._nests import leaves_of, map_leaves, map_tensors
+from minigrad._nests import map_leaves, map_tensors
 from minigrad.autograd.faults import Array, number, position, values_of
 from minigrad.study.difference import difference, magnitude
 from minigrad.study.entries import Call, Edge, Value
@@ -138,20 +138,7 @@ class _Probe:
             raise Uncheckable(f"its forward does not return {dtype}")
 
     def _forward(self, edge: Edge | None = None, shift: Array | None = None) -> list[Array]:
-        def argument(value: object) -> object:
-            if not isinstance(value, Value):
-                return value
-            array = value.array + shift if edge and value.edge == edge else value.array
-            return minigrad.tensor(
-                np.asarray(array, self.dtype if array.dtype.kind == "f" else None), device=value.identity.device
-            )
-
-        if self.call.random_state is not None:
-            minigrad.set_rng_state(self.call.random_state)
-        result = self.call.function.apply(
-            *map_leaves(argument, self.call.args), **map_leaves(argument, self.call.kwargs)
-        )
-        outputs = leaves_of(result)
+        outputs = self.call.apply_again(lambda x: x.in_precision(self.dtype, shift if x.edge == edge else None))
         return [values_of(outputs[i]) for i in self.used]
 
     def slopes(self, value: Value, gradient: Array) -> list[Slope]:

@@ -5,12 +5,9 @@ After `.sum()` every element of g is 1, so a backward that ignores g, or flips i
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 import minigrad
-from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.autograd.faults import Array, values_of
 from minigrad.study.entries import Call, Edge, Value
@@ -37,16 +34,11 @@ def check_other_gradient(call: Call, incoming: dict[Edge, Array], wanted: list[E
 def _gradients(call: Call, incoming: dict[Edge, Array], wanted: list[Edge]) -> dict[Edge, Array]:
     leaves: dict[Edge, Tensor] = {}
 
-    def argument(value: Any) -> Any:
-        if not isinstance(value, Value):
-            return value
-        x = minigrad.tensor(value.array, device=value.identity.device)
+    def argument(value: Value) -> Tensor:
+        x = value.identity.like(value.array)
         return leaves.setdefault(value.edge, x.requires_grad_()).clone() if value.edge else x
 
-    if call.random_state is not None:
-        minigrad.set_rng_state(call.random_state)
-    args, kwargs = map_leaves(argument, (call.args, call.kwargs))
-    results = zip(leaves_of(call.function.apply(*args, **kwargs)), call.outputs, strict=False)
+    results = zip(call.apply_again(argument), call.outputs, strict=False)
     reached = [(y, y.new_tensor(incoming[was.edge])) for y, was in results if was.edge in incoming]
     minigrad.autograd.backward([y for y, _ in reached], [g for _, g in reached])
     found = {edge: leaves[edge].grad for edge in wanted}

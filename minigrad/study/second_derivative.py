@@ -6,12 +6,9 @@ second derivative. Here the recorded gradient's slope is compared with finite di
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 import minigrad
-from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
 from minigrad.autograd.faults import number
 from minigrad.study.entries import Call, Value
@@ -64,18 +61,12 @@ def _gradient(call: Call, dtype: str, distance: float) -> tuple[float, list[Tens
         points.append((x + distance * _noise(x, 2, len(points))).requires_grad_())
         return points[-1]
 
-    def argument(value: Any) -> Any:
-        if not isinstance(value, Value):
-            return value
-        array = value.array.astype(dtype) if value.array.dtype.kind == "f" else value.array
-        x = minigrad.tensor(array, device=value.identity.device)
+    def argument(value: Value) -> Tensor:
+        x = value.in_precision(dtype)
         return moved(x).clone() if value.edge else x
 
-    if call.random_state is not None:
-        minigrad.set_rng_state(call.random_state)
-    args, kwargs = map_leaves(argument, (call.args, call.kwargs))
+    outputs = [y for y in call.apply_again(argument) if y.requires_grad]
     inputs = list(points)
-    outputs = [y for y in leaves_of(call.function.apply(*args, **kwargs)) if y.requires_grad]
     incoming = [moved(_noise(y, 0, i)) for i, y in enumerate(outputs)]
     found = minigrad.autograd.grad(outputs, inputs, incoming, create_graph=True, materialize_grads=True)
     terms = minigrad.cat([(g * _noise(g, 1, i)).flatten() for i, g in enumerate(found)])
