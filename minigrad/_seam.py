@@ -174,3 +174,22 @@ def hand_to_overrides(function: Any, args: Any, kwargs: dict[str, Any], candidat
     raise TypeError(
         f"no implementation found for '{function.__name__}' on types with __torch_function__: {list(types)}"
     )
+
+
+_ATTRIBUTES = "shape", "ndim", "dtype", "device", "requires_grad", "is_leaf", "grad", "grad_fn"
+
+
+def show_attributes_to(subclass: Any) -> None:
+    """Lets a `__torch_function__` hear `x.shape` as `Tensor.shape.__get__`. Other classes keep the quick attributes."""
+    for name in _ATTRIBUTES:
+        if getattr(subclass, name) is (plain := getattr(_C.TensorBase, name)):
+            setattr(subclass, name, property(_offered(plain.__get__), _offered(plain.__set__), plain.__delete__))
+
+
+def _offered(accessor: Callable[..., Any]) -> Callable[..., Any]:
+    def access(x: Any, *value: Any) -> Any:
+        _C.hear_subclasses(is_heard := _C.hear_subclasses(True))
+        result = x.__torch_function__(accessor, (type(x),), (x, *value), {}) if is_heard else NotImplemented
+        return accessor(x, *value) if result is NotImplemented else result
+
+    return access

@@ -53,6 +53,8 @@ class Tensor(_C.TensorBase):
         super().__init_subclass__(**options)
         if not is_rare and cls.__torch_function__ is not _seam.disabled_torch_function.__func__:
             _C.note_subclass()
+            if not cls.__torch_function__.__module__.startswith("minigrad."):
+                _seam.show_attributes_to(cls)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -66,7 +68,8 @@ class Tensor(_C.TensorBase):
             return _C.as_subclass(x, cls) if isinstance(x, Tensor) and not isinstance(x, cls) else x
 
         with _seam.hearing_subclasses(False):
-            return converted(func(*args, **kwargs or {}))
+            result = func(*args, **kwargs or {})
+            return result if func == _C.TensorBase.grad.__get__ else converted(result)  # type: ignore[attr-defined]
 
     def as_subclass(self, cls: Any) -> Any:
         """A view with the same history, as an object of another class."""

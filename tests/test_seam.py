@@ -96,6 +96,21 @@ class TestSubclasses:
         lib.logsumexp(x, 0), x.sin()
         assert heard == [lib.logsumexp, lib.Tensor.sin]
 
+    def test_an_override_hears_of_attributes(self, lib):
+        heard = []
+
+        class Boastful(lib.Tensor):
+            @classmethod
+            def __torch_function__(cls, func, types, args=(), kwargs=None):
+                heard.append(func)
+                return 7 if func == lib.Tensor.ndim.__get__ else super().__torch_function__(func, types, args, kwargs)
+
+        x, grad = Boastful([1.0, 2.0]), lib.ones(2)
+        x.grad = grad
+        assert (x.shape, x.ndim) == ((2,), 7) and x.grad is grad
+        attributes = lib.Tensor.shape, lib.Tensor.ndim, lib.Tensor.grad
+        assert heard == [lib.Tensor.grad.__set__, *(attribute.__get__ for attribute in attributes)]
+
     def test_modes_are_asked_before_subclasses(self, lib):
         class Doubling(lib.Tensor):
             @classmethod
