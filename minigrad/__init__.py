@@ -11,7 +11,6 @@ from minigrad import _C, compat
 from minigrad import autograd as autograd
 from minigrad import cuda as cuda
 from minigrad import linalg as linalg
-from minigrad import nn as nn
 from minigrad import random as random
 from minigrad import return_types as return_types
 from minigrad import sparse as sparse
@@ -36,15 +35,14 @@ __version__ = "0.2.0"
 for _module in map(_import_module, ["minigrad.ops", "minigrad.amp.autocast_mode", "minigrad.linalg.classic"]):
     globals().update({name: getattr(_module, name) for name in _module.__all__})
 
-conv1d, conv2d, cosine_similarity = nn.functional.conv1d, nn.functional.conv2d, nn.functional.cosine_similarity
-
 _LAZY_MODULES = (
     *compat.NAMES, "cli", "distributions", "experiments", "fft", "func", "hub", "models", "multiprocessing",
-    "optim", "overrides", "quasirandom", "replaying", "run", "serialization", "special", "study", "testing",
+    "nn", "optim", "overrides", "quasirandom", "replaying", "run", "serialization", "special", "study", "testing",
     "training", "utils", "vision",
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"replay": "replaying", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")
+_LAZY_FUNCTIONS |= dict.fromkeys(["conv1d", "conv2d", "cosine_similarity"], "nn.functional")
 
 
 def _assert(condition: object, message: str) -> None:

@@ -38,6 +38,7 @@ MEMBERS: dict[str, Any] = {
     "_is_view": lambda x: x._base is not None,
     "_typed_storage": lambda x: x.storage(),
     "volatile": False,
+    "hardshrink": _method_for("minigrad.nn.functional", "hardshrink"),
     "igamma": _method_for("minigrad.special", "gammainc"),
     "igammac": _method_for("minigrad.special", "gammaincc"),
     "stft": _method_for("minigrad.fft.short_time", "stft"),

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from minigrad import _C, _types, ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
-from minigrad.ops.arguments import method
 
 __all__ = [
     "celu",
@@ -174,7 +173,7 @@ def tanhshrink(input: Tensor) -> Tensor:
     return input - input.tanh()
 
 
-@method
+@op
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where |input| is at most `lambd`, else input."""
     return _C.hardshrink(input, lambd)
