@@ -42,7 +42,7 @@ _LAZY_MODULES = (
 )  # fmt: skip
 _LAZY_FUNCTIONS = {"replay": "replaying", "load": "serialization", "save": "serialization", "vmap": "func"}
 _LAZY_FUNCTIONS |= dict.fromkeys(["stft", "istft"], "fft.short_time")
-_LAZY_FUNCTIONS |= dict.fromkeys(["conv1d", "conv2d", "cosine_similarity"], "nn.functional")
+_LAZY_FUNCTIONS |= {"conv1d": "_C", "conv2d": "_C", "cosine_similarity": "nn.functional"}
 
 
 def _assert(condition: object, message: str) -> None:

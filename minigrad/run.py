@@ -18,7 +18,7 @@ from minigrad import _types
 from minigrad._aliases import Aliases
 from minigrad._missing import missing_name
 from minigrad._tensor import Tensor
-from minigrad.compat import stand_ins, torchviz
+from minigrad.compat import classes, stand_ins, torchviz
 from minigrad.compat.version import INTERFACE_VERSION, vision_version
 
 _STARTUP = str(Path(__file__).parent / "compat" / "startup")
@@ -136,8 +136,7 @@ def _begin() -> tuple[str, str]:
 def _consult_the_tables() -> None:
     """Lets the modules that are loaded answer for the names that compat/ has for them."""
     for name, module in list(sys.modules.items()):
-        is_deaf = name.startswith("minigrad.") and "__getattr__" not in vars(module)
-        if is_deaf and stand_ins.has_anything_for(stand_ins.as_pytorch(name)):
+        if name.startswith("minigrad.") and "__getattr__" not in vars(module):
             vars(module)["__getattr__"] = missing_name(module.__name__)
 
 
@@ -146,6 +145,7 @@ def _speak_as(identity: tuple[str, str]) -> tuple[str, str]:
     package: Any = sys.modules["minigrad"]
     outer = _types.library_name, package.__version__
     _types.library_name, package.__version__ = identity
+    classes.speak_as(identity[0])
     return outer
 
 

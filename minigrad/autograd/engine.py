@@ -77,8 +77,30 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> _C.HookHandle:
     return handle
 
 
-def _register_rule_hook(self: _C.Entry, hook: Any) -> _C.HookHandle:
+class _AccumulationHook:
+    """A hook on a leaf's entry, whose rule is to add to `.grad`. It is its own handle."""
+
+    def __init__(self, leaf: Tensor, hook: Callable[..., Any]) -> None:
+        self._hook = hook
+        self._arrived: list[Tensor] = []
+        self._handles = [_C.add_hook(leaf, self._note), leaf.register_post_accumulate_grad_hook(self._call)]
+
+    def _note(self, gradient: Tensor) -> None:
+        self._arrived = [gradient]
+
+    def _call(self, leaf: Tensor) -> None:
+        self._hook((), (self._arrived.pop(),))
+
+    def remove(self) -> None:
+        """Takes the hook off."""
+        for handle in self._handles:
+            handle.remove()
+
+
+def _register_rule_hook(self: _C.Entry, hook: Any) -> Any:
     """Calls `hook(grad_inputs, grad_outputs)` after the entry's rule; it may return new `grad_inputs`."""
+    if hasattr(self, "variable"):
+        return _AccumulationHook(self.variable, hook)
     return self._add_hook(for_this_level(hook))
 
 

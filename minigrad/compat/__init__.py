@@ -20,6 +20,7 @@ class _ModulesFromTables:
             return None
         stand_ins = importlib.import_module("minigrad.compat.stand_ins")
         is_listed = stand_ins.has_module(stand_ins.as_pytorch(name))
+        is_listed = is_listed or importlib.import_module("minigrad.compat.unused_imports").is_module_wanted(name)
         return ModuleSpec(name, self, is_package=True) if is_listed else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

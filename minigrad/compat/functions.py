@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from minigrad import autograd, distributions, ops
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import enable_grad
 from minigrad.nn import functional as F
+from minigrad.ops.arguments import check_floating
 
 
 class ByteStorage(ops.TypedStorage):
@@ -59,6 +60,63 @@ def constant_pad_nd(input: Tensor, pad: Sequence[int], value: float = 0) -> Tens
 def dropout(input: Tensor, p: float, train: bool) -> Tensor:
     """`nn.functional.dropout`."""
     return F.dropout(input, p, train)
+
+
+def dropout_(input: Tensor, p: float, train: bool) -> Tensor:
+    """`nn.functional.dropout`, in place."""
+    return F.dropout(input, p, train, True)
+
+
+def alpha_dropout(input: Tensor, p: float, train: bool) -> Tensor:
+    """`nn.functional.alpha_dropout`."""
+    return F.alpha_dropout(input, p, train)
+
+
+def feature_dropout(input: Tensor, p: float, train: bool) -> Tensor:
+    """Drops whole channels, at any rank."""
+    return input * F.dropout(input.new_ones(*input.shape[:2], *[1] * (input.ndim - 2)), p, train)
+
+
+def fill(input: Tensor, value: Tensor | float) -> Tensor:
+    """`fill_` on a copy."""
+    return input.clone().fill_(value)
+
+
+def binomial(count: Tensor, prob: Tensor) -> Tensor:
+    """The number of successes in `count` trials."""
+    return distributions.Binomial(count, prob, validate_args=False).sample()
+
+
+def convolution(
+    input: Tensor, weight: Tensor, bias: Tensor | None, stride: Any, padding: Any, dilation: Any, transposed: bool,
+    output_padding: Any, groups: int,
+) -> Tensor:  # fmt: skip
+    """Any of the six convolutions."""
+    name = f"conv{'_transpose' * transposed}{weight.ndim - 2}d"
+    options = {"output_padding": output_padding} if transposed else {}
+    output: Tensor = getattr(F, name)(input, weight, bias, stride, padding, dilation=dilation, groups=groups, **options)
+    return output
+
+
+class _MantissaAndExponent(NamedTuple):
+    mantissa: Tensor
+    exponent: Tensor
+
+
+def frexp(input: Tensor) -> _MantissaAndExponent:
+    """Undoes `ldexp`, with mantissas from 0.5 up to 1 in magnitude."""
+    check_floating("frexp", input)
+    size = input.detach().double().abs()
+    size = size.where(size.isfinite() & (size > 0), 0.5)
+    exponent = size.log2().floor().int() + 1
+    mantissa = size.ldexp(-exponent)  # The logarithm may have been rounded across an integer.
+    exponent += (mantissa >= 1).int() - (mantissa < 0.5).int()
+    return _MantissaAndExponent(input.ldexp(-exponent), exponent)
+
+
+def _check(cond: object, message: Callable[[], str] | None = None) -> None:
+    if not cond:
+        raise RuntimeError(message() if message else "Expected cond to be True, but got False")
 
 
 def embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1, *options: bool) -> Tensor:

@@ -9,12 +9,13 @@ import typing
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from minigrad import cuda, nn, ops
+from minigrad import _C, cuda, nn, ops
 from minigrad._nests import map_leaves
 from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.autograd.function import Function
 from minigrad.autograd.grad_mode import set_grad_enabled
+from minigrad.optim.line_search import Trial, strong_wolfe
 
 
 class ScriptModule(nn.Module):
@@ -43,6 +44,41 @@ def _unflatten_dense_tensors(flat: Tensor, tensors: Sequence[Tensor]) -> tuple[T
     return tuple(part.view_as(x) for part, x in zip(flat.split([x.numel() for x in tensors]), tensors, strict=True))
 
 
+def _group_tensors_by_device_and_dtype(tensorlistlist: Sequence[Sequence[Any]], with_indices: bool = False) -> Any:
+    """Splits parallel lists by the first one's devices and dtypes."""
+    places: dict[Any, list[int]] = {}
+    for i, x in enumerate(tensorlistlist[0]):
+        places.setdefault((x.device, x.dtype), []).append(i)
+    return {
+        key: ([[each[i] for i in indices] if each else [] for each in tensorlistlist], indices * with_indices)
+        for key, indices in places.items()
+    }
+
+
+def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Each tensor as a new leaf, which requires grad if it did."""
+    return tuple(x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs)
+
+
+def _strong_wolfe(
+    obj_func: Callable[..., Any], x: Any, t: float, d: Tensor, f: float, g: Tensor, gtd: float, c1: float = 1e-4,
+    c2: float = 0.9, tolerance_change: float = 1e-9, max_ls: int = 25,
+) -> tuple[float, Tensor, float, int]:  # fmt: skip
+    """LBFGS's line search from `x` along `d`. Gives the loss, its gradient, the step, and the number of trials."""
+    if (c1, c2) != (1e-4, 0.9):
+        raise NotImplementedError("minigrad lacks c1= and c2= in torch.optim.lbfgs._strong_wolfe")
+    lengths = []
+
+    def attempt(length: float) -> Trial:
+        lengths.append(length)
+        loss, gradient = obj_func(x, length, d)
+        return Trial(length, float(loss), gradient.clone(), float(gradient.dot(d)))
+
+    start = Trial(0.0, float(f), g.clone(), float(gtd))
+    best = strong_wolfe(attempt, start, float(t), max_ls, tolerance_change / float(d.abs().max()))
+    return best.loss, best.gradient, best.length, len(lengths)
+
+
 def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(step)
     def wrapped(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -50,6 +86,11 @@ def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]
             return step(self, *args, **kwargs)
 
     return wrapped
+
+
+def is_functorch_wrapped_tensor(tensor: Tensor) -> bool:
+    """True of any tensor inside a transform. Callers ask in order to leave a shortcut that transforms cannot follow."""
+    return _C.is_transformed()
 
 
 @contextlib.contextmanager
@@ -97,6 +138,17 @@ def set_rng_state_all(new_states: Sequence[Tensor]) -> None:
     """Undoes `get_rng_state_all`."""
     for state in new_states:
         set_rng_state(state)
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The GPUs that hold these tensors, and the state of each one's generator."""
+    devices = [0] * any(isinstance(x, Tensor) and x.is_cuda for x in tree_leaves(args))
+    return devices, [ops.get_rng_state() for _ in devices]
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
+    """Undoes `get_device_states`."""
+    set_rng_state_all(states)
 
 
 @contextlib.contextmanager

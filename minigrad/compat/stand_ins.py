@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import importlib
 import pkgutil
 from typing import Any, NoReturn
@@ -11,7 +12,7 @@ from minigrad.compat import tables
 _PACKAGES = {path.rpartition(".")[0] for path in (*tables.NAMES, *tables.KEPT_IN, *tables.OUT_OF_SCOPE)}
 
 
-class Lacking(type):
+class Lacking(abc.ABCMeta):
     """A class or function that can be imported, subclassed and asked about, and raises when it is called."""
 
     path: str
@@ -56,11 +57,6 @@ def has_module(path: str) -> bool:
 def has_submodules(path: str) -> bool:
     """Whether they give any below it."""
     return path in _PACKAGES or why_out_of_scope(path) is not None
-
-
-def has_anything_for(path: str) -> bool:
-    """Whether they give a name or a module below it."""
-    return has_module(path) or has_submodules(path)
 
 
 def find(module: str, name: str) -> Any:

@@ -60,6 +60,7 @@ _NO_QUANTIZATION = Lacks("it has no quantization")
 _NO_PROFILER = Lacks("its own profiler is minigrad.study.profile")
 _INTERNAL = Lacks("that is one of PyTorch's internals")
 _NO_DEVICE = Lacks("it computes on the CPU and on one CUDA device")
+_NO_DTYPE = Lacks("no tensor of its has this dtype")
 _NO_MODEL = Lacks("its vision models are those for classification")
 _IN_TIMM = Lacks("it has a few classic classifiers; timm, which runs on minigrad, has the others")
 _NO_FAMILY = Lacks("it does not have this family of distributions")
@@ -76,6 +77,7 @@ OUT_OF_SCOPE: dict[str, str] = {
     "torch.utils.benchmark": _NO_PROFILER,
     **_all("torch.library torch.utils.cpp_extension torch.utils._python_dispatch torch._subclasses", _INTERNAL),
     **_all("torch.nested torch.masked torch.futures torch.nn.attention.flex_attention", _INTERNAL),
+    **_below("torch", "_decomp _guards _higher_order_ops _logging _ops _prims _prims_common _refs", _INTERNAL),
     **_all("torch.mps torch.xpu torch.mtia", _NO_DEVICE),
     **_all("torchvision.models.detection torchvision.models.segmentation torchvision.models.video", _NO_MODEL),
     "torchvision.models.optical_flow": _NO_MODEL,
@@ -113,7 +115,7 @@ KEPT_IN: dict[str, str] = {
     "torch.nn.parallel.data_parallel": "minigrad.nn.parallel",
     "torch.utils.model_zoo": "minigrad.hub",
     "torch._functorch": "minigrad.func",
-    "torch._VF": "minigrad",
+    **_all("torch._VF torch._C torch._C._VariableFunctions", "minigrad"),
     "torch.multiprocessing.spawn": "minigrad.multiprocessing",
     **_below("torch.multiprocessing", "pool", "multiprocessing.pool"),
     **_below("torch.multiprocessing", "queue", "multiprocessing.queues"),
@@ -122,6 +124,7 @@ KEPT_IN: dict[str, str] = {
 }
 
 _HELPERS, _FUNCTIONS, _F = "minigrad.compat.helpers", "minigrad.compat.functions", "minigrad.nn.functional"
+_LOSSES = "minigrad.compat.losses"
 _COMPILER = {
     **_all("is_compiling is_dynamo_compiling is_exporting", _NO),
     **_all("disable allow_in_graph assume_constant_result", _UNCOMPILED),
@@ -135,9 +138,12 @@ NAMES: dict[str, dict[str, Any]] = {
         "_assert_async": At("minigrad:_assert"),
         "Storage": At("minigrad:TypedStorage"),
         **_all("ScriptModule", At("minigrad.compat.helpers:ScriptModule")),
-        **_all("Graph Node Value ScriptFunction ScriptObject", _EAGER),
+        **_all("Graph Node Value Block ScriptFunction ScriptMethod ScriptObject TensorType", _EAGER),
+        **_all("Future DispatchKey DispatchKeySet jagged", _INTERNAL),
         **_all("qint8 quint8 qint32 quantize_per_tensor quantize_per_channel", _NO_QUANTIZATION),
         **_all("per_tensor_affine per_tensor_symmetric per_channel_affine per_channel_symmetric", _NO_QUANTIZATION),
+        **_all("uint16 uint32 uint64 complex32 chalf float4_e2m1fn_x2 float8_e8m0fnu", _NO_DTYPE),
+        **_all("float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz", _NO_DTYPE),
         **_all("Stream Event", _NO_DEVICE),
         **_all("SymInt SymFloat SymBool cond while_loop", _EAGER),
         **_all("sparse_csr sparse_csc sparse_csr_tensor sparse_csc_tensor", Lacks("its sparse tensors are COO")),
@@ -160,16 +166,25 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(_FUNCTIONS, "scalar_tensor rsub typename chain_matmul constant_pad_nd dropout"),
         **_from(_FUNCTIONS, "embedding batch_norm norm_except_dim _weight_norm"),
         **_from(_FUNCTIONS, "instance_norm grid_sampler _shape_as_tensor _softmax _log_softmax _standard_gamma"),
-        **_from(_FUNCTIONS, "_sample_dirichlet"),
-        **_from("minigrad.compat.cells", "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"),
+        **_from(
+            _FUNCTIONS, "_sample_dirichlet dropout_ alpha_dropout feature_dropout fill binomial convolution _check"
+        ),
+        **_from("minigrad.compat.cells", "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell lstm gru rnn_tanh rnn_relu"),
+        **_from(_LOSSES, "binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss kl_div"),
+        **_from(_LOSSES, "margin_ranking_loss poisson_nll_loss triplet_margin_loss"),
+        **{f"unsafe_{name}": At(f"minigrad:{name}") for name in ("chunk", "split")},
+        **{name: At(f"minigrad:Tensor.{name}") for name in ("as_strided_", "is_signed")},
         **_from("minigrad.autograd", "is_anomaly_enabled"),
-        **_from(_FUNCTIONS, "ByteStorage"),
+        **_from(_FUNCTIONS, "ByteStorage frexp"),
+        "torch": At("minigrad"),
         "resize_as_": At("minigrad:Tensor.resize_as_"),
         # These take their arguments as `nn.functional`'s do.
         **_from(_F, "adaptive_avg_pool1d avg_pool1d max_pool1d max_pool2d max_pool3d bilinear pairwise_distance pdist"),
         **_from(_F, "conv3d conv_transpose1d conv_transpose2d conv_transpose3d group_norm layer_norm rms_norm"),
         **_from(_F, "celu selu prelu rrelu threshold hardshrink pixel_shuffle pixel_unshuffle channel_shuffle"),
+        **_from(_F, "celu_ selu_ rrelu_ threshold_"),
     },
+    "torch.ops": {"aten": At("minigrad.compat.aten")},
     "torch.types": {
         **_all("Number", int | float | bool),
         **_all("Device _size Storage", Any),
@@ -178,7 +193,8 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "torch.torch_version": _from("minigrad.compat.version", "TorchVersion"),
     "torch.random": _from(_HELPERS, "fork_rng"),
-    "torch.autograd": _all("ProfilerActivity DeviceType", _NO_PROFILER),
+    "torch.autograd": _all("ProfilerActivity DeviceType", _NO_PROFILER)
+    | {"set_multithreading_enabled": _unchanged_block},
     "torch.autograd.function": _from(_HELPERS, "InplaceFunction"),
     "torch.nn.grad": _from(_FUNCTIONS, " ".join(f"conv{rank}d_input conv{rank}d_weight" for rank in (1, 2, 3))),
     "torch.nn.common_types": {
@@ -192,6 +208,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from("minigrad.overrides", "has_torch_function_unary has_torch_function_variadic"),
         **_from(_FUNCTIONS, "_in_projection_packed"),
         "Tensor": At("minigrad:Tensor"),
+        **{"torch": At("minigrad"), "math": At("math"), "grad": At("minigrad.nn:grad")},
     },
     "torch.utils.data._utils.collate": {
         "np_str_obj_array_pattern": re.compile("[SaUO]"),  # the kinds of NumPy array that do not hold numbers
@@ -215,8 +232,12 @@ NAMES: dict[str, dict[str, Any]] = {
         **_all("_jit_set_nvfuser_enabled _jit_set_bailout_depth", _IGNORED),
         "_get_privateuse1_backend_name": _answering("privateuseone"),
         "_TensorBase": At("minigrad._C:TensorBase"),
-        **_from("minigrad", "Generator Size device dtype"),
+        "_are_functorch_transforms_active": At("minigrad._C:is_transformed"),
+        "_len_torch_dispatch_stack": _ZERO,
+        "_disabled_torch_function_impl": At("minigrad._seam:disabled_torch_function"),
+        "DisableTorchFunctionSubclass": At("minigrad._seam:hearing_subclasses"),
     },
+    "torch._C._functorch": _from(_HELPERS, "is_functorch_wrapped_tensor"),
     "torch._utils": {
         "_accumulate": At("itertools:accumulate"),
         **_from(_HELPERS, "_flatten_dense_tensors _unflatten_dense_tensors"),
@@ -267,6 +288,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_all("max_memory_reserved max_memory_cached", At("minigrad.cuda:max_memory_allocated")),
         "device_of": lambda tensor: _unchanged_block(),  # there is one GPU at most
         "is_initialized": At("minigrad.cuda:is_available"),
+        "_initialized": False,  # asked before saving the GPU's generator, which here is the CPU's
         "device": At(f"{_HELPERS}:on_gpu"),
         **_all("is_current_stream_capturing", _NO),
         **_all("ipc_collect init set_per_process_memory_fraction", _IGNORED),
@@ -298,6 +320,10 @@ NAMES: dict[str, dict[str, Any]] = {
         "_get_capturable_supported_devices": _answering([]),
         **_from(_HELPERS, "_use_grad_for_differentiable"),
     },
+    "torch.optim.lbfgs": _from(_HELPERS, "_strong_wolfe"),
+    "torch.utils._foreach_utils": _from(_HELPERS, "_group_tensors_by_device_and_dtype"),
+    "torch.utils.checkpoint": _from(_HELPERS, "get_device_states set_device_states detach_variable"),
+    "torch._vmap_internals": _all("_vmap vmap", At("minigrad.func:vmap")),
     "torch.utils.hooks": {"RemovableHandle": At("minigrad.nn.modules.hooks:RemovableHandle")},
     "torch.utils.model_zoo": {"load_url": At("minigrad.hub:load_state_dict_from_url"), "tqdm": At("tqdm:tqdm")},
     "torch.utils.data": _all("IterDataPipe MapDataPipe", _INTERNAL),
@@ -306,7 +332,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_all("load list help", Lacks("it runs no code from other repositories; clone one and import its model")),
         "tqdm": At("tqdm:tqdm"),
     },
-    "torch.serialization": {"SourceChangeWarning": type("SourceChangeWarning", (Warning,), {})},
+    "torch.serialization": {"SourceChangeWarning": type("SourceChangeWarning", (Warning,), {}), "DEFAULT_PROTOCOL": 2},
     "torchvision": {**_all("disable_beta_transforms_warning", _IGNORED), "_is_tracing": _NO},
     **_all(
         "torchvision.io torchvision.io.image",
@@ -338,6 +364,6 @@ PACKAGES_OUT_OF_SCOPE = frozenset(
 RARE_METHODS = frozenset(
     "align_as align_to refine_names rename_ to_mkldnn to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc "  # noqa: SIM905
     "crow_indices col_indices int_repr q_scale q_zero_point dequantize record_stream sparse_mask sparse_resize_ "
-    "index_reduce index_reduce_ geqrf orgqr ormqr lu_solve triangular_solve frexp map_ "
+    "index_reduce index_reduce_ geqrf orgqr ormqr lu_solve triangular_solve map_ "
     "as_strided_ to_padded_tensor sspaddmm".split()
 )

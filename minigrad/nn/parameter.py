@@ -21,18 +21,24 @@ class Parameter(Tensor):
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         return _leaf_on(cls, data, requires_grad)
 
-    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
-        pass
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True, *args: Any, **kwargs: Any) -> None:
+        pass  # A subclass that defines only `__new__` may take more arguments.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Unlike a plain tensor's, a parameter's copy starts without a gradient."""
         return type(self)(self.detach().clone(), self.requires_grad)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return type(self), (self.detach(), self.requires_grad), vars(self)
+        rebuild = _plain_parameter if type(self) is Parameter else type(self)
+        return rebuild, (self.detach(), self.requires_grad), vars(self)
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+def _plain_parameter(data: Tensor, requires_grad: bool) -> Parameter:
+    """What a pickle names, since the class has PyTorch's name under `minigrad run`."""
+    return Parameter(data, requires_grad)
 
 
 class Buffer(Tensor):

@@ -40,12 +40,14 @@ def parts_of(x: Tensor) -> tuple[Any, ...]:
     """The arguments of `view_of` that give `x` again."""
     whole = _C.whole_storage(x)
     memory = _in_use.setdefault((whole.data_ptr(), len(whole), whole.dtype, whole.device), Memory(whole))
-    return type(x), memory, tuple(x.shape), x.stride(), x.storage_offset(), x.requires_grad
+    cls = None if type(x) is Tensor else type(x)  # whose name under `minigrad run` is PyTorch's
+    return cls, memory, tuple(x.shape), x.stride(), x.storage_offset(), x.requires_grad
 
 
 def view_of(cls: Any, memory: Memory, size: Any, stride: Any, offset: int, requires_grad: bool) -> Any:
-    """A leaf of class `cls` on the block."""
-    return _C.TensorBase.__new__(cls, memory.elements.as_strided(size, stride, offset)).requires_grad_(requires_grad)
+    """A leaf of class `cls`, or else a plain one, on the block."""
+    view = memory.elements.as_strided(size, stride, offset)
+    return _C.TensorBase.__new__(cls or Tensor, view).requires_grad_(requires_grad)
 
 
 def reduce(self: Tensor, protocol: object) -> tuple[Any, ...]:

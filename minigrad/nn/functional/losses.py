@@ -30,9 +30,9 @@ Flag = bool | None
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
-    """`reduction`, unless one of the two deprecated arguments is given."""
+    """`reduction`, unless one of the two deprecated arguments is given. "elementwise_mean" is an old name."""
     if size_average is None and reduce is None:
-        return reduction
+        return "mean" if reduction == "elementwise_mean" else reduction
     reduction = "none" if reduce not in (None, True) else "sum" if size_average not in (None, True) else "mean"
     warnings.warn(f"size_average and reduce are deprecated; use reduction='{reduction}'", stacklevel=3)
     return reduction

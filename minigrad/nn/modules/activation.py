@@ -11,6 +11,8 @@ from minigrad.nn.modules.module import Module
 from minigrad.nn.modules.utils import DeviceLike, DType, new_parameter
 from minigrad.nn.parameter import Parameter
 
+_USUAL_RELU = F.relu
+
 
 class _InPlaceOption(Module):
     """An activation that can overwrite its input."""
@@ -27,6 +29,8 @@ class ReLU(_InPlaceOption):
     """max(x, 0)."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if F.relu is not _USUAL_RELU:  # replaced, as by guided backpropagation
+            return F.relu(input, inplace=self.inplace)
         return _C.relu_(input) if self.inplace else _C.relu(input)
 
 

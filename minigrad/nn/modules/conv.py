@@ -16,12 +16,17 @@ from minigrad.nn.parameter import Parameter
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
+def _named(function: str) -> Callable[..., Tensor]:
+    """Looked up at each call, since tools that count or quantize ops replace the functions."""
+    return getattr(F, function)  # type: ignore[no-any-return]
+
+
 class _ConvNd(Module):
     """The settings and parameters of any convolution layer."""
 
     bias: Parameter | None
     _spatial_rank = 0  # unless a subclass says, the length of kernel_size
-    _function: ClassVar[Callable[..., Tensor]]
+    _function: ClassVar[str]
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: Ints, stride: Ints, padding: Ints | str, dilation: Ints,
@@ -111,28 +116,28 @@ class _Conv(_ConvNd):
         padding = self.padding
         if self.padding_mode != "zeros":
             input, padding = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode), 0
-        return type(self)._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+        return _named(self._function)(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 
 class Conv1d(_Conv):
     """Cross-correlates (N, in_channels, L) with learned kernels. `padding` may be "same" or "valid"."""
 
     _spatial_rank = 1
-    _function = F.conv1d
+    _function = "conv1d"
 
 
 class Conv2d(_Conv):
     """Cross-correlates (N, in_channels, H, W) with learned kernels. `padding` may be "same" or "valid"."""
 
     _spatial_rank = 2
-    _function = F.conv2d
+    _function = "conv2d"
 
 
 class Conv3d(_Conv):
     """Cross-correlates (N, in_channels, D, H, W) with learned kernels. `padding` may be "same" or "valid"."""
 
     _spatial_rank = 3
-    _function = F.conv3d
+    _function = "conv3d"
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -161,7 +166,7 @@ class _ConvTransposeNd(_ConvNd):
         extra = self._output_padding(
             input, output_size, self.stride, self.padding, self.kernel_size, self._spatial_rank, self.dilation
         )
-        return type(self)._function(
+        return _named(self._function)(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
@@ -198,21 +203,28 @@ class ConvTranspose1d(_ConvTransposeNd):
     """The transpose of Conv1d: a learned upsampling by `stride`."""
 
     _spatial_rank = 1
-    _function = F.conv_transpose1d
+    _function = "conv_transpose1d"
 
 
 class ConvTranspose2d(_ConvTransposeNd):
     """The transpose of Conv2d: a learned upsampling by `stride`."""
 
     _spatial_rank = 2
-    _function = F.conv_transpose2d
+    _function = "conv_transpose2d"
 
 
 class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of Conv3d: a learned upsampling by `stride`."""
 
     _spatial_rank = 3
-    _function = F.conv_transpose3d
+    _function = "conv_transpose3d"
+
+
+# Subclasses write `super(Conv2d, self).__init__(...)` to reach `_ConvNd`, so no `__init__` may lie between the two.
+for _base in (_Conv, _ConvTransposeNd):
+    for _layer in _base.__subclasses__():
+        _layer.__init__ = _base.__init__  # type: ignore[method-assign]
+    del _base.__init__
 
 
 class SeparableConv2d(Module):

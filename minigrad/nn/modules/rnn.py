@@ -34,8 +34,10 @@ class _Recurrent(Module):
             raise ValueError(f"{type(self).__name__}: hidden_size must be greater than zero, but got {hidden_size}")
         self.mode, self.input_size, self.hidden_size, self.bias = mode, input_size, hidden_size, bias
 
-    def _add_weights(self, suffix: str, input_size: int, proj_size: int, device: DeviceLike, dtype: DType) -> None:
-        width = _GATE_COUNTS[self.mode] * self.hidden_size
+    def _add_weights(
+        self, suffix: str, gates: int, input_size: int, proj_size: int, device: DeviceLike, dtype: DType
+    ) -> None:
+        width = gates * self.hidden_size
         shapes: list[Any] = [
             (width, input_size),
             (width, proj_size or self.hidden_size),
@@ -135,7 +137,7 @@ class RNNBase(_Recurrent):
         for layer in range(num_layers):
             suffixes = self._suffixes(layer)
             for suffix in suffixes:
-                self._add_weights(suffix, input_size, proj_size, device, dtype)
+                self._add_weights(suffix, _GATE_COUNTS[mode], input_size, proj_size, device, dtype)
             input_size = (proj_size or hidden_size) * len(suffixes)
         self.reset_parameters()
 
@@ -162,6 +164,26 @@ class RNNBase(_Recurrent):
     @property
     def _flat_weights(self) -> list[Tensor]:
         return list(map(self._weight, self._flat_weights_names))
+
+    @_flat_weights.setter
+    def _flat_weights(self, weights: Sequence[Tensor]) -> None:
+        """Code that swaps the weights refreshes this list, which is what PyTorch's layers compute with."""
+        for name, weight in zip(self._flat_weights_names, weights, strict=True):
+            if weight is not self._weight(name):
+                vars(self)[name] = weight
+
+    def _init_flat_weights(self) -> None:
+        """Does nothing: `_flat_weights` is never out of date."""
+
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
+        """The state with its batch reordered."""
+        return _reordered([hx], permutation)[0] if isinstance(hx, Tensor) else tuple(_reordered(hx, permutation))
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        """Raises unless the shapes fit. Subclasses that write their own `forward` call it."""
+        self._check_input(input, (3,) if batch_sizes is None else (2,))
+        batch = input.size(0 if self.batch_first else 1) if batch_sizes is None else int(batch_sizes[0])
+        self._initial_states(hidden, (self.num_layers * (1 + self.bidirectional), batch), self.proj_size)
 
     def flatten_parameters(self) -> None:
         """Does nothing: the kernels take the weights wherever they lie."""
@@ -248,13 +270,17 @@ class LSTM(RNNBase):
 
 
 class RNNCellBase(_Recurrent):
-    """One step of a recurrent layer. `cell(input, hx)` takes (batch, input_size) or (input_size,) to the next state."""
+    """One step of a recurrent layer. `cell(input, hx)` takes (batch, input_size) or (input_size,) to the next state.
+
+    The weights have `num_chunks * hidden_size` rows: a block for each gate.
+    """
 
     def __init__(
-        self, mode: str, input_size: int, hidden_size: int, bias: bool, device: DeviceLike, dtype: DType
-    ) -> None:
-        super().__init__(mode, input_size, hidden_size, bias)
-        self._add_weights("", input_size, 0, device, dtype)
+        self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: DeviceLike = None,
+        dtype: DType = None,
+    ) -> None:  # fmt: skip
+        super().__init__({3: "GRU", 4: "LSTM"}.get(num_chunks, "RNN_TANH"), input_size, hidden_size, bias)
+        self._add_weights("", num_chunks, input_size, 0, device, dtype)
         if not bias:
             self.register_parameter("bias_ih", None)
             self.register_parameter("bias_hh", None)
@@ -281,8 +307,8 @@ class RNNCell(RNNCellBase):
         self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh",
         device: DeviceLike = None, dtype: DType = None,
     ) -> None:  # fmt: skip
-        super().__init__(_elman_mode(nonlinearity), input_size, hidden_size, bias, device, dtype)
-        self.nonlinearity = nonlinearity
+        super().__init__(input_size, hidden_size, bias, 1, device, dtype)
+        self.mode, self.nonlinearity = _elman_mode(nonlinearity), nonlinearity
 
     def extra_repr(self) -> str:
         return self._describe(bias=True, nonlinearity="tanh")
@@ -294,7 +320,7 @@ class GRUCell(RNNCellBase):
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: DeviceLike = None, dtype: DType = None
     ) -> None:
-        super().__init__("GRU", input_size, hidden_size, bias, device, dtype)
+        super().__init__(input_size, hidden_size, bias, 3, device, dtype)
 
 
 class LSTMCell(RNNCellBase):
@@ -303,4 +329,4 @@ class LSTMCell(RNNCellBase):
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: DeviceLike = None, dtype: DType = None
     ) -> None:
-        super().__init__("LSTM", input_size, hidden_size, bias, device, dtype)
+        super().__init__(input_size, hidden_size, bias, 4, device, dtype)

@@ -63,6 +63,9 @@ class Embedding(Module):
     def reset_parameters(self) -> None:
         """Draws the vectors anew from the standard normal distribution. The padding's vector is zero."""
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
         if self.padding_idx is not None:
             self.weight.detach()[self.padding_idx].zero_()
 

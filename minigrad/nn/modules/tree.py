@@ -32,7 +32,7 @@ def _has_itself(module: Module, name: str) -> bool:
 
 
 class _MembersByName:
-    """PyTorch's `Module.__getattr__`. Having one slows every lookup, so only classes that call it get this base."""
+    """PyTorch's `Module.__getattr__`. Having one slows every lookup, so only classes that need it get this base."""
 
     def __getattr__(self, name: str) -> Any:
         for registry in _REGISTRIES:
@@ -49,16 +49,19 @@ class ModuleTree:
     _modules: dict[str, Any]
 
     def __init__(self) -> None:
-        self._parameters = {}
-        self._buffers = {}
-        self._modules = {}
+        for name in _REGISTRIES:
+            ModuleTree.__setattr__(self, name, {})  # past a subclass's, which may not know of registries
         self._non_persistent_buffers_set: set[str] = set()
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         methods = (inspect.unwrap(member) for member in vars(cls).values() if inspect.isfunction(member))
-        is_called = any(_mentions(getattr(method, "__code__", None), "__getattr__") for method in methods)
-        if is_called and not issubclass(cls, _MembersByName):
+        codes = (getattr(method, "__code__", None) for method in methods)
+        callers = [code for code in codes if _mentions(code, "__getattr__")]
+        if any(_mentions(code, "Module") for code in callers):  # `nn.Module.__getattr__(self, name)`
+            give_modules_getattr()
+        # A `__setattr__` of its own may keep members in plain dictionaries, which set no attributes.
+        if (callers or "__setattr__" in vars(cls)) and not issubclass(cls, _MembersByName):
             cls.__bases__ = (*(base for base in cls.__bases__ if base is not object), _MembersByName)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
@@ -245,6 +248,11 @@ class ModuleTree:
         if name not in tensors:
             raise AttributeError(f"{type(self).__name__} has no {registry[1:-1]} {target!r}")
         return tensors[name]
+
+
+def give_modules_getattr() -> None:
+    """From now on `module.__getattr__(name)` works on every module, at a small cost to each lookup."""
+    ModuleTree.__getattr__ = _MembersByName.__getattr__  # type: ignore[attr-defined]
 
 
 def _join(prefix: str, name: str) -> str:

@@ -1,0 +1,248 @@
+"""What packages built on PyTorch do with its classes and its lesser names. Each runs on both libraries."""
+
+import abc
+import importlib
+import pickle
+import subprocess
+import sys
+import textwrap
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+import torch
+
+import minigrad
+from minigrad.run import as_torch, run_script
+
+
+def sample(lib, *shape, seed=0):
+    return lib.tensor(np.random.default_rng(seed).normal(size=shape))
+
+
+def filled(lib, module):
+    for seed, parameter in enumerate(module.double().parameters()):
+        parameter.data.copy_(sample(lib, *parameter.shape, seed=seed))
+    return module
+
+
+def assert_same(ours, theirs):
+    if isinstance(theirs, list | tuple):
+        assert len(ours) == len(theirs)
+        for pair in zip(ours, theirs, strict=True):
+            assert_same(*pair)
+    elif isinstance(theirs, torch.Tensor):
+        np.testing.assert_allclose(ours.detach().numpy(), theirs.detach().numpy(), rtol=1e-9, strict=True)
+    else:
+        assert ours == theirs
+
+
+def on_both(program):
+    def test():
+        theirs = program(torch)
+        with as_torch():
+            ours = program(minigrad)
+        assert_same(ours, theirs)
+
+    return test
+
+
+@on_both
+def test_a_hook_on_a_leafs_entry(lib):
+    p, heard = sample(lib, 3).requires_grad_(), []
+    node = p.expand_as(p).grad_fn.next_functions[0][0]
+    handle = node.register_hook(lambda inputs, outputs: heard.append((inputs, outputs[0].clone(), p.grad.clone())))
+    for scale in (2, 3):
+        (scale * p * p).sum().backward()
+    handle.remove()
+    p.sum().backward()
+    return heard
+
+
+@on_both
+def test_getattr_by_name(lib):
+    class Wrapper(lib.nn.Module):
+        def __getattr__(self, name):
+            return 7 if name == "seven" else lib.nn.Module.__getattr__(self, name)
+
+    wrapper = Wrapper()
+    wrapper.inner = filled(lib, lib.nn.Linear(2, 2))
+    return wrapper.seven, hasattr(wrapper, "eight"), wrapper.__getattr__("inner").__getattr__("weight")
+
+
+def test_getattr_of_the_base_class_without_minigrad_run():
+    program = """
+        from minigrad import nn
+        assert not hasattr(nn.Linear, "__getattr__")
+        class Wrapper(nn.Module):
+            def __getattr__(self, name):
+                return nn.Module.__getattr__(self, name)
+        try:
+            Wrapper().unheard
+        except AttributeError as error:
+            assert error.args == ("'Wrapper' object has no attribute 'unheard'",)
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program)], check=True)
+
+
+@on_both
+def test_a_copy_that_stores_its_members_itself_leaves_the_original_alone(lib):
+    class Functional(lib.nn.BatchNorm1d):
+        __setattr__ = object.__setattr__
+
+        def __init__(self, original):
+            lib.nn.Module.__init__(self)
+            self._parameters = OrderedDict()
+            for name, value in vars(original).items():
+                if name[0] != "_" and name not in original._parameters:
+                    setattr(self, name, value)
+            for name, value in original._buffers.items():
+                self._buffers[name] = value.clone()
+            for name, value in original._parameters.items():
+                self._parameters[name] = value * 2
+
+    original = filled(lib, lib.nn.BatchNorm1d(3))
+    twin = Functional(original)
+    return twin(sample(lib, 4, 3)), twin.running_mean, original.running_mean
+
+
+@on_both
+def test_subclasses_that_start_from_a_layers_base(lib):
+    class Masked(lib.nn.Conv2d):
+        def __init__(self):
+            super(lib.nn.Conv2d, self).__init__(2, 3, (2, 2), (1, 1), (0, 0), (1, 1), False, (0, 0), 1, True, "zeros")
+
+    class Minimal(lib.nn.RNNCellBase):
+        def __init__(self):
+            super().__init__(2, 3, bias=True, num_chunks=2)
+
+    shapes = [tuple(p.shape) for p in Minimal().parameters()]
+    return filled(lib, Masked())(sample(lib, 1, 2, 3, 3)), shapes
+
+
+@on_both
+def test_a_parameter_class_with_more_arguments(lib):
+    class OnManifold(lib.nn.Parameter):
+        def __new__(cls, data, manifold=None):
+            made = lib.Tensor._make_subclass(cls, data, True)
+            made.manifold = manifold
+            return made
+
+    return OnManifold(sample(lib, 2), manifold="sphere").manifold
+
+
+@on_both
+def test_layers_call_a_replaced_function(lib):
+    F, net = lib.nn.functional, filled(lib, lib.nn.Sequential(lib.nn.Conv1d(1, 2, 1), lib.nn.ReLU()))
+    conv1d = F.conv1d
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(F, "relu", lambda x, inplace=False: x.abs())
+        patch.setattr(F, "conv1d", lambda x, weight, *rest: conv1d(x, weight.sign(), *rest))
+        return net(sample(lib, 2, 1, 3))
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(("kind", "options"), [("LSTM", {}), ("LSTM", {"proj_size": 2}), ("GRU", {"bias": False})])
+def test_recurrent_layers_as_functions(kind, options, is_packed):
+    def program(lib):
+        layer = filled(lib, getattr(lib.nn, kind)(2, 3, 2, bidirectional=True, batch_first=True, **options))
+        x, h = sample(lib, 2, 4, 2), sample(lib, 4, 2, layer.proj_size or 3)
+        hx = (h, sample(lib, 4, 2, 3)) if kind == "LSTM" else h
+        layer.check_forward_args(x, hx, None)
+        settings = [2 * w for w in layer._flat_weights], layer.bias, 2, 0.0, True, True
+        run = getattr(lib._VF, kind.lower())
+        packed = lib.nn.utils.rnn.pack_padded_sequence(x, [4, 2], batch_first=True)
+        results = run(packed.data, packed.batch_sizes, hx, *settings) if is_packed else run(x, hx, *settings, True)
+        results[0].sum().backward()
+        return results, layer.weight_hh_l1.grad, layer.permute_hidden(hx, lib.tensor([1, 0]))
+
+    on_both(program)()
+
+
+@pytest.mark.filterwarnings("ignore:reduction")
+@on_both
+def test_low_level_spellings(lib):
+    x, y, signs = sample(lib, 3, 4), sample(lib, 3, 4, seed=1), sample(lib, 3, seed=2).sign()
+    aten, kernel = lib.ops.aten, sample(lib, 3, 2, 2)
+    return [
+        lib.nn.MSELoss(reduction="elementwise_mean")(x, y),
+        *(lib.kl_div(x, y.abs(), reduction) for reduction in range(3)),
+        lib.kl_div(x, y, log_target=True),
+        lib.binary_cross_entropy_with_logits(x, y.sigmoid(), None, y.abs(), 2),
+        lib.cosine_embedding_loss(x, y, signs, 0.1, 0),
+        lib.hinge_embedding_loss(x[:, 0], signs),
+        lib.margin_ranking_loss(x[:, 0], y[:, 0], signs, 0.5, 2),
+        lib.poisson_nll_loss(x, y.abs(), True, False, 1e-8, 1),
+        lib.triplet_margin_loss(x, y, -x),
+        lib.convolution(x[None], kernel, None, [2], [0], [1], True, [1], 1),
+        lib.fill(x, 2),
+        aten.add.Tensor(x, y, alpha=2),
+        aten.leaky_relu.default(x, 0.2),
+        aten.view(x, [-1]),
+    ]
+
+
+@on_both
+def test_frexp(lib):
+    edges = [0.0, -0.0, 1, -8, 8 - 2**-50, 1e-310, 1e308, 0.3, float("inf")]
+    x = lib.tensor(edges, dtype=lib.float64)
+    leaf = sample(lib, 4).requires_grad_()
+    leaf.frexp().mantissa.sum().backward()
+    return tuple(lib.frexp(x)), tuple(x[:4].float().frexp()), leaf.grad
+
+
+@on_both
+def test_helpers_of_optimizers_and_reversible_nets(lib):
+    grouped = importlib.import_module("torch.utils._foreach_utils")._group_tensors_by_device_and_dtype
+    xs = [sample(lib, 1), sample(lib, 2).float(), sample(lib, 3)]
+    lists, indices = grouped([xs, [-x for x in xs]], with_indices=True)[xs[0].device, lib.float64]
+
+    def quartic(x, t, d):
+        return float((x + t * d).pow(4).sum()), 4 * (x + t * d) ** 3
+
+    x = xs[2] * 9
+    f, g = quartic(x, 0, x)
+    search = importlib.import_module("torch.optim.lbfgs")._strong_wolfe
+    loss, gradient, step, trials = search(quartic, x, 1.0, -g, f, g, -g.dot(g))
+    states = importlib.import_module("torch.utils.checkpoint").get_device_states(*xs)
+    return lists, indices, lib.tensor([loss, float(step)]).double(), gradient, trials, states
+
+
+@on_both
+def test_telling_libraries_and_dtypes_apart(lib):
+    class Prior(abc.ABC, lib.distributions.Wishart):
+        pass
+
+    x = sample(lib, 2)
+    rare = {lib.uint16, lib.complex32, lib.float8_e5m2}
+    return type(x).__module__, lib.nn.Parameter.__module__, x.dtype in rare, isinstance(x, lib.Future)
+
+
+def test_pickles_made_under_minigrad_run_open_without_it():
+    with as_torch():
+        data = pickle.dumps([minigrad.ones(1), minigrad.nn.Parameter(minigrad.ones(1))])
+    assert list(map(type, pickle.loads(data))) == [minigrad.Tensor, minigrad.nn.Parameter]
+
+
+def test_an_import_that_is_never_used_does_not_stop_a_program(tmp_path):
+    (tmp_path / "optional_part.py").write_text("from torch.nn.modules.conv import _Unheard")
+    program = """
+        import pytest, torch
+        from torch.nn.modules.conv import _Unheard, Conv2d
+        from torch.utils._unheard.deeper import LIMIT
+        import torchvision.unheard
+        assert not hasattr(torch.nn.modules.conv, "_Unheard")
+        for use in (_Unheard, lambda: isinstance(Conv2d(1, 1, 1), _Unheard), lambda: LIMIT == 3, lambda: not LIMIT):
+            with pytest.raises(NotImplementedError, match="minigrad lacks torch"):
+                use()
+        with pytest.raises(ImportError):
+            from torch.nn import Unheard
+        with pytest.raises(ImportError):
+            import torch.unheard
+        with pytest.raises(ImportError):
+            import optional_part
+        with pytest.raises(ImportError):
+            exec("from minigrad.nn import Unheard")
+    """
+    (tmp_path / "main.py").write_text(textwrap.dedent(program))
+    run_script(tmp_path / "main.py")
