@@ -154,3 +154,15 @@ class ArrayDataset(VisionDataset):
         if isinstance(self.targets, Tensor) and self.targets.dtype is ops.int64:
             return self.targets[ops.from_numpy(indices)]
         return default_collate(list(map(self._target, indices.tolist())))
+
+
+class ChannelsFirstDataset(ArrayDataset):
+    """As torchvision keeps SVHN and STL-10: `data` is [N, C, H, W], and the targets are `labels`."""
+
+    targets = _derived(lambda self: self.labels)
+
+    def _stored(self) -> Bytes:
+        return np.asarray(self.data).transpose(0, 2, 3, 1)
+
+    def _target(self, index: int) -> int:
+        return int(self.labels[index])

@@ -1,5 +1,7 @@
 """CIFAR-10 and CIFAR-100, in their binary and Python layouts."""
 
+# ruff: noqa: RUF012
+
 from __future__ import annotations
 
 from collections.abc import Collection
@@ -54,8 +56,22 @@ class CIFAR10(ArrayDataset):
     url = "https://www.cs.toronto.edu/~kriz/cifar-10-binary.tar.gz"
     md5 = "c32a1d4ab5d03f1284b67883e8d87530"
 
+    # The Python layout, as torchvision describes it. A subclass changes these to read other files.
+    base_folder = "cifar-10-batches-py"
+    filename = "cifar-10-python.tar.gz"
+    tgz_md5 = "c58f30108f718f92721af3b95e74349a"
+    train_list = [
+        ["data_batch_1", "c99cafc152244af753f735de768cd75f"],
+        ["data_batch_2", "d4bba439e000b95fd0a9bffe97cbabec"],
+        ["data_batch_3", "54ebc095f3ab1f0389bbae665268c751"],
+        ["data_batch_4", "634d18415352ddfa80567beed471001a"],
+        ["data_batch_5", "482c414d41f54cd18b22e5b47cb7c3cb"],
+    ]
+    test_list = [["test_batch", "40351d587109b95175f43aff81a1287e"]]
+    meta = {"filename": "batches.meta", "key": "label_names", "md5": "5ff9c542aee3614f3951f8cda6e48888"}
+
     _title, _class_count = "CIFAR-10", 10
-    _label_bytes, _labels_key, _names_key = 1, "labels", "label_names"
+    _label_bytes, _labels_key = 1, "labels"
     _binary = _Layout(
         "cifar-10-binary.tar.gz",
         "cifar-10-batches-bin",
@@ -63,13 +79,7 @@ class CIFAR10(ArrayDataset):
         ("test_batch.bin",),
         "batches.meta.txt",
     )
-    _python = _Layout(
-        "cifar-10-python.tar.gz",
-        "cifar-10-batches-py",
-        tuple(f"data_batch_{number}" for number in range(1, 6)),
-        ("test_batch",),
-        "batches.meta",
-    )
+    train = True
 
     def __init__(
         self,
@@ -81,13 +91,37 @@ class CIFAR10(ArrayDataset):
     ) -> None:
         super().__init__(root, transform=transform, target_transform=target_transform)
         self.train = train
-        searched = places(root)
-        source = self._find(searched) or self._download(searched, download)
+        if download:
+            self.download()
+        if (source := self._find()) is None:
+            raise not_found(self._title, f"{self._wanted()}, or their .tar.gz", places(root))
         layout, files = self._read(source)
         # The names are only a convenience, so a copy without them still loads.
         self.classes = files.get(layout.names) or [str(label) for label in range(self._class_count)]
         self.targets = np.concatenate([files[name][1] for name in layout.split(train)]).tolist()
         self.data = _join([files.pop(name)[0] for name in layout.split(train)]).transpose(0, 2, 3, 1)
+
+    def _choose_layouts(self) -> None:
+        """Follows the attributes above. The binary layout stands in only for a dataset as it was published."""
+        published = CIFAR100 if isinstance(self, CIFAR100) or self.base_folder == CIFAR100.base_folder else CIFAR10
+        for name in ("_title", "_class_count", "_label_bytes", "_labels_key"):
+            setattr(self, name, getattr(published, name))
+        train, test = (tuple(name for name, _ in files) for files in (self.train_list, self.test_list))
+        self._python = _Layout(self.filename, self.base_folder, train, test, self.meta["filename"])
+        binary = published._binary
+        has_same_parts = tuple(f"{name}.bin" for name in train + test) == binary.train + binary.test
+        is_published = has_same_parts and (self.base_folder, self.meta) == (published.base_folder, published.meta)
+        self._binary = binary if is_published else self._python
+
+    def _check_integrity(self) -> bool:
+        return self._find() is not None
+
+    def download(self) -> None:
+        """Fetches and unpacks the dataset, unless it is there."""
+        if self._find() is None:
+            place, is_binary = places(self.root)[0], not self.url.endswith(self.filename)
+            layout, md5 = (self._binary, self.md5) if is_binary else (self._python, self.tgz_md5)
+            unpack(fetch(self.url, md5, place), (*layout.train, *layout.test, layout.names), place / layout.folder)
 
     def _layout_with(self, names: Collection[str]) -> _Layout | None:
         """The layout whose files for this split are all among `names`."""
@@ -105,9 +139,10 @@ class CIFAR10(ArrayDataset):
     def _files_in(self, folder: Path) -> list[str]:
         return [name for name in self._parsers() if isfile(folder / name)]
 
-    def _find(self, searched: list[Path]) -> Path | None:
+    def _find(self) -> Path | None:
         """The first folder or archive that holds the dataset."""
-        for place in searched:
+        self._choose_layouts()
+        for place in places(self.root):
             for folder in (place, place / self._binary.folder, place / self._python.folder):
                 if self._layout_with(self._files_in(folder)):
                     return folder
@@ -120,14 +155,6 @@ class CIFAR10(ArrayDataset):
         return " or ".join(
             f"{each.folder}/{', '.join(each.split(self.train))}" for each in (self._binary, self._python)
         )
-
-    def _download(self, searched: list[Path], allowed: bool) -> Path:
-        if not allowed:
-            raise not_found(self._title, f"{self._wanted()}, or their .tar.gz", searched)
-        layout = self._binary
-        folder = searched[0] / layout.folder
-        unpack(fetch(self.url, self.md5, searched[0]), (*layout.train, *layout.test, layout.names), folder)
-        return folder
 
     def _read(self, source: Path) -> tuple[_Layout, dict[str, Any]]:
         parsers = self._parsers()
@@ -174,11 +201,11 @@ class CIFAR10(ArrayDataset):
         return self._checked_names([line.strip() for line in lines if line.strip()])
 
     def _parse_pickled_names(self, stream: IO[bytes], size: int) -> list[str]:
-        (names,) = read_pickled_dict(stream, self._names_key)
+        (names,) = read_pickled_dict(stream, self.meta["key"])
         return self._checked_names([text(name) for name in names] if isinstance(names, list) else [])
 
     def _checked_names(self, names: list[str]) -> list[str]:
-        if len(names) != self._class_count:
+        if len(names) != self._class_count and self._binary is not self._python:
             raise ValueError(f"it lists {len(names)} class names, but {self._title} has {self._class_count}")
         return names
 
@@ -189,12 +216,18 @@ class CIFAR100(CIFAR10):
     url = "https://www.cs.toronto.edu/~kriz/cifar-100-binary.tar.gz"
     md5 = "03b5dce01913d631647c71ecec9e9cb8"
 
+    base_folder = "cifar-100-python"
+    filename = "cifar-100-python.tar.gz"
+    tgz_md5 = "eb9058c3a382ffc7106e4002c42a8d85"
+    train_list = [["train", "16019d7e3df5f24257cddd939b257f8d"]]
+    test_list = [["test", "f0ef6b0ae62326f3e7ffdfab6717acfc"]]
+    meta = {"filename": "meta", "key": "fine_label_names", "md5": "7973b15100ade9c7d40fb424638fde48"}
+
     _title, _class_count = "CIFAR-100", 100
-    _label_bytes, _labels_key, _names_key = 2, "fine_labels", "fine_label_names"
+    _label_bytes, _labels_key = 2, "fine_labels"
     _binary = _Layout(
         "cifar-100-binary.tar.gz", "cifar-100-binary", ("train.bin",), ("test.bin",), "fine_label_names.txt"
     )
-    _python = _Layout("cifar-100-python.tar.gz", "cifar-100-python", ("train",), ("test",), "meta")
 
 
 def _join(parts: list[Bytes]) -> Bytes:

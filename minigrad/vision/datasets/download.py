@@ -60,6 +60,15 @@ def fetch(url: str, md5: str, folder: Path) -> Path:
         raise DatasetError(f"cannot download {url} into {folder}: {cause}") from error
 
 
+def located(dataset: str, root: Root | None, url: str, md5: str, download: bool) -> Path:
+    """A dataset's one file, where it is found or has been downloaded to."""
+    name, searched = url.rpartition("/")[2], places(root)
+    file = next((place / name for place in searched if (place / name).is_file()), None)
+    if file is None and not download:
+        raise not_found(dataset, name, searched)
+    return file or fetch(url, md5, searched[0])
+
+
 def unpack(archive: Path, names: Iterable[str], folder: Path) -> None:
     """Copies the named members into `folder`. The paths inside the archive play no part in where they go."""
 

@@ -8,6 +8,7 @@ import gzip
 import math
 import tempfile
 import zipfile
+from collections.abc import Callable
 from os.path import isfile
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase, digits
@@ -16,12 +17,30 @@ from typing import IO, Any, cast
 import numpy as np
 
 from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.vision.datasets.base import ArrayDataset, Labels, Transform, _derived, checked_labels
 from minigrad.vision.datasets.download import fetch, not_found, places
 from minigrad.vision.datasets.files import MAX_FILE_BYTES, Bytes, DatasetError, Root, parse_file, read_bytes, reading
 from minigrad.vision.datasets.utils import verify_str_arg
 
 GZIP_MAGIC = b"\x1f\x8b"
+
+
+class _OfClass:
+    """An attribute that follows from others, and that a class has as well as its instances."""
+
+    def __init__(self, compute: Callable[[Any], Any]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return self.compute(owner if instance is None else instance)
+
+
+# Each dataset has these itself, so that a script that replaces MNIST's leaves the others alone.
+_SOURCES = (
+    _OfClass(lambda self: [self.url]),
+    _OfClass(lambda self: [(f"{name}.gz", md5) for name, md5 in self.md5.items()]),
+)
 
 
 class MNIST(ArrayDataset):
@@ -38,8 +57,10 @@ class MNIST(ArrayDataset):
         "t10k-images-idx3-ubyte": "9fb629c4189551a2d022fa330f9573f3",
         "t10k-labels-idx1-ubyte": "ec29112dd5afa0611ce80d1b7f02629c",
     }
+    train = True
     _max_bytes = MAX_FILE_BYTES
     _folders: tuple[str, ...] = ("MNIST", "mnist")
+    mirrors, resources = _SOURCES
     classes = ["0 - zero", "1 - one", "2 - two", "3 - three", "4 - four",
                "5 - five", "6 - six", "7 - seven", "8 - eight", "9 - nine"]  # fmt: skip
 
@@ -54,15 +75,23 @@ class MNIST(ArrayDataset):
         super().__init__(root, transform=transform, target_transform=target_transform)
         self.train = train
         self.classes = list(self.classes)
-        prefix = self._prefix()
-        names = [f"{prefix}-images-idx3-ubyte", f"{prefix}-labels-idx1-ubyte"]
-        searched = places(root)
-        image_file, label_file = self._find(names, searched) or self._download(names, searched, download)
+        if download:
+            self.download()
+        self.data, self.targets = self._load_data()
+
+    def _load_data(self) -> tuple[Tensor, Tensor]:
+        if (files := self._find()) is None:
+            wanted = f"{' and '.join(self._names())} (or .gz), there and in {self._folders[0]}/raw"
+            raise not_found(self._folders[0], wanted, places(self.root))
+        image_file, label_file = files
         images = parse_file(image_file, lambda stream, _: _parse_idx(stream, 3, self._max_bytes), self._max_bytes)
         labels = parse_file(label_file, self._parse_labels)
         if len(images) != len(labels):
             raise DatasetError(f"{image_file} has {len(images):,} images, but {label_file} has {len(labels):,} labels")
-        self.data, self.targets = ops.from_numpy(images), ops.from_numpy(labels)
+        return ops.from_numpy(images), ops.from_numpy(labels)
+
+    def _names(self) -> list[str]:
+        return [f"{self._prefix()}-images-idx3-ubyte", f"{self._prefix()}-labels-idx1-ubyte"]
 
     def _prefix(self) -> str:
         return "train" if self.train else "t10k"
@@ -70,34 +99,41 @@ class MNIST(ArrayDataset):
     # Older names.
     train_data = test_data = _derived(lambda self: self.data)
     train_labels = test_labels = _derived(lambda self: self.targets)
-    raw_folder = _derived(lambda self: str(places(self.root)[0] / self._folders[0] / "raw"))
+    processed_folder = _derived(lambda self: str(Path(self.raw_folder).with_name("processed")))
+    training_file, test_file = "training.pt", "test.pt"
+
+    # A subclass changes this, or `mirrors` and `resources`, to read other files.
+    raw_folder = _derived(lambda self: str(places(self.root)[0] / type(self).__name__ / "raw"))
 
     def _target(self, index: int) -> int:
         return int(self.targets[index])
 
-    def _find(self, names: list[str], searched: list[Path]) -> list[Path] | None:
-        for place in searched:
+    def _find(self) -> list[Path] | None:
+        """As in torchvision, a subclass has a folder of its own. One with the same files may also use its parent's."""
+        folders = [Path(self.raw_folder)]
+        for place in places(self.root) if not self._has_other_files() else ():
             own = place.parent if isfile(place) and "-ubyte" in place.name else place
-            for folder in (*(place / name for name in self._folders), own):
-                for raw in (folder / "raw", folder):
-                    files = [file for name in names if (file := _spelling_in(raw, name))]
-                    if len(files) == len(names):
-                        return files
+            folders += [raw for each in (*map(place.joinpath, self._folders), own) for raw in (each / "raw", each)]
+        for folder in folders:
+            if len(files := [file for name in self._names() if (file := _spelling_in(folder, name))]) == 2:
+                return files
         return None
 
-    def _download(self, names: list[str], searched: list[Path], allowed: bool) -> list[Path]:
-        raw = Path(self._folders[0], "raw")
-        if not allowed:
-            raise not_found(self._folders[0], f"{' and '.join(names)} (or .gz), there and in {raw}", searched)
-        return self._fetch(names, searched[0] / raw)
+    def _has_other_files(self) -> bool:
+        return not {md5 for _, md5 in self.resources} <= set(self.md5.values())
 
-    def _fetch(self, names: list[str], folder: Path) -> list[Path]:
-        # Both splits, since scripts often pass download=True for the first alone.
-        files = {
-            name: _spelling_in(folder, name) or fetch(f"{self.url}{name}.gz", md5, folder)
-            for name, md5 in self.md5.items()
-        }
-        return [files[name] for name in names]
+    def _check_exists(self) -> bool:
+        return self._find() is not None
+
+    def download(self) -> None:
+        """Fetches the files of both splits, unless this split's are there."""
+        if self._find() is None:
+            self._fetch(Path(self.raw_folder))
+
+    def _fetch(self, folder: Path) -> None:
+        for name, md5 in self.resources:
+            if not _spelling_in(folder, name.removesuffix(".gz")):
+                fetch(self.mirrors[0] + name, md5, folder)
 
     def _parse_labels(self, stream: IO[bytes], size: int) -> Labels:
         return checked_labels(_parse_idx(stream, ndim=1), len(self.classes))
@@ -114,6 +150,7 @@ class FashionMNIST(MNIST):
         "t10k-labels-idx1-ubyte": "bb300cfdad3c16e7a12a480ee83cd310",
     }
     _folders = ("FashionMNIST", "fashion-mnist")
+    mirrors, resources = _SOURCES
     classes = ["T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal",
                "Shirt", "Sneaker", "Bag", "Ankle boot"]  # fmt: skip
 
@@ -129,6 +166,7 @@ class KMNIST(MNIST):
         "t10k-labels-idx1-ubyte": "7320c461ea6c1c855c0b718fb2a4b134",
     }
     _folders = ("KMNIST", "kmnist")
+    mirrors, resources = _SOURCES
     classes = ["o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"]
 
 
@@ -145,6 +183,7 @@ class EMNIST(MNIST):
     _archive_md5 = "58c8d27c78d21e728a6bc7b3cc06412e"
     _max_bytes = 640 << 20  # the largest split has 697,932 images
     _folders = ("EMNIST", "emnist")
+    mirrors, resources = _SOURCES
     classes_split_dict = {
         "byclass": list(digits + ascii_uppercase + ascii_lowercase),
         "bymerge": list(_MERGED),
@@ -163,14 +202,23 @@ class EMNIST(MNIST):
     def _prefix(self) -> str:
         return f"emnist-{self.split}-{'train' if self.train else 'test'}"
 
-    def _fetch(self, names: list[str], folder: Path) -> list[Path]:
+    def _fetch(self, folder: Path) -> None:
         archive = fetch(self.url, self._archive_md5, folder)
         with reading(archive), zipfile.ZipFile(archive) as members, tempfile.TemporaryDirectory(dir=folder) as staging:
             for name in members.namelist():  # all splits, since scripts often pass download=True for the first alone
                 if name.endswith("-ubyte.gz"):
                     Path(members.extract(name, staging)).replace(folder / Path(name).name)
         archive.unlink()
-        return [folder / f"{name}.gz" for name in names]
+
+
+def read_image_file(path: Root) -> Tensor:
+    """An IDX file of images, as bytes [N, H, W]."""
+    return ops.from_numpy(parse_file(Path(path), lambda stream, _: _parse_idx(stream, 3)))
+
+
+def read_label_file(path: Root) -> Tensor:
+    """An IDX file of labels, as int64."""
+    return ops.from_numpy(parse_file(Path(path), lambda stream, _: _parse_idx(stream, 1))).long()
 
 
 def _spelling_in(folder: Path, name: str) -> Path | None:

@@ -6,15 +6,15 @@ from typing import IO
 
 import numpy as np
 
-from minigrad.vision.datasets.base import ArrayDataset, Labels, Transform, _derived, checked_labels
-from minigrad.vision.datasets.download import fetch, not_found, places
+from minigrad.vision.datasets.base import ChannelsFirstDataset, Labels, Transform, checked_labels
+from minigrad.vision.datasets.download import located
 from minigrad.vision.datasets.files import Bytes, Root, check_size, parse_file
 from minigrad.vision.datasets.utils import verify_str_arg
 
 MAX_BYTES = 2 << 30  # the "extra" split takes 1.6 GB
 
 
-class SVHN(ArrayDataset):
+class SVHN(ChannelsFirstDataset):
     """Colour images of digits on houses, 32×32 pixels each (Netzer et al.). Reading them needs SciPy.
 
     `split` is "train", "test" or "extra". As in torchvision, `data` is [N, 3, 32, 32], and the targets are `labels`.
@@ -33,21 +33,8 @@ class SVHN(ArrayDataset):
     ) -> None:  # fmt: skip
         super().__init__(root, transform=transform, target_transform=target_transform)
         self.split, self.classes = verify_str_arg(split, "split", self.md5), list("0123456789")
-        name, searched = f"{split}_32x32.mat", places(root)
-        file = next((place / name for place in searched if (place / name).is_file()), None)
-        if file is None and not download:
-            raise not_found("SVHN", name, searched)
-        self.data, self.labels = parse_file(
-            file or fetch(self.url + name, self.md5[split], searched[0]), _parse, MAX_BYTES
-        )
-
-    targets = _derived(lambda self: self.labels)
-
-    def _stored(self) -> Bytes:
-        return np.asarray(self.data).transpose(0, 2, 3, 1)
-
-    def _target(self, index: int) -> int:
-        return int(self.labels[index])
+        file = located("SVHN", root, f"{self.url}{split}_32x32.mat", self.md5[split], download)
+        self.data, self.labels = parse_file(file, _parse, MAX_BYTES)
 
 
 def _parse(stream: IO[bytes], size: int) -> tuple[Bytes, Labels]:
