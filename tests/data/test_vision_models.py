@@ -32,12 +32,11 @@ def test_layers_keys_and_published_weights_are_torchvisions(name):
         (k, v.shape) for k, v in theirs.state_dict().items()
     ]
     for member, published in torchvision.models.get_model_weights(name).__members__.items():
-        if "FEATURES" not in member:
+        if "FEATURES" not in member and "SWAG" not in member:
             weights = models.get_model_weights(name)[member]
-            assert (weights.url, weights.transforms().resize_size) == (
-                published.url,
-                published.transforms().resize_size,
-            )
+            assert weights.url == published.url
+            for option in ("resize_size", "crop_size", "interpolation"):
+                assert str(getattr(weights.transforms(), option)) == str(getattr(published.transforms(), option))
 
 
 @pytest.mark.parametrize(
@@ -92,3 +91,39 @@ def test_the_fine_tuning_example(tmp_path, monkeypatch, capsys):
     assert saved["classes"] == ["green", "red"]
     changed = {key.split(".")[0] for key, value in saved["model"].items() if not value.equal(start[key])}
     assert changed == {"layer4", "fc"}
+
+
+def test_inception_in_training_and_in_evaluation():
+    options = {"transform_input": True, "init_weights": False, "num_classes": 3}
+    ours, theirs = models.inception_v3(**options), torchvision.models.inception_v3(**options)
+    assert_same_function(ours, with_unit_scale(theirs, 75), 1, 3, 75, 75)
+    assert_same_function(ours.AuxLogits, theirs.AuxLogits, 1, 768, 17, 17)
+    ours.AuxLogits = minigrad.nn.Identity()
+    assert [len(each) for each in ours.train()(minigrad.randn(2, 3, 75, 75))] == [2, 2]
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v3_small", "efficientnet_b0"])
+def test_logits_of_nets_whose_fresh_signal_fades(name):
+    assert_same_function(models.get_model(name), with_unit_scale(torchvision.models.get_model(name), 64), 1, 3, 64, 64)
+
+
+def with_unit_scale(model, size):
+    """Gives its batch norms the statistics of a batch, so that the input still matters at the last layer."""
+    for layer in model.eval().modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.train().momentum = 1
+    with torch.no_grad():
+        model(torch.randn(8, 3, size, size))
+    return model
+
+
+def test_vision_transformer_also_takes_the_keys_of_the_published_files():
+    ours, theirs = (each.VisionTransformer(8, 4, 2, 2, 4, 8) for each in (models, torchvision.models))
+    for parameter in theirs.parameters():
+        torch.nn.init.normal_(parameter)
+    assert_same_function(ours, theirs, 2, 3, 8, 8)
+    state = {
+        k.replace("mlp.0", "mlp.linear_1").replace("mlp.3", "mlp.linear_2"): v * 0 for k, v in ours.state_dict().items()
+    }
+    ours.load_state_dict(state)
+    assert not any(parameter.any() for parameter in ours.parameters())

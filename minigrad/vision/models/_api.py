@@ -48,9 +48,9 @@ class Weights:
     transforms: Callable[..., ImageClassification]
 
 
-def published(file: str, resize_size: int = 256) -> Weights:
+def published(file: str, resize_size: int = 256, **others: Any) -> Weights:
     """Weights of torchvision's. The file's name holds the start of its SHA-256."""
-    preset = functools.partial(ImageClassification, resize_size=resize_size)
+    preset = functools.partial(ImageClassification, resize_size=resize_size, **others)
     return Weights(f"https://download.pytorch.org/models/{file}.pth", preset)
 
 
@@ -99,7 +99,12 @@ class WeightsEnum(enum.Enum):
 
 
 def builder(
-    name: str, choices: type[WeightsEnum], model: Callable[..., Model], *args: Any, **fixed: Any
+    name: str,
+    choices: type[WeightsEnum],
+    model: Callable[..., Model],
+    *args: Any,
+    if_pretrained: dict[str, Any] | None = None,
+    **fixed: Any,
 ) -> Callable[..., Model]:
     """The public function that makes `model(*args, **fixed)`, with any of `choices` as its weights."""
 
@@ -110,7 +115,7 @@ def builder(
             return model(*args, **fixed | kwargs)
         if kwargs.get("num_classes", _CLASS_COUNT) != _CLASS_COUNT:
             raise ValueError(f"{chosen} has {_CLASS_COUNT} classes: load it, and then replace the last layer")
-        result = model(*args, **fixed | kwargs)
+        result = model(*args, **fixed | (if_pretrained or {}) | kwargs)
         result.load_state_dict(chosen.get_state_dict(progress))
         return result
 

@@ -13,6 +13,7 @@ from minigrad.vision.ops.misc import Layer
 
 __all__ = [
     "ResNeXt50_32X4D_Weights",
+    "ResNeXt101_32X8D_Weights",
     "ResNet",
     "ResNet18_Weights",
     "ResNet34_Weights",
@@ -20,13 +21,16 @@ __all__ = [
     "ResNet101_Weights",
     "ResNet152_Weights",
     "Wide_ResNet50_2_Weights",
+    "Wide_ResNet101_2_Weights",
     "resnet18",
     "resnet34",
     "resnet50",
     "resnet101",
     "resnet152",
     "resnext50_32x4d",
+    "resnext101_32x8d",
     "wide_resnet50_2",
+    "wide_resnet101_2",
 ]
 
 
@@ -190,6 +194,22 @@ class Wide_ResNet50_2_Weights(WeightsEnum):
     DEFAULT = IMAGENET1K_V2
 
 
+class ResNeXt101_32X8D_Weights(WeightsEnum):
+    """The weights for `resnext101_32x8d`."""
+
+    IMAGENET1K_V1 = published("resnext101_32x8d-8ba56ff5")
+    IMAGENET1K_V2 = published("resnext101_32x8d-110c445d", 232)
+    DEFAULT = IMAGENET1K_V2
+
+
+class Wide_ResNet101_2_Weights(WeightsEnum):
+    """The weights for `wide_resnet101_2`."""
+
+    IMAGENET1K_V1 = published("wide_resnet101_2-32ee1156")
+    IMAGENET1K_V2 = published("wide_resnet101_2-d733dc28", 232)
+    DEFAULT = IMAGENET1K_V2
+
+
 resnet18 = builder("resnet18", ResNet18_Weights, ResNet, BasicBlock, (2, 2, 2, 2))
 resnet34 = builder("resnet34", ResNet34_Weights, ResNet, BasicBlock, (3, 4, 6, 3))
 resnet50 = builder("resnet50", ResNet50_Weights, ResNet, Bottleneck, (3, 4, 6, 3))
@@ -200,4 +220,10 @@ resnext50_32x4d = builder(
 )
 wide_resnet50_2 = builder(
     "wide_resnet50_2", Wide_ResNet50_2_Weights, ResNet, Bottleneck, (3, 4, 6, 3), width_per_group=128
+)
+resnext101_32x8d = builder(
+    "resnext101_32x8d", ResNeXt101_32X8D_Weights, ResNet, Bottleneck, (3, 4, 23, 3), groups=32, width_per_group=8
+)
+wide_resnet101_2 = builder(
+    "wide_resnet101_2", Wide_ResNet101_2_Weights, ResNet, Bottleneck, (3, 4, 23, 3), width_per_group=128
 )
