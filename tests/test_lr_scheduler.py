@@ -1,6 +1,7 @@
 """Schedules against PyTorch's, step by step."""
 
 import io
+import math
 
 import numpy as np
 import pytest
@@ -179,3 +180,19 @@ def test_user_subclass():
 def test_bad_arguments(lib, error, make):
     with pytest.raises(error):
         make(lib.optim.lr_scheduler, new_optimizer(lib))
+
+
+def test_a_subclass_of_the_plateau_schedule_hears_of_each_cut():
+    def history(lib):
+        class Rewinding(lib.optim.lr_scheduler.ReduceLROnPlateau):
+            def _reduce_lr(self, epoch):
+                super()._reduce_lr(epoch)
+                seen.append((epoch, self.optimizer.param_groups[0]["lr"]))
+                self._reset()
+
+        seen, schedule = [], Rewinding(lib.optim.SGD([lib.ones(1)], 1), "max", 0.5, patience=1)
+        for metric in (3, 2, 2, 1, 1, 1, 0):
+            schedule.step(metric)
+        return seen, schedule.mode_worse
+
+    assert history(minigrad) == history(torch) == ([(3, 0.5), (6, 0.25)], -math.inf)

@@ -35,14 +35,14 @@ class LRScheduler:
                 )
         self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
         self.last_epoch = last_epoch
-        self._take_initial_step()
+        self._initial_step()
 
     def _attach(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__}: {type(optimizer).__name__} is not an Optimizer")
         self.optimizer = optimizer
 
-    def _take_initial_step(self) -> None:
+    def _initial_step(self) -> None:
         self._step_count = 0
         self._is_initial = True
         self.step()

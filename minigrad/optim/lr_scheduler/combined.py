@@ -56,7 +56,7 @@ class SequentialLR(_Combination):
         # Each scheduler has already taken its step 0 on the same optimizer.
         self._set_rates([group["initial_lr"] for group in optimizer.param_groups])
         self._rewind()
-        schedulers[0]._take_initial_step()
+        schedulers[0]._initial_step()
         self._last_lr = schedulers[0].get_last_lr()
 
     @runs_in_replays

@@ -39,9 +39,12 @@ class ReduceLROnPlateau(LRScheduler):
         self.threshold, self.threshold_mode = threshold, threshold_mode
         self.min_lrs = self._per_group("min_lr", min_lr)
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
-        self.best = math.inf if mode == "min" else -math.inf
-        self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
+        self.mode_worse, self.last_epoch = math.inf if mode == "min" else -math.inf, 0
+        self._reset()
         self._set_rates(self._rates_of_groups())
+
+    def _reset(self) -> None:
+        self.best, self.num_bad_epochs, self.cooldown_counter = self.mode_worse, 0, 0
 
     @property
     def in_cooldown(self) -> bool:
@@ -53,22 +56,24 @@ class ReduceLROnPlateau(LRScheduler):
         value = float(metrics)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.num_bad_epochs += 1
-        if self._improves(value):
+        if self._is_better(value, self.best):
             self.best, self.num_bad_epochs = value, 0
         if self.in_cooldown:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
-        rates = self._rates_of_groups()
         if self.num_bad_epochs > self.patience:
-            self.min_lrs = self._per_group(
-                "min_lr", self.min_lrs if self.default_min_lr is None else self.default_min_lr
-            )
-            rates = [self._cut(rate, floor) for rate, floor in zip(rates, self.min_lrs, strict=True)]
+            self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-        self._set_rates(rates)
+        self._set_rates(self._rates_of_groups())
 
-    def _improves(self, value: float) -> bool:
+    # Subclasses override these two by PyTorch's names, for instance to go back to the best weights at each cut.
+
+    def _reduce_lr(self, epoch: int) -> None:
+        self.min_lrs = self._per_group("min_lr", self.min_lrs if self.default_min_lr is None else self.default_min_lr)
+        self._set_rates(list(map(self._cut, self._rates_of_groups(), self.min_lrs)))
+
+    def _is_better(self, value: float, best: float) -> bool:
         margin = -self.threshold if self.mode == "min" else self.threshold
-        bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
+        bar = best * (1 + margin) if self.threshold_mode == "rel" else best + margin
         return value < bar if self.mode == "min" else value > bar
 
     def _cut(self, rate: float, floor: float) -> float:

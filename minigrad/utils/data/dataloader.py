@@ -114,20 +114,23 @@ class DataLoader(Generic[T_co]):
         return vars(self) | {"_iterator": None}
 
     @property
-    def _keys(self) -> Any:
+    def _index_sampler(self) -> Any:
         """What one step of an epoch looks up: a list of indices, or a single one if there is no batching."""
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._index_sampler)
 
     def __iter__(self) -> Iterator[Any]:
         if self._iterator is not None:
-            return self._iterator.restart(self._keys)
+            return self._iterator.restart(self._index_sampler)
+        return self._get_iterator()
+
+    def _get_iterator(self) -> Iterator[Any]:
         seed = int(randint(2**62, (), generator=self.generator, device="cpu"))
         recipe = Recipe(self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last)
         if not self.num_workers or self._workers_would_only_cost(recipe):
-            return LocalEpoch(recipe, self._keys, self._keys)
+            return LocalEpoch(recipe, self._index_sampler, self._index_sampler)
         options = WorkerOptions(
             self.num_workers,
             seed,
@@ -137,7 +140,7 @@ class DataLoader(Generic[T_co]):
             self.timeout,
             self.persistent_workers,
         )
-        epoch = WorkerEpoch(recipe, self._keys, self._keys, options)
+        epoch = WorkerEpoch(recipe, self._index_sampler, self._index_sampler, options)
         self._iterator = epoch if self.persistent_workers else None
         return epoch
 
