@@ -38,21 +38,25 @@ from minigrad.ops.products import baddbmm as _method_baddbmm
 from minigrad.ops.sampling import bernoulli as _method_bernoulli
 from minigrad.ops.statistics import bincount as _method_bincount
 from minigrad.ops.sampling import cauchy_ as _method_cauchy_
+from minigrad.sparse.dense_methods import compressed_only as _method_ccol_indices
 from minigrad.linalg.classic import cholesky as _method_cholesky
 from minigrad.ops.solving import cholesky_inverse as _method_cholesky_inverse
 from minigrad.ops.solving import cholesky_solve as _method_cholesky_solve
 from minigrad.ops.shapes import chunk as _method_chunk
 from minigrad.sparse.dense_methods import sparse_only as _method_coalesce
+from minigrad.sparse.dense_methods import compressed_only as _method_col_indices
 from minigrad.ops.complex_numbers import conj as _method_conj
 from minigrad.ops.complex_numbers import conj_physical as _method_conj_physical
 from minigrad.ops.statistics import corrcoef as _method_corrcoef
 from minigrad.ops.reductions import count_nonzero as _method_count_nonzero
 from minigrad.ops.statistics import cov as _method_cov
 from minigrad.ops.products import cross as _method_cross
+from minigrad.sparse.dense_methods import compressed_only as _method_crow_indices
 from minigrad.ops.reductions import cummax as _method_cummax
 from minigrad.ops.reductions import cummin as _method_cummin
 from minigrad.ops.reductions import cumprod as _method_cumprod
 from minigrad.ops.pointwise import deg2rad as _method_deg2rad
+from minigrad.sparse.dense_methods import dense_dim as _method_dense_dim
 from minigrad.linalg.determinant import det as _method_det
 from minigrad.ops.diagonals import diag as _method_diag
 from minigrad.ops.diagonals import diag_embed as _method_diag_embed
@@ -140,6 +144,7 @@ from minigrad.ops.shapes import repeat_interleave as _method_repeat_interleave
 from minigrad.ops.complex_numbers import resolve_conj as _method_resolve_conj
 from minigrad.ops.shapes import roll as _method_roll
 from minigrad.ops.shapes import rot90 as _method_rot90
+from minigrad.sparse.dense_methods import compressed_only as _method_row_indices
 from minigrad.ops.indexing import scatter_reduce as _method_scatter_reduce
 from minigrad.ops.indexing import select_scatter as _method_select_scatter
 from minigrad.ops.complex_numbers import sgn as _method_sgn
@@ -147,6 +152,7 @@ from minigrad.ops.storage import share_memory_ as _method_share_memory_
 from minigrad.ops.indexing import slice_scatter as _method_slice_scatter
 from minigrad.ops.solving import slogdet as _method_slogdet
 from minigrad.ops.searching import sort as _method_sort
+from minigrad.sparse.dense_methods import sparse_dim as _method_sparse_dim
 from minigrad.sparse.dense_methods import sparse_mask as _method_sparse_mask
 from minigrad.ops.shapes import split_with_sizes as _method_split_with_sizes
 from minigrad.ops.storage import storage as _method_storage
@@ -159,8 +165,10 @@ from minigrad.ops.shapes import tensor_split as _method_tensor_split
 from minigrad.ops.shapes import tile as _method_tile
 from minigrad.ops.conversion import to as _method_to
 from minigrad.sparse.dense_methods import to_dense as _method_to_dense
-from minigrad.sparse.dense_methods import to_sparse as _method_to_sparse
-from minigrad.sparse.dense_methods import to_sparse as _method_to_sparse_coo
+from minigrad.sparse.dense_methods import to_layout as _method_to_sparse
+from minigrad.sparse.dense_methods import to_layout as _method_to_sparse_coo
+from minigrad.sparse.dense_methods import to_sparse_csc as _method_to_sparse_csc
+from minigrad.sparse.dense_methods import to_sparse_csr as _method_to_sparse_csr
 from minigrad.ops.searching import topk as _method_topk
 from minigrad.ops.diagonals import trace as _method_trace
 from minigrad.linalg.classic import triangular_solve as _method_triangular_solve
@@ -1586,11 +1594,13 @@ class TensorBase:
     bernoulli = _method_bernoulli
     bincount = _method_bincount
     cauchy_ = _method_cauchy_
+    ccol_indices = _method_ccol_indices
     cholesky = _method_cholesky
     cholesky_inverse = _method_cholesky_inverse
     cholesky_solve = _method_cholesky_solve
     chunk = _method_chunk
     coalesce = _method_coalesce
+    col_indices = _method_col_indices
     conj = _method_conj
     conj_physical = _method_conj_physical
     def conj_physical_(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -1599,6 +1609,7 @@ class TensorBase:
     count_nonzero = _method_count_nonzero
     cov = _method_cov
     cross = _method_cross
+    crow_indices = _method_crow_indices
     cummax = _method_cummax
     cummin = _method_cummin
     cumprod = _method_cumprod
@@ -1609,6 +1620,7 @@ class TensorBase:
     deg2rad = _method_deg2rad
     def deg2rad_(self, *args: Any, **kwargs: Any) -> Tensor:
         "`deg2rad`, in place."
+    dense_dim = _method_dense_dim
     det = _method_det
     diag = _method_diag
     diag_embed = _method_diag_embed
@@ -1748,6 +1760,7 @@ class TensorBase:
     resolve_conj = _method_resolve_conj
     roll = _method_roll
     rot90 = _method_rot90
+    row_indices = _method_row_indices
     scatter_reduce = _method_scatter_reduce
     def scatter_reduce_(self, *args: Any, **kwargs: Any) -> Tensor:
         "`scatter_reduce`, in place."
@@ -1759,6 +1772,7 @@ class TensorBase:
     slice_scatter = _method_slice_scatter
     slogdet = _method_slogdet
     sort = _method_sort
+    sparse_dim = _method_sparse_dim
     sparse_mask = _method_sparse_mask
     split_with_sizes = _method_split_with_sizes
     storage = _method_storage
@@ -1778,6 +1792,8 @@ class TensorBase:
     to_dense = _method_to_dense
     to_sparse = _method_to_sparse
     to_sparse_coo = _method_to_sparse_coo
+    to_sparse_csc = _method_to_sparse_csc
+    to_sparse_csr = _method_to_sparse_csr
     topk = _method_topk
     trace = _method_trace
     triangular_solve = _method_triangular_solve

@@ -25,6 +25,11 @@ from minigrad.autograd.grad_mode import set_grad_enabled as set_grad_enabled
 from minigrad.compat import members as _members
 from minigrad.compat.jit import compile as compile
 from minigrad.distances import cdist as cdist
+from minigrad.sparse.compressed import sparse_compressed_tensor as sparse_compressed_tensor
+from minigrad.sparse.compressed import sparse_csc as sparse_csc
+from minigrad.sparse.compressed import sparse_csc_tensor as sparse_csc_tensor
+from minigrad.sparse.compressed import sparse_csr as sparse_csr
+from minigrad.sparse.compressed import sparse_csr_tensor as sparse_csr_tensor
 from minigrad.sparse.products import spmm as spmm
 from minigrad.sparse.tensor import sparse_coo as sparse_coo
 from minigrad.sparse.tensor import sparse_coo_tensor as sparse_coo_tensor

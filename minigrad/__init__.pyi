@@ -126,7 +126,6 @@ from minigrad._C import floor_ as floor_
 from minigrad._C import floor_divide as floor_divide
 from minigrad._C import fmax as fmax
 from minigrad._C import fmin as fmin
-from minigrad._C import from_numpy as from_numpy
 from minigrad._C import full as full
 from minigrad._C import full_like as full_like
 from minigrad._C import gather as gather
@@ -522,6 +521,9 @@ from minigrad.ops.typed_tensors import HalfTensor as HalfTensor
 from minigrad.ops.typed_tensors import IntTensor as IntTensor
 from minigrad.ops.typed_tensors import LongTensor as LongTensor
 from minigrad.ops.typed_tensors import ShortTensor as ShortTensor
+from minigrad.ops.unsigned import from_numpy as from_numpy
+from minigrad.ops.unsigned import uint16 as uint16
+from minigrad.ops.unsigned import uint32 as uint32
 from minigrad.random import Generator as Generator
 from minigrad.random import default_generator as default_generator
 from minigrad.random import get_rng_state as get_rng_state
@@ -532,6 +534,11 @@ from minigrad.random import set_rng_state as set_rng_state
 from minigrad.replaying.replayed import replay as replay
 from minigrad.serialization import load as load
 from minigrad.serialization import save as save
+from minigrad.sparse.compressed import sparse_compressed_tensor as sparse_compressed_tensor
+from minigrad.sparse.compressed import sparse_csc as sparse_csc
+from minigrad.sparse.compressed import sparse_csc_tensor as sparse_csc_tensor
+from minigrad.sparse.compressed import sparse_csr as sparse_csr
+from minigrad.sparse.compressed import sparse_csr_tensor as sparse_csr_tensor
 from minigrad.sparse.products import spmm as spmm
 from minigrad.sparse.tensor import sparse_coo as sparse_coo
 from minigrad.sparse.tensor import sparse_coo_tensor as sparse_coo_tensor
@@ -1036,8 +1043,13 @@ __all__ = [
     "softmax",
     "sort",
     "sparse",
+    "sparse_compressed_tensor",
     "sparse_coo",
     "sparse_coo_tensor",
+    "sparse_csc",
+    "sparse_csc_tensor",
+    "sparse_csr",
+    "sparse_csr_tensor",
     "special",
     "split",
     "split_with_sizes",
@@ -1086,6 +1098,8 @@ __all__ = [
     "true_divide",
     "trunc",
     "trunc_",
+    "uint16",
+    "uint32",
     "uint8",
     "unbind",
     "unflatten",

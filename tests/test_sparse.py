@@ -191,3 +191,56 @@ def test_the_engine_never_reads_a_sparse_tensor_as_a_dense_one():
     ]:
         with pytest.raises(NotImplementedError, match="sparse"):
             call()
+
+
+def compressed_call(expression):
+    def call(lib, values, x):
+        s = lib.sparse_csr_tensor(lib.tensor([0, 2, 2, 5]).int(), lib.tensor([1, 3, 0, 2, 3]).int(), values, (3, 4))
+        results = eval(f"[{expression}]", {"lib": lib, "s": s, "x": x, "d": x.t()[:3]})
+        return [(str(y.layout).removeprefix("torch."), y.to_dense()) for y in results]
+
+    return call
+
+
+def test_gradients_of_compressed_matrices():
+    check_against_torch(
+        compressed_call("s @ x, lib.sparse.mm(s, x), lib.addmm(x[0], s, x)"), [normal(5), normal(4, 19)], order=1
+    )
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "s.crow_indices(), s.col_indices(), s.values(), s.t(), s.t().ccol_indices(), s.t().row_indices(), s.t() @ d",
+        "s * 2, s * s, s.relu(), s.float(), d + s, (s + s).crow_indices(), s.sum(1, keepdim=True), s[2, 3]",
+        "s.to_sparse_coo().indices(), s.to_sparse_csc().values(), d.relu().to_sparse_csr().col_indices()",
+        "lib.sparse.mm(s, s.t().to_sparse_csr()), d.to_sparse(layout=lib.sparse_csc), d.sparse_mask(s)",
+        "lib.sparse.sampled_addmm(s, d, x[:, :4], beta=2, alpha=3), s.clone().mul_(2), x[:, :3] @ s",
+        "lib.sparse_csc_tensor([0, 1, 2], [2, 0], [1, 2]), lib.zeros(2, 3).to_sparse_csr().crow_indices()",
+    ],
+)
+def test_compressed_matrices(expression):
+    values, x = np.linspace(-1, 2, 5), np.cos(np.arange(24.0)).reshape(4, 6)
+    ours, theirs = (compressed_call(expression)(lib, lib.tensor(values), lib.tensor(x)) for lib in (minigrad, torch))
+    for (layout, result), (expected_layout, expected) in zip(ours, theirs, strict=True):
+        assert layout == expected_layout
+        np.testing.assert_allclose(result.numpy(), expected.numpy(), strict=True)
+
+
+def test_a_compressed_matrix_keeps_its_values_in_place_and_its_layout_in_copies():
+    s = minigrad.tensor([[0.0, 1.0], [2.0, 0.0]]).to_sparse_csc()
+    copies = copy.deepcopy(s), pickle.loads(pickle.dumps(s))
+    s.values().mul_(2)
+    assert s.to_dense().tolist() == [[0, 2], [4, 0]]
+    assert all(each.layout == minigrad.sparse_csc and each.values().tolist() == [2, 1] for each in copies)
+    minigrad.sparse.mm(s.requires_grad_(), minigrad.tensor([[3.0], [5.0]])).sum().backward()
+    assert s.grad.values().tolist() == [3, 5]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [([1, 2], [0], [1.0]), ([0, 2, 1], [0], [1.0]), ([0, 1], [0], [1.0], (2, 2)), ([0, 1], [2], [1.0], (1, 2))],
+)
+def test_wrong_compressed_indices(arguments):
+    with pytest.raises(RuntimeError, match=r"offsets|out of range"):
+        minigrad.sparse_csr_tensor(*arguments)

@@ -152,7 +152,7 @@ def test_results_have_names():
         (lambda x: minigrad.ones(1, device="tpu"), RuntimeError, "invalid device"),
         (lambda x: minigrad.arange(0, 5, -1), RuntimeError, "cannot go from 0 to 5"),
         (lambda x: minigrad.arange(math.inf), RuntimeError, "inf"),
-        (lambda x: minigrad.tensor(np.zeros(2, "uint16")), TypeError, "uint16"),
+        (lambda x: minigrad.tensor(np.zeros(2, "uint64")), TypeError, "uint64"),
         (lambda x: minigrad.einsum("ij,jk", x, x), RuntimeError, "subscript j"),
         (lambda x: x.numpy(), RuntimeError, "detach"),
         (lambda x: bool(x), RuntimeError, "ambiguous"),

@@ -175,7 +175,7 @@ class _OneOf(type):
         return isinstance(instance, str) and instance in cls.values
 
 
-layout = _OneOf("layout", (), {"values": ("strided", "sparse_coo")})
+layout = _OneOf("layout", (), {"values": ("strided", "sparse_coo", "sparse_csr", "sparse_csc")})
 memory_format = _OneOf("memory_format", (), {"values": ("preserve_format", "contiguous_format", "channels_last")})
 
 

@@ -40,6 +40,7 @@ MEMBERS: dict[str, Any] = {
     "is_inference": lambda x: False,  # `inference_mode` makes ordinary tensors
     "volatile": False,
     "hardshrink": _method_for("minigrad.nn.functional", "hardshrink"),
+    "record_stream": lambda x, stream: None,  # there is one stream
     "igamma": _method_for("minigrad.special", "gammainc"),
     "igammac": _method_for("minigrad.special", "gammaincc"),
     "stft": _method_for("minigrad.fft.short_time", "stft"),

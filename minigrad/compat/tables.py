@@ -81,18 +81,14 @@ OUT_OF_SCOPE: dict[str, str] = {
     **_all("torch.mps torch.xpu torch.mtia", _NO_DEVICE),
     **_all("torchvision.models.detection torchvision.models.segmentation torchvision.models.video", _NO_MODEL),
     "torchvision.models.optical_flow": _NO_MODEL,
-    **_below("torchvision.models", "convnext efficientnet googlenet inception maxvit mnasnet", _IN_TIMM),
-    **_below("torchvision.models", "mobilenetv3 regnet shufflenetv2 swin_transformer vision_transformer", _IN_TIMM),
-    **_below(
-        "torchvision.datasets", "caltech celeba cityscapes coco dtd eurosat fer2013 flickr flowers102", _NO_READER
-    ),
-    **_below(
-        "torchvision.datasets", "food101 gtsrb imagenet inaturalist kitti lfw lsun omniglot places365", _NO_READER
-    ),
-    **_below("torchvision.datasets", "oxford_iiit_pet stanford_cars stl10 sun397 ucf101 usps voc", _NO_READER),
+    **_below("torchvision.models", "convnext googlenet maxvit mnasnet", _IN_TIMM),
+    **_below("torchvision.models", "regnet shufflenetv2 swin_transformer", _IN_TIMM),
+    **_below("torchvision.datasets", "caltech cityscapes coco dtd eurosat fer2013 flickr flowers102", _NO_READER),
+    **_below("torchvision.datasets", "food101 gtsrb imagenet inaturalist kitti lfw lsun places365", _NO_READER),
+    **_below("torchvision.datasets", "oxford_iiit_pet stanford_cars sun397 ucf101 voc", _NO_READER),
     **_below("torchvision", "io tv_tensors", Lacks("it reads images with io.read_image, as plain tensors")),
     **_below("torch.nn.parallel", "comm parallel_apply replicate scatter_gather _functions", _ONE_PROCESS),
-    **_below("torch.cuda", "graphs streams", _NO_DEVICE),
+    **_below("torch.cuda", "graphs", _NO_DEVICE),
     **_below("torch.utils", "collect_env mkldnn module_tracker weak", _INTERNAL),
     **_all("torch.multiprocessing.reductions torch.backends.quantized torch.nn.attention.bias", _INTERNAL),
     **_below("torch.distributions", "lkj_cholesky wishart generalized_pareto", _NO_FAMILY),
@@ -131,6 +127,10 @@ _COMPILER = {
     **_all("reset graph_break mark_dynamic mark_static cudagraph_mark_step_begin set_stance", _IGNORED),
 }
 _UNUSED_DEVICE = {**_all("is_available", _NO), "device_count": _ZERO, **_all("manual_seed manual_seed_all", _IGNORED)}
+_DATASET_HELPERS = {
+    **_from("minigrad.vision.datasets.utils", "check_integrity download_and_extract_archive extract_archive"),
+    **_from("minigrad.vision.datasets", "VisionDataset"),
+}
 _PROFILER = _all("record_function emit_nvtx", _unchanged_block)
 
 NAMES: dict[str, dict[str, Any]] = {
@@ -142,11 +142,11 @@ NAMES: dict[str, dict[str, Any]] = {
         **_all("Future DispatchKey DispatchKeySet jagged", _INTERNAL),
         **_all("qint8 quint8 qint32 quantize_per_tensor quantize_per_channel", _NO_QUANTIZATION),
         **_all("per_tensor_affine per_tensor_symmetric per_channel_affine per_channel_symmetric", _NO_QUANTIZATION),
-        **_all("uint16 uint32 uint64 complex32 chalf float4_e2m1fn_x2 float8_e8m0fnu", _NO_DTYPE),
+        **_all("uint64 complex32 chalf float4_e2m1fn_x2 float8_e8m0fnu", _NO_DTYPE),
         **_all("float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz", _NO_DTYPE),
         **_all("Stream Event", _NO_DEVICE),
         **_all("SymInt SymFloat SymBool cond while_loop", _EAGER),
-        **_all("sparse_csr sparse_csc sparse_csr_tensor sparse_csc_tensor", Lacks("its sparse tensors are COO")),
+        **_all("sparse_bsr sparse_bsc sparse_bsr_tensor sparse_bsc_tensor", Lacks("its sparse tensors have no blocks")),
         **_all("set_warn_always set_deterministic_debug_mode init_num_threads", _IGNORED),
         **_all("set_flush_denormal is_deterministic_algorithms_warn_only_enabled is_vulkan_available", _NO),
         **_all("has_mkl has_openmp has_cudnn has_mps", False),
@@ -281,7 +281,9 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.mtia": _UNUSED_DEVICE,
     "torch.cpu": {"is_available": _answering(True), "synchronize": _IGNORED, "device_count": _answering(1)},
     "torch.cuda": {
-        **_all("Stream stream current_stream Event CUDAGraph graph get_device_properties", _NO_DEVICE),
+        **_from("minigrad.cuda.streams", "Event Stream current_stream default_stream stream"),
+        **_from("minigrad.random", "initial_seed"),
+        **_all("CUDAGraph graph get_device_properties", _NO_DEVICE),
         **_all("get_device_capability mem_get_info memory_summary memory_stats", _NO_DEVICE),
         **_from(_HELPERS, "get_rng_state set_rng_state get_rng_state_all set_rng_state_all reset_peak_memory_stats"),
         **_all("memory_reserved memory_cached", At("minigrad.cuda:memory_allocated")),
@@ -333,7 +335,13 @@ NAMES: dict[str, dict[str, Any]] = {
         "tqdm": At("tqdm:tqdm"),
     },
     "torch.serialization": {"SourceChangeWarning": type("SourceChangeWarning", (Warning,), {}), "DEFAULT_PROTOCOL": 2},
-    "torchvision": {**_all("disable_beta_transforms_warning", _IGNORED), "_is_tracing": _NO},
+    "torchvision": {
+        "disable_beta_transforms_warning": _IGNORED,
+        "get_image_backend": _answering("PIL"),
+        "_is_tracing": _NO,
+    },
+    **_all("torchvision.datasets.cifar torchvision.datasets.mnist", _DATASET_HELPERS),
+    "torch.sparse": {"torch": At("minigrad"), "check_sparse_tensor_invariants": _unchanged_block},  # always checked
     **_all(
         "torchvision.io torchvision.io.image",
         _from("minigrad.compat.images", "ImageReadMode decode_image read_file read_image"),
@@ -343,14 +351,14 @@ NAMES: dict[str, dict[str, Any]] = {
         _NO_MODEL,
     ),
     "torchvision.models": _all(
-        "inception_v3 Inception3 googlenet mobilenet_v3_small "
-        "mobilenet_v3_large efficientnet_b0 convnext_tiny shufflenet_v2_x1_0 vit_b_16 swin_t",
+        "googlenet convnext_tiny efficientnet_b5 efficientnet_b6 efficientnet_b7 efficientnet_v2_s shufflenet_v2_x1_0 "
+        "swin_t vit_l_16 vit_l_32",
         _IN_TIMM,
     ),
     "torch.distributions": _all("GeneralizedPareto LKJCholesky Wishart", _NO_FAMILY),
     "torch.utils.deterministic": {"fill_uninitialized_memory": False},
     "torchvision.datasets": _all(
-        "CelebA LSUN LSUNClass ImageNet STL10 Omniglot QMNIST USPS Places365 INaturalist CocoDetection CocoCaptions "
+        "LSUN LSUNClass ImageNet QMNIST Places365 INaturalist CocoDetection CocoCaptions "
         "VOCDetection VOCSegmentation Cityscapes Caltech101 Caltech256 Flowers102 Food101 OxfordIIITPet",
         _NO_READER,
     ),
@@ -362,8 +370,8 @@ PACKAGES_OUT_OF_SCOPE = frozenset(
     "torchaudio torchtext transformers triton".split()
 )
 RARE_METHODS = frozenset(
-    "align_as align_to refine_names rename_ to_mkldnn to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc "  # noqa: SIM905
-    "crow_indices col_indices int_repr q_scale q_zero_point dequantize record_stream sparse_mask sparse_resize_ "
+    "align_as align_to refine_names rename_ to_mkldnn to_sparse_bsr to_sparse_bsc "  # noqa: SIM905
+    "int_repr q_scale q_zero_point dequantize sparse_mask sparse_resize_ "
     "index_reduce index_reduce_ geqrf orgqr ormqr lu_solve triangular_solve map_ "
     "as_strided_ to_padded_tensor sspaddmm".split()
 )

@@ -10,7 +10,6 @@ from types import ModuleType as _ModuleType
 
 from minigrad import _types
 from minigrad._C import *
-from minigrad._C import from_numpy as from_numpy
 from minigrad._C import get_default_dtype as get_default_dtype
 from minigrad._C import get_num_threads as get_num_threads
 from minigrad._C import is_grad_enabled as is_grad_enabled
@@ -47,6 +46,9 @@ from minigrad.ops.statistics import *
 from minigrad.ops.storage import *
 from minigrad.ops.tables import *
 from minigrad.ops.typed_tensors import *
+from minigrad.ops.unsigned import from_numpy as from_numpy
+from minigrad.ops.unsigned import uint16 as uint16
+from minigrad.ops.unsigned import uint32 as uint32
 from minigrad.random import *
 
 bool = _types.DTYPES["bool"]

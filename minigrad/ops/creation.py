@@ -13,6 +13,7 @@ from minigrad._settings import resolve_device
 from minigrad._tensor import Tensor
 from minigrad._types import DeviceLike
 from minigrad.ops.arguments import is_tensor, method, op, unpacked
+from minigrad.ops.unsigned import from_numpy
 
 __all__ = ["arange", "as_tensor", "cartesian_prod", "eye", "linspace", "logspace", "meshgrid", "tensor"]
 
@@ -33,9 +34,9 @@ def _from_array(array: Any, dtype: _types.dtype | None) -> Tensor:
     """A tensor on the array's memory if a tensor can describe it, and on a copy otherwise."""
     array = np.asarray(array)
     try:
-        return _C.from_numpy(array)
+        return from_numpy(array)
     except ValueError:  # reversed, unaligned or byte-swapped
-        return _C.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+        return from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
     except TypeError:  # a dtype that minigrad lacks, which is harmless if another is asked for
         if not isinstance(dtype, _types.dtype) or array.dtype.kind not in "iuf":
             raise

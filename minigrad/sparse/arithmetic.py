@@ -144,6 +144,13 @@ def _norm(input: SparseTensor, p: Any = "fro", dim: Dims = None, keepdim: bool =
 
 
 @handles("sum")
+def _sum(input: SparseTensor, dim: Dims = None, keepdim: bool = False, dtype: _types.dtype | None = None) -> Tensor:
+    total = sum(input, dim, dtype)
+    for summed in sorted(wrap_dims("sum", range(input.ndim) if dim is None else dim, input.ndim)) if keepdim else ():
+        total = total.unsqueeze(summed)
+    return total
+
+
 def sum(input: SparseTensor, dim: Dims = None, dtype: _types.dtype | None = None) -> Tensor:
     """The sum over some dimensions. It is an ordinary tensor if no sparse dimension is left."""
     if dim is None:

@@ -8,6 +8,7 @@ from minigrad import _C, ops
 from minigrad._tensor import Tensor
 from minigrad.amp.autocast_mode import as_factors
 from minigrad.sparse.arithmetic import matches
+from minigrad.sparse.compressed import in_layout
 from minigrad.sparse.tensor import SparseTensor, handles
 
 
@@ -24,7 +25,8 @@ def mm(sparse: Tensor, dense: Tensor) -> Tensor:
     if isinstance(b, SparseTensor):
         right, left = matches(b.coordinates[0], columns)
         coordinates = ops.stack([rows[left], b.coordinates[1][right]])
-        return SparseTensor(coordinates, a.entries[left] * b.entries[right], (len(a), b.size(1))).coalesce()
+        product = SparseTensor(coordinates, a.entries[left] * b.entries[right], (len(a), b.size(1)))
+        return in_layout(product.coalesce(), a.layout)
     if b.dtype in (ops.float16, ops.bfloat16):  # summed in float32, so that a long row does not drift
         return times_dense(rows, columns, a.entries.float(), b.float(), len(a)).to(b.dtype)
     return times_dense(rows, columns, a.entries, b, len(a))
@@ -42,6 +44,15 @@ def addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: fl
     """beta * mat + alpha * mm(mat1, mat2)."""
     product, (mat,) = mm(mat1, mat2) * alpha, as_factors(mat)
     return product.add(mat, alpha=beta) if beta else product
+
+
+def sampled_addmm(input: SparseTensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * (mat1 @ mat2), computed only at the entries of `input`: a score for each edge."""
+    if mat1.ndim != 2 or mat2.ndim != 2 or (len(mat1), mat2.size(1), len(mat2)) != (*input.shape, mat1.size(1)):
+        raise RuntimeError(f"sampled_addmm: {list(mat1.shape)} @ {list(mat2.shape)} does not fit {list(input.shape)}")
+    rows, columns = input.coordinates
+    scores = (mat1[rows] * mat2.t()[columns]).sum(1) * alpha
+    return input.with_entries(scores.add(input.entries, alpha=beta) if beta else scores)
 
 
 @handles("mm", "mv", "matmul")

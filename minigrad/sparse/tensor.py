@@ -222,7 +222,7 @@ class SparseTensor(Tensor, is_rare=True):
     def __repr__(self) -> str:
         parts = f"indices={self.coordinates!r}", f"values={self.entries!r}"
         lines = ",\n       ".join(part.replace("\n", "\n" + " " * (8 + part.index("="))) for part in parts)
-        return f"tensor({lines},\n       size={tuple(self.shape)}, nnz={len(self.entries)}, layout={sparse_coo})"
+        return f"tensor({lines},\n       size={tuple(self.shape)}, nnz={len(self.entries)}, layout={self.layout})"
 
 
 def sparse_coo_tensor(

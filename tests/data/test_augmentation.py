@@ -37,12 +37,12 @@ def test_functions(call, kind):
     np.testing.assert_allclose(ours, theirs, atol=1e-5 if kind == "floats" else 1)  # a byte may round either way
 
 
-@pytest.mark.parametrize("name", ["AutoAugment", "RandAugment", "TrivialAugmentWide"])
+@pytest.mark.parametrize("name", ["AugMix", "AutoAugment", "RandAugment", "TrivialAugmentWide"])
 def test_each_change_at_each_strength_is_torchvisions(name, monkeypatch):
     ours, theirs, picture = getattr(transforms, name)(), getattr(torchvision.transforms, name)(), image(torch, "pil")
     monkeypatch.setattr(autoaugment, "uniform", lambda: 0)
     for change, (amounts, _) in theirs._augmentation_space(10, *[(24, 31)] * (name[0] != "T")).items():
-        for level in (0, 2, 7, 9):
+        for level in (0, 2, 7, 9)[: 3 if name == "AugMix" else 4]:  # Pillow refuses to keep no bits
             amount = float(amounts[level]) if amounts.ndim else 0.0
             expected = torchvision.transforms.autoaugment._apply_op(picture, change, amount, theirs.interpolation, None)
             differs = abs(np.asarray(ours._change(picture, change, level / 9), int) - np.asarray(expected)) > 1
@@ -56,6 +56,7 @@ def test_policies():
 
 @pytest.mark.parametrize(
     "step", ["AutoAugment()", "RandAugment()", "TrivialAugmentWide()", "GaussianBlur(3)", "RandomPerspective()",
+             "AugMix()", "ElasticTransform(20.0, 2.0)",
              "RandomOrder([RandomSolarize(100), RandomInvert()])", "RandomApply([RandomCrop(24)])"],
 )  # fmt: skip
 def test_random_transforms_follow_the_seed_and_change_all_images_of_a_sample_alike(step):
@@ -96,3 +97,48 @@ def test_fake_data_repeats_and_leaves_the_generator_alone():
     assert minigrad.get_rng_state().equal(state) and len(list(data)) == 6
     images, labels = next(iter(DataLoader(data, 4)))
     assert images[1].equal(first[0]) and labels[1] == first[1] and not images[0].equal(images[1])
+
+
+@pytest.mark.parametrize("kind", ["pil", "bytes", "floats"])
+@pytest.mark.parametrize("options", ["", "fill=[1.0]", "interpolation=T.InterpolationMode.NEAREST"])
+def test_elastic_transform(kind, options):
+    moves = np.random.default_rng(1).normal(0, 0.2, (1, 24, 31, 2)).astype(np.float32)
+    ours, theirs = (
+        eval(
+            f"T.functional.elastic_transform(x, moves, {options})",
+            {"T": T, "x": image(lib, kind), "moves": lib.tensor(moves)},
+        )
+        for lib, T in [(minigrad, transforms), (torch, torchvision.transforms)]
+    )
+    np.testing.assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), atol=1e-4 if kind == "floats" else 1)
+
+
+def test_the_noise_of_elastic_transform_is_as_strong_as_torchvisions():
+    ours, theirs = (
+        np.asarray(T.ElasticTransform.get_params([30.0, 50.0], [1.0, 1.0], [200, 300])).std((0, 1, 2))
+        for T in (transforms, torchvision.transforms)
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=0.05)
+
+
+def test_augmix_changes_an_image_as_much_as_torchvisions():
+    ours, theirs = (
+        np.mean([abs(np.asarray(T.AugMix(5)(image(lib, "pil")), float) - PIXELS).mean() for _ in range(150)])
+        for lib, T in [(minigrad, transforms), (torch, torchvision.transforms)]
+    )
+    assert ours == pytest.approx(theirs, rel=0.25)  # over three standard errors
+    assert transforms.AugMix()(minigrad.zeros(2, 3, 8, 8, dtype=minigrad.uint8)).shape == (2, 3, 8, 8)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "drawn"),
+    [("ColorJitter", [0.5, 0.5], "lib.tensor([1, 0, 3, 2]), 1.2, 0.7, None, 0.1"), ("GaussianBlur", [3], "0.8"),
+     ("RandomAffine", [9], "20.0, (1, 2), 1.1, (3.0, 0.0)"), ("RandomErasing", [1], "2, 3, 4, 5, lib.ones(3, 1, 1)")],
+)  # fmt: skip
+def test_a_subclass_chooses_the_parameters(name, arguments, drawn):
+    def result(lib, T):
+        chosen = eval(drawn, {"lib": lib})
+        kind = type("Chosen", (getattr(T, name),), {"get_params": staticmethod(lambda *args, **kwargs: chosen)})
+        return np.asarray(kind(*arguments)(image(lib, "floats")))
+
+    np.testing.assert_allclose(result(minigrad, transforms), result(torch, torchvision.transforms), atol=1e-5)

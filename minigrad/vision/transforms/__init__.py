@@ -2,7 +2,13 @@
 
 from minigrad._missing import missing_name
 from minigrad.vision.transforms import functional
-from minigrad.vision.transforms.autoaugment import AutoAugment, AutoAugmentPolicy, RandAugment, TrivialAugmentWide
+from minigrad.vision.transforms.autoaugment import (
+    AugMix,
+    AutoAugment,
+    AutoAugmentPolicy,
+    RandAugment,
+    TrivialAugmentWide,
+)
 from minigrad.vision.transforms.base import Compose, Lambda, RandomApply, RandomChoice, RandomOrder
 from minigrad.vision.transforms.color import (
     ColorJitter,
@@ -26,6 +32,7 @@ from minigrad.vision.transforms.conversion import (
 )
 from minigrad.vision.transforms.functional import InterpolationMode
 from minigrad.vision.transforms.resampling import (
+    ElasticTransform,
     RandomAffine,
     RandomPerspective,
     RandomResizedCrop,
@@ -44,12 +51,14 @@ from minigrad.vision.transforms.windows import (
 )
 
 __all__ = [
+    "AugMix",
     "AutoAugment",
     "AutoAugmentPolicy",
     "CenterCrop",
     "ColorJitter",
     "Compose",
     "ConvertImageDtype",
+    "ElasticTransform",
     "FiveCrop",
     "GaussianBlur",
     "Grayscale",

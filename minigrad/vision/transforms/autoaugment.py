@@ -6,10 +6,12 @@ import enum
 import math
 from typing import Any
 
+from minigrad import ops
 from minigrad._tensor import Tensor
+from minigrad.distributions import Dirichlet
 from minigrad.vision.transforms import functional as F
 from minigrad.vision.transforms.base import Transform, uniform
-from minigrad.vision.transforms.functional.resampling import NEAREST, InterpolationMode
+from minigrad.vision.transforms.functional.resampling import BILINEAR, NEAREST, InterpolationMode
 from minigrad.vision.transforms.functional.windows import Fill
 
 _BLENDS: dict[str, Any] = {
@@ -77,6 +79,7 @@ def _one_of(count: int) -> int:
 class _Augment(Transform):
     # The strongest of each change. A move is a share of the image's side, unless it is given in pixels.
     _shear, _degrees, _blend, _dropped_bits = 0.3, 30.0, 0.9, 4
+    _share, _kept_bits = 150 / 331, 8
     _pixels: float | None = None
 
     def __init__(self, interpolation: InterpolationMode, fill: Fill) -> None:
@@ -88,7 +91,7 @@ class _Augment(Transform):
         if name in _PLAIN:
             return _PLAIN[name](img)
         if name == "Posterize":
-            return F.posterize(img, 8 - round(self._dropped_bits * strength))
+            return F.posterize(img, self._kept_bits - round(self._dropped_bits * strength))
         if name == "Solarize":
             return F.solarize(img, (1 - strength) * (1 if isinstance(img, Tensor) and img.is_floating_point() else 255))
         strength *= 1 if uniform() < 0.5 else -1
@@ -100,7 +103,7 @@ class _Augment(Transform):
         if name.startswith("Shear"):
             shear[axis] = math.degrees(math.atan(self._shear * strength))
         else:
-            move[axis] = int((self._pixels or 150 / 331 * F.get_image_size(img)[axis]) * strength)
+            move[axis] = int((self._pixels or self._share * F.get_image_size(img)[axis]) * strength)
         return F.affine(img, 0, move, 1, shear, self.interpolation, self.fill, center=(0, 0))
 
 
@@ -166,3 +169,41 @@ class TrivialAugmentWide(_Augment):
     def forward(self, img: Any) -> Any:
         strength = _one_of(self.num_magnitude_bins) / (self.num_magnitude_bins - 1)
         return self._change(img, _CHOICES[_one_of(len(_CHOICES))], strength)
+
+
+class AugMix(_Augment):
+    """Blends the image with a random mixture of `mixture_width` chains of changes (Hendrycks et al., 2020).
+
+    A chain has `chain_depth` changes, or by default 1 to 3. Without `all_ops`, none of them is a blend of colours.
+    """
+
+    _share, _kept_bits = 1 / 3, 4
+
+    def __init__(
+        self, severity: int = 3, mixture_width: int = 3, chain_depth: int = -1, alpha: float = 1.0,
+        all_ops: bool = True, interpolation: InterpolationMode = BILINEAR, fill: Fill = None,
+    ) -> None:  # fmt: skip
+        super().__init__(interpolation, fill)
+        if not 1 <= severity <= 10:
+            raise ValueError(f"AugMix: severity should be from 1 to 10, but got {severity}")
+        self.severity, self.mixture_width, self.chain_depth = severity, mixture_width, chain_depth
+        self.alpha, self.all_ops = alpha, all_ops
+
+    def _shares(self, images: Tensor, count: int) -> Tensor:
+        """[count, len(images), 1, 1, 1]: random weights that add up to 1 for each image."""
+        weights = Dirichlet(ops.full((len(images), count), float(self.alpha), device=images.device)).sample()
+        return weights.t().reshape(count, -1, 1, 1, 1)
+
+    def _chain(self, images: Tensor) -> Tensor:
+        choices = [name for name in _CHOICES[1:] if self.all_ops or name not in _BLENDS]
+        for _ in range(self.chain_depth if self.chain_depth > 0 else 1 + _one_of(3)):
+            images = self._change(images, choices[_one_of(len(choices))], _one_of(self.severity) / 9)
+        return images
+
+    def forward(self, img: Any) -> Any:
+        pixels = img if isinstance(img, Tensor) else F.pil_to_tensor(img)
+        images = pixels.reshape(-1, *F.get_dimensions(pixels))
+        (kept, changed), weights = self._shares(images, 2), self._shares(images, self.mixture_width)
+        mixture = kept * images + changed * sum(weight * self._chain(images) for weight in weights)
+        result = mixture.view(pixels.shape).to(pixels.dtype)
+        return result if isinstance(img, Tensor) else F.to_pil_image(result)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from minigrad import ops
 from minigrad.vision.transforms import functional as F
 from minigrad.vision.transforms.base import Sometimes, Transform, as_range, check_probability, draws, uniform
 from minigrad.vision.transforms.functional.conversion import Picture
@@ -56,17 +59,19 @@ class ColorJitter(Transform):
             raise ValueError(f"hue should stay within -0.5 and 0.5, but got {hue}")
         self.hue = None if low == high == 0 else (low, high)
 
+    @staticmethod
+    def get_params(brightness: Any, contrast: Any, saturation: Any, hue: Any) -> tuple[Any, ...]:
+        """A random order of the four changes, and then a factor from each range, to change several images alike."""
+        order, ranges = draws(4).argsort(), (brightness, contrast, saturation, hue)
+        factors = {position: uniform(*bounds) for position in order if (bounds := ranges[position])}
+        return ops.from_numpy(order), *map(factors.get, range(4))
+
     def forward(self, img: Picture) -> Picture:
-        changes: list[tuple[Any, tuple[float, float] | None]] = [
-            (F.adjust_brightness, self.brightness),
-            (F.adjust_contrast, self.contrast),
-            (F.adjust_saturation, self.saturation),
-            (F.adjust_hue, self.hue),
-        ]
-        for position in draws(len(changes)).argsort().tolist():
-            adjust, bounds = changes[position]
-            if bounds:
-                img = adjust(img, uniform(*bounds))
+        changes: list[Any] = [F.adjust_brightness, F.adjust_contrast, F.adjust_saturation, F.adjust_hue]
+        order, *factors = self.get_params(self.brightness, self.contrast, self.saturation, self.hue)
+        for position in np.asarray(order).tolist():
+            if factors[position] is not None:
+                img = changes[position](img, factors[position])
         return img
 
 
@@ -134,5 +139,10 @@ class GaussianBlur(Transform):
         if self.sigma[0] <= 0:
             raise ValueError(f"GaussianBlur: sigma should be positive, but got {sigma}")
 
+    @staticmethod
+    def get_params(sigma_min: float, sigma_max: float) -> float:
+        """A random deviation, to blur several images alike."""
+        return uniform(sigma_min, sigma_max)
+
     def forward(self, img: Picture) -> Picture:
-        return F.gaussian_blur(img, self.kernel_size, uniform(*self.sigma))
+        return F.gaussian_blur(img, self.kernel_size, self.get_params(*self.sigma))

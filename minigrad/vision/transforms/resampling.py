@@ -1,4 +1,4 @@
-"""Transforms that resize, rotate and shear."""
+"""Transforms that resize, rotate, shear and distort."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from minigrad import ops
+from minigrad._tensor import Tensor
 from minigrad.vision.transforms import functional as F
 from minigrad.vision.transforms.base import Sometimes, Transform, as_range, draws, random_box, uniform
 from minigrad.vision.transforms.functional.conversion import Picture
@@ -112,14 +114,20 @@ class RandomAffine(Transform):
         self.shear = shear if shear is None or np.size(shear) == 4 else (*as_range("shear", shear), 0, 0)
         self.interpolation, self.fill, self.center = InterpolationMode(interpolation), fill, center
 
+    @staticmethod
+    def get_params(
+        degrees: Any, translate: Any, scale_ranges: Any, shears: Any, img_size: Any
+    ) -> tuple[Any, Any, Any, Any]:
+        """A random angle, move, scale and pair of shears, to change several images of (width, height) alike."""
+        reaches = np.multiply(translate or 0, img_size).tolist()
+        move = tuple(round(uniform(-reach, reach)) for reach in reaches)
+        scale = uniform(*scale_ranges) if scale_ranges else 1.0
+        shear = (uniform(*shears[:2]), uniform(*shears[2:] or (0, 0))) if shears else (0.0, 0.0)
+        return uniform(*degrees), move, scale, shear
+
     def forward(self, img: Picture) -> Picture:
-        reaches = np.multiply(self.translate or 0, F.get_image_size(img)).tolist()
-        move = [round(uniform(-reach, reach)) for reach in reaches]
-        scale = uniform(*self.scale) if self.scale else 1.0
-        shear = (uniform(*self.shear[:2]), uniform(*self.shear[2:])) if self.shear else 0.0
-        return F.affine(
-            img, uniform(*self.degrees), move, scale, shear, self.interpolation, self.fill or 0, self.center
-        )
+        drawn = self.get_params(self.degrees, self.translate, self.scale, self.shear, F.get_image_size(img))
+        return F.affine(img, *drawn, self.interpolation, self.fill or 0, self.center)
 
 
 class RandomPerspective(Sometimes):
@@ -144,3 +152,30 @@ class RandomPerspective(Sometimes):
         return F.perspective(
             img, *self.get_params(width, height, self.distortion_scale), self.interpolation, self.fill or 0
         )
+
+
+class ElasticTransform(Transform):
+    """Moves each pixel by smoothed noise (Simard et al., 2003). `alpha` scales the noise, and `sigma` smooths it."""
+
+    def __init__(
+        self, alpha: Any = 50.0, sigma: Any = 5.0, interpolation: InterpolationMode = BILINEAR, fill: Fill = 0
+    ) -> None:
+        super().__init__()
+        if np.size(alpha) not in (1, 2) or np.size(sigma) not in (1, 2):
+            raise ValueError(f"ElasticTransform: alpha and sigma are one or two numbers, but got {alpha} and {sigma}")
+        self.alpha, self.sigma = np.resize(alpha, 2).tolist(), np.resize(sigma, 2).tolist()
+        self.interpolation, self.fill = InterpolationMode(interpolation), fill
+
+    @staticmethod
+    def get_params(alpha: Sequence[float], sigma: Sequence[float], size: Sequence[int]) -> Tensor:
+        """A random displacement [1, height, width, 2], to distort several images alike."""
+        fields = []
+        for scale, deviation, length in zip(alpha, sigma, size[::-1], strict=True):
+            noise = ops.from_numpy(2 * draws(1, *size) - 1).float()
+            smooth = F.gaussian_blur(noise, int(8 * deviation + 1) | 1, sigma) if deviation > 0 else noise
+            fields.append(smooth * scale / length)
+        return ops.stack(fields, -1)
+
+    def forward(self, img: Picture) -> Picture:
+        displacement = self.get_params(self.alpha, self.sigma, F.get_dimensions(img)[1:])
+        return F.elastic_transform(img, displacement, self.interpolation, self.fill)

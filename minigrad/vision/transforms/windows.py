@@ -181,12 +181,17 @@ class RandomErasing(Sometimes):
         self.scale, self.ratio = as_range("scale", scale), as_range("ratio", ratio)
         self.value, self.inplace = value, inplace
 
+    @staticmethod
+    def get_params(img: Tensor, scale: Any, ratio: Any, value: Any = None) -> tuple[int, int, int, int, Tensor]:
+        """A random top, left, height and width, and their cover: `value`, or noise. If none fits, the whole image."""
+        channels, height, width = F.get_dimensions(img)
+        if (box := random_box(height, width, scale, (1 / ratio[0], 1 / ratio[1]), margin=1)) is None:
+            return 0, 0, height, width, img
+        return *box, ops.randn(channels, *box[2:], device=img.device) if value is None else tensor_color(value, img)
+
     def forward(self, img: Tensor) -> Tensor:
         check_tensor("RandomErasing", img)
-        channels, height, width = F.get_dimensions(img)
-        aspects = 1 / self.ratio[0], 1 / self.ratio[1]
-        if uniform() >= self.p or (box := random_box(height, width, self.scale, aspects, margin=1)) is None:
+        if uniform() >= self.p:
             return img
-        is_noise = self.value == "random"
-        cover = ops.randn(channels, *box[2:], device=img.device) if is_noise else tensor_color(self.value, img)
-        return F.erase(img, *box, cover, self.inplace)
+        *box, cover = self.get_params(img, self.scale, self.ratio, None if self.value == "random" else self.value)
+        return img if cover is img else F.erase(img, box[0], box[1], box[2], box[3], cover, self.inplace)

@@ -22,6 +22,7 @@ from minigrad.vision.transforms.functional.filters import adjust_sharpness, gaus
 from minigrad.vision.transforms.functional.resampling import (
     InterpolationMode,
     affine,
+    elastic_transform,
     perspective,
     resize,
     resized_crop,
@@ -59,6 +60,7 @@ __all__ = [
     "center_crop",
     "convert_image_dtype",
     "crop",
+    "elastic_transform",
     "equalize",
     "erase",
     "five_crop",

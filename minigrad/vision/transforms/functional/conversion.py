@@ -104,8 +104,8 @@ def convert_image_dtype(image: Tensor, dtype: ops.dtype = ops.float32) -> Tensor
         raise TypeError(f"convert_image_dtype: expected a tensor, but got {type(image)}")
     if image.dtype is dtype or (image.is_floating_point() and dtype.is_floating_point):
         return image.to(dtype)
-    if image.dtype is ops.uint8 and dtype.is_floating_point:
-        return image.to(dtype) / 255
+    if image.dtype in (ops.uint8, ops.uint16) and dtype.is_floating_point:
+        return image.to(dtype) / ((1 << 8 * image.dtype.itemsize) - 1)
     if image.is_floating_point() and dtype is ops.uint8:
         return (image * 255.999).to(dtype)  # Each byte gets an equal share of the range, and 1 stays below 256.
     raise NotImplementedError(f"convert_image_dtype converts uint8 and floats, not {image.dtype} to {dtype}")

@@ -19,8 +19,8 @@ from PIL import Image
 from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.amp import autocast
-from minigrad.nn.functional import interpolate
-from minigrad.vision.transforms.functional.conversion import Picture, get_dimensions
+from minigrad.nn.functional import grid_sample, interpolate
+from minigrad.vision.transforms.functional.conversion import Picture, get_dimensions, pil_to_tensor, to_pil_image
 from minigrad.vision.transforms.functional.windows import Fill, Sizes, as_size, crop, pil_color, tensor_color
 
 Matrix = NDArray[np.float64]
@@ -250,3 +250,22 @@ def perspective(
     matrix = np.append(coefficients, 1).reshape(3, 3)
     projected = _centres((height, width)) @ matrix[:, :2].T + matrix[:, 2]
     return _sample(img, projected[..., :2] / projected[..., 2:], interpolation, fill)
+
+
+def elastic_transform(
+    img: Picture, displacement: Tensor, interpolation: InterpolationMode = BILINEAR, fill: Fill = None
+) -> Picture:
+    """Each pixel shows the point at its (dx, dy) in `displacement` [1, H, W, 2], measured in halves of the image."""
+    if isinstance(img, Image.Image):
+        return to_pil_image(elastic_transform(pil_to_tensor(img), displacement, interpolation, fill), img.mode)
+    _, height, width = get_dimensions(img)
+    if displacement.shape != (1, height, width, 2):
+        raise ValueError(f"displacement should have the shape {[1, height, width, 2]}, not {list(displacement.shape)}")
+    planes = _as_floats(img).reshape(1, -1, height, width)
+    grid = planes.new_tensor(2 * _centres((height, width)) / (width, height) - 1) + displacement.to(planes)
+    planes = ops.cat([planes, ops.ones_like(planes[:, :1])], 1)  # the last one tells how much of a pixel is inside
+    moved = grid_sample(planes, grid, InterpolationMode(interpolation).value, align_corners=False)[0]
+    result = moved[:-1].view(img.shape)
+    if fill is not None:
+        result = result * moved[-1] + tensor_color(fill, result) * (1 - moved[-1])
+    return _back_to(img.dtype, result)

@@ -5,17 +5,20 @@ from minigrad.vision.transforms import AutoAugmentPolicy, InterpolationMode
 from minigrad.vision.transforms.v2 import functional
 from minigrad.vision.transforms.v2.mixing import CutMix, MixUp
 from minigrad.vision.transforms.v2.samples import (
+    AugMix,
     AutoAugment,
     CenterCrop,
     ColorJitter,
     Compose,
     ConvertImageDtype,
+    ElasticTransform,
     FiveCrop,
     GaussianBlur,
     GaussianNoise,
     Grayscale,
     Identity,
     Lambda,
+    LinearTransformation,
     Normalize,
     Pad,
     PILToTensor,
@@ -49,6 +52,7 @@ from minigrad.vision.transforms.v2.samples import (
 )
 
 __all__ = [
+    "AugMix",
     "AutoAugment",
     "AutoAugmentPolicy",
     "CenterCrop",
@@ -56,6 +60,7 @@ __all__ = [
     "Compose",
     "ConvertImageDtype",
     "CutMix",
+    "ElasticTransform",
     "FiveCrop",
     "GaussianBlur",
     "GaussianNoise",
@@ -63,6 +68,7 @@ __all__ = [
     "Identity",
     "InterpolationMode",
     "Lambda",
+    "LinearTransformation",
     "MixUp",
     "Normalize",
     "PILToTensor",

@@ -14,6 +14,7 @@ from minigrad.vision.transforms.functional import *
 from minigrad.vision.transforms.functional.conversion import _channels_first
 
 horizontal_flip, vertical_flip, get_num_channels = v1.hflip, v1.vflip, v1.get_image_num_channels
+elastic = v1.elastic_transform
 
 
 def get_size(inpt: Any) -> list[int]:

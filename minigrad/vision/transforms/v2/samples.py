@@ -66,13 +66,16 @@ def _on_samples(transform: type, base: type = _EachImage) -> Any:
     return type(transform.__name__, (base, transform), {"__doc__": transform.__doc__, "__module__": __name__})
 
 
+AugMix = _on_samples(v1.AugMix)
 AutoAugment = _on_samples(v1.AutoAugment)
 CenterCrop = _on_samples(v1.CenterCrop)
 ColorJitter = _on_samples(v1.ColorJitter)
 ConvertImageDtype = _on_samples(v1.ConvertImageDtype)
+ElasticTransform = _on_samples(v1.ElasticTransform)
 FiveCrop = _on_samples(v1.FiveCrop)
 GaussianBlur = _on_samples(v1.GaussianBlur)
 Grayscale = _on_samples(v1.Grayscale)
+LinearTransformation = _on_samples(v1.LinearTransformation)
 Normalize = _on_samples(v1.Normalize)
 Pad = _on_samples(v1.Pad)
 RandAugment = _on_samples(v1.RandAugment)
