@@ -192,3 +192,17 @@ def test_invalid_arguments(lib):
     ]
     assert None not in errors
     return errors, raised(lambda: d.Normal(0.0, -1.0, validate_args=False))
+
+
+@pytest.mark.parametrize("joined", ["CatTransform(parts, -1, [2, 1])", "StackTransform([*parts, parts[0]], -1)"])
+def test_transforms_side_by_side(joined):
+    def results(lib):
+        D = lib.distributions
+        transform = eval(joined, vars(D) | {"parts": [D.ExpTransform(), D.AffineTransform(1, -2)]})
+        x = lib.linspace(-1, 1, 6).view(2, 3)
+        y = transform(x)
+        density = D.TransformedDistribution(D.Normal(x * 0, 1), transform).log_prob(y)
+        return y, transform.inv(y), density, transform.codomain.check(x)
+
+    for ours, theirs in zip(results(minigrad), results(torch), strict=True):
+        np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 1e-5, 1e-6)

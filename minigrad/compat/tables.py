@@ -88,6 +88,7 @@ OUT_OF_SCOPE: dict[str, str] = {
     **_below("torchvision.datasets", "oxford_iiit_pet stanford_cars sun397 ucf101 voc", _NO_READER),
     **_below("torchvision", "io tv_tensors", Lacks("it reads images with io.read_image, as plain tensors")),
     **_below("torch.nn.parallel", "comm parallel_apply replicate scatter_gather _functions", _ONE_PROCESS),
+    **_all("torch.optim._functional torch.utils.data._utils.fetch torch.utils.data._utils.pin_memory", _INTERNAL),
     **_below("torch.cuda", "graphs", _NO_DEVICE),
     **_below("torch.utils", "collect_env mkldnn module_tracker weak", _INTERNAL),
     **_all("torch.multiprocessing.reductions torch.backends.quantized torch.nn.attention.bias", _INTERNAL),
@@ -162,6 +163,10 @@ NAMES: dict[str, dict[str, Any]] = {
         "igamma": At("minigrad.special:gammainc"),
         "igammac": At("minigrad.special:gammaincc"),
         "range": At(f"{_FUNCTIONS}:inclusive_range"),
+        "dsmm": At("minigrad:spmm"),
+        **_from(
+            "minigrad.compat.fake_quantization", "fake_quantize_per_channel_affine fake_quantize_per_tensor_affine"
+        ),
         **_from(_HELPERS, "layout memory_format"),
         **_from(_FUNCTIONS, "scalar_tensor rsub typename chain_matmul constant_pad_nd dropout"),
         **_from(_FUNCTIONS, "embedding batch_norm norm_except_dim _weight_norm"),
@@ -329,7 +334,11 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.utils.hooks": {"RemovableHandle": At("minigrad.nn.modules.hooks:RemovableHandle")},
     "torch.utils.model_zoo": {"load_url": At("minigrad.hub:load_state_dict_from_url"), "tqdm": At("tqdm:tqdm")},
     "torch.utils.data": _all("IterDataPipe MapDataPipe", _INTERNAL),
-    "torch.utils.data.dataloader": _all("_BaseDataLoaderIter _MultiProcessingDataLoaderIter", _INTERNAL),
+    "torch.utils.data.dataloader": _all(
+        "_BaseDataLoaderIter _DatasetKind _InfiniteConstantSampler "
+        "_MultiProcessingDataLoaderIter _SingleProcessDataLoaderIter",
+        _INTERNAL,
+    ),
     "torch.hub": {
         **_all("load list help", Lacks("it runs no code from other repositories; clone one and import its model")),
         "tqdm": At("tqdm:tqdm"),
@@ -341,25 +350,57 @@ NAMES: dict[str, dict[str, Any]] = {
         "_is_tracing": _NO,
     },
     **_all("torchvision.datasets.cifar torchvision.datasets.mnist", _DATASET_HELPERS),
+    "torchvision._internally_replaced_utils": _from("minigrad.hub", "load_state_dict_from_url"),
+    "torchvision.utils": {"_log_api_usage_once": _IGNORED},
+    "torchvision.datasets.utils": {"download_file_from_google_drive": Lacks("download the file by hand")},
+    "torchvision.datasets.folder": {"accimage_loader": _INTERNAL},
+    "torchvision.datasets.vision": {"StandardTransform": _INTERNAL},
+    "torchvision.models.resnet": {"_resnet": _INTERNAL},
+    "torchvision.transforms.functional": {
+        "_interpolation_modes_from_int": At("minigrad.vision.transforms:InterpolationMode"),
+    },
+    "torch.optim.lr_scheduler": _from("minigrad.optim", "Optimizer"),
     "torch.sparse": {"torch": At("minigrad"), "check_sparse_tensor_invariants": _unchanged_block},  # always checked
     **_all(
         "torchvision.io torchvision.io.image",
-        _from("minigrad.compat.images", "ImageReadMode decode_image read_file read_image"),
+        _from("minigrad.compat.images", "ImageReadMode decode_image read_file read_image")
+        | _all("decode_jpeg decode_png decode_webp", At("minigrad.compat.images:decode_image"))
+        | _from("minigrad.vision.encoding", "encode_jpeg encode_png write_file write_jpeg write_png"),
     ),
     "torchvision.ops": _all(
         "DeformConv2d deform_conv2d FeaturePyramidNetwork MultiScaleRoIAlign RoIAlign RoIPool roi_align roi_pool",
         _NO_MODEL,
     ),
     "torchvision.models": _all(
-        "googlenet convnext_tiny efficientnet_b5 efficientnet_b6 efficientnet_b7 efficientnet_v2_s shufflenet_v2_x1_0 "
-        "swin_t vit_l_16 vit_l_32",
+        "ConvNeXt convnext_base ConvNeXt_Base_Weights convnext_large ConvNeXt_Large_Weights convnext_small "
+        "ConvNeXt_Small_Weights convnext_tiny ConvNeXt_Tiny_Weights efficientnet_b5 EfficientNet_B5_Weights "
+        "efficientnet_b6 EfficientNet_B6_Weights efficientnet_b7 EfficientNet_B7_Weights efficientnet_v2_l "
+        "EfficientNet_V2_L_Weights efficientnet_v2_m EfficientNet_V2_M_Weights efficientnet_v2_s "
+        "EfficientNet_V2_S_Weights GoogLeNet googlenet GoogLeNet_Weights GoogLeNetOutputs MaxVit maxvit_t "
+        "MaxVit_T_Weights MNASNet mnasnet0_5 MNASNet0_5_Weights mnasnet0_75 MNASNet0_75_Weights mnasnet1_0 "
+        "MNASNet1_0_Weights mnasnet1_3 MNASNet1_3_Weights RegNet regnet_x_16gf RegNet_X_16GF_Weights regnet_x_1_6gf "
+        "RegNet_X_1_6GF_Weights regnet_x_32gf RegNet_X_32GF_Weights regnet_x_3_2gf RegNet_X_3_2GF_Weights "
+        "regnet_x_400mf RegNet_X_400MF_Weights regnet_x_800mf RegNet_X_800MF_Weights regnet_x_8gf "
+        "RegNet_X_8GF_Weights regnet_y_128gf RegNet_Y_128GF_Weights regnet_y_16gf RegNet_Y_16GF_Weights "
+        "regnet_y_1_6gf RegNet_Y_1_6GF_Weights regnet_y_32gf RegNet_Y_32GF_Weights regnet_y_3_2gf "
+        "RegNet_Y_3_2GF_Weights regnet_y_400mf RegNet_Y_400MF_Weights regnet_y_800mf RegNet_Y_800MF_Weights "
+        "regnet_y_8gf RegNet_Y_8GF_Weights resnext101_64x4d ResNeXt101_64X4D_Weights shufflenet_v2_x0_5 "
+        "ShuffleNet_V2_X0_5_Weights shufflenet_v2_x1_0 ShuffleNet_V2_X1_0_Weights shufflenet_v2_x1_5 "
+        "ShuffleNet_V2_X1_5_Weights shufflenet_v2_x2_0 ShuffleNet_V2_X2_0_Weights ShuffleNetV2 swin_b Swin_B_Weights "
+        "swin_s Swin_S_Weights swin_t Swin_T_Weights swin_v2_b Swin_V2_B_Weights swin_v2_s Swin_V2_S_Weights "
+        "swin_v2_t Swin_V2_T_Weights SwinTransformer vit_h_14 ViT_H_14_Weights vit_l_16 ViT_L_16_Weights vit_l_32 "
+        "ViT_L_32_Weights",
         _IN_TIMM,
     ),
     "torch.distributions": _all("GeneralizedPareto LKJCholesky Wishart", _NO_FAMILY),
     "torch.utils.deterministic": {"fill_uninitialized_memory": False},
     "torchvision.datasets": _all(
-        "LSUN LSUNClass ImageNet QMNIST Places365 INaturalist CocoDetection CocoCaptions "
-        "VOCDetection VOCSegmentation Cityscapes Caltech101 Caltech256 Flowers102 Food101 OxfordIIITPet",
+        "CLEVRClassification CREStereo Caltech101 Caltech256 CarlaStereo Cityscapes CocoCaptions CocoDetection "
+        "Country211 DTD ETH3DStereo EuroSAT FER2013 FGVCAircraft FallingThingsStereo Flickr30k Flickr8k Flowers102 "
+        "FlyingChairs FlyingThings3D Food101 GTSRB HD1K HMDB51 INaturalist ImageNet Imagenette InStereo2k Kinetics "
+        "Kitti Kitti2012Stereo Kitti2015Stereo KittiFlow LFWPairs LFWPeople LSUN LSUNClass Middlebury2014Stereo "
+        "MovingMNIST OxfordIIITPet PCAM PhotoTour Places365 QMNIST RenderedSST2 SBDataset SBU SEMEION SUN397 "
+        "SceneFlowStereo Sintel SintelStereo StanfordCars UCF101 VOCDetection VOCSegmentation WIDERFace",
         _NO_READER,
     ),
 }

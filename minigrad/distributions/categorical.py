@@ -128,6 +128,10 @@ class OneHotCategorical(_Classes):
     def entropy(self) -> Tensor:
         return self._draw_entropy()
 
+    @property
+    def _categorical(self) -> Categorical:
+        return Categorical(logits=self.logits, validate_args=False)
+
     def _one_hot(self, classes: Tensor) -> Tensor:
         return (classes.unsqueeze(-1) == ops.arange(self._num_events, device=classes.device)).to(self.probs.dtype)
 

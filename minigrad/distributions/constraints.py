@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from minigrad import linalg
+from minigrad import linalg, ops
 from minigrad._tensor import Tensor
 
 
@@ -78,6 +78,18 @@ class independent(Constraint):
             raise ValueError(f"expected at least {self.event_dim} dimensions, but got shape {tuple(value.shape)}")
         valid = self.base_constraint.check(value)
         return valid.flatten(-self.reinterpreted_batch_ndims).all(-1) if self.reinterpreted_batch_ndims else valid
+
+
+class cat(Constraint):
+    """Consecutive parts along `dim`, of the given `lengths`, each in its own set."""
+
+    def __init__(self, cseq: Sequence[Constraint], dim: int = 0, lengths: Sequence[int] | None = None) -> None:
+        self.cseq, self.dim, self.lengths = list(cseq), dim, [1] * len(cseq) if lengths is None else list(lengths)
+        self.is_discrete, self.event_dim = any(c.is_discrete for c in cseq), max(c.event_dim for c in cseq)
+
+    def check(self, value: Tensor) -> Tensor:
+        parts = zip(self.cseq, value.split(self.lengths, self.dim), strict=True)
+        return ops.cat([each.check(part) for each, part in parts], self.dim)
 
 
 class greater_than(Constraint):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from minigrad.nn import functional as F
 __all__ = [
     "AbsTransform",
     "AffineTransform",
+    "CatTransform",
     "ComposeTransform",
     "CumulativeDistributionTransform",
     "ExpTransform",
@@ -34,6 +35,7 @@ __all__ = [
     "SigmoidTransform",
     "SoftmaxTransform",
     "SoftplusTransform",
+    "StackTransform",
     "StickBreakingTransform",
     "TanhTransform",
     "Transform",
@@ -208,6 +210,45 @@ class ComposeTransform(Transform):
 
 
 identity_transform = ComposeTransform([])
+
+
+class CatTransform(Transform):
+    """Applies each of `tseq`, which map single numbers, to its own part along `dim`, of the given length."""
+
+    def __init__(
+        self, tseq: Sequence[Transform], dim: int = 0, lengths: Sequence[int] | None = None, cache_size: int = 0
+    ) -> None:
+        super().__init__(cache_size)
+        if any(part.event_dim for part in tseq):
+            raise NotImplementedError(f"{type(self).__name__}: minigrad joins only transforms of single numbers")
+        self.transforms, self.dim, self.bijective = list(tseq), dim, all(part.bijective for part in tseq)
+        self.domain = constraints.cat([part.domain for part in tseq], dim, lengths)
+        self.codomain = constraints.cat([part.codomain for part in tseq], dim, lengths)
+        self.lengths = self.domain.lengths
+
+    def _each(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        parts = zip(self.transforms, *(x.split(self.lengths, self.dim) for x in tensors), strict=True)
+        return ops.cat([function(*each) for each in parts], self.dim)
+
+    def _call(self, x: Tensor) -> Tensor:
+        return self._each(lambda part, x: part(x), x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return self._each(lambda part, y: part.inv(y), y)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._each(lambda part, x, y: part.log_abs_det_jacobian(x, y), x, y)
+
+
+class StackTransform(CatTransform):
+    """Applies each of `tseq` to one slice along `dim`."""
+
+    def __init__(self, tseq: Sequence[Transform], dim: int = 0, cache_size: int = 0) -> None:
+        super().__init__(tseq, dim, None, cache_size)
+
+    def _each(self, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+        parts = zip(self.transforms, *(x.unbind(self.dim) for x in tensors), strict=True)
+        return ops.stack([function(*each) for each in parts], self.dim)
 
 
 class IndependentTransform(ComposeTransform):

@@ -14,7 +14,15 @@ from minigrad.nn.modules.batchnorm import _BatchNorm
 from minigrad.nn.modules.module import Module
 from minigrad.optim.lr_scheduler.cyclic import SWALR
 
-__all__ = ["SWALR", "AveragedModel", "get_ema_avg_fn", "get_ema_multi_avg_fn", "update_bn"]
+__all__ = [
+    "SWALR",
+    "AveragedModel",
+    "get_ema_avg_fn",
+    "get_ema_multi_avg_fn",
+    "get_swa_avg_fn",
+    "get_swa_multi_avg_fn",
+    "update_bn",
+]
 
 Average = Callable[[Tensor, Tensor, Any], Tensor]
 MultiAverage = Callable[[Sequence[Tensor], Sequence[Tensor], Any], None]
@@ -31,6 +39,16 @@ def _in_place(function: Average) -> MultiAverage:
             average.copy_(function(average, value, count))
 
     return update
+
+
+def get_swa_avg_fn() -> Average:
+    """The `avg_fn` that weighs all updates equally, which is the default."""
+    return _running_mean
+
+
+def get_swa_multi_avg_fn() -> MultiAverage:
+    """`get_swa_avg_fn` as a `multi_avg_fn`."""
+    return _in_place(_running_mean)
 
 
 def get_ema_avg_fn(decay: float = 0.999) -> Average:

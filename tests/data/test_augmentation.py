@@ -8,7 +8,7 @@ from PIL import Image
 
 import minigrad
 from minigrad.utils.data import DataLoader
-from minigrad.vision import datasets, transforms
+from minigrad.vision import datasets, encoding, transforms
 from minigrad.vision.transforms import autoaugment, batched, v2
 
 PIXELS = np.random.default_rng(0).integers(20, 220, (24, 31, 3), np.uint8)
@@ -142,3 +142,28 @@ def test_a_subclass_chooses_the_parameters(name, arguments, drawn):
         return np.asarray(kind(*arguments)(image(lib, "floats")))
 
     np.testing.assert_allclose(result(minigrad, transforms), result(torch, torchvision.transforms), atol=1e-5)
+
+
+def test_a_v2_transform_of_your_own():
+    def result(lib, T):
+        class Scaled(T.Transform):
+            def make_params(self, flat_inputs):
+                return {"count": len(flat_inputs)}
+
+            def transform(self, inpt, params):
+                return inpt * (params["count"] + 1)
+
+        picture, label = T.Compose([T.RGB(), Scaled()])(image(lib, "floats")[:1], lib.tensor(3))
+        return picture.tolist(), label.item()
+
+    assert result(minigrad, v2) == result(torch, torchvision.transforms.v2)
+
+
+def test_writing_images(tmp_path):
+    encoding.write_png(image(minigrad, "bytes"), tmp_path / "a.png")
+    encoding.write_jpeg(image(minigrad, "bytes")[:1], tmp_path / "a.jpg", quality=100)
+    with Image.open(tmp_path / "a.png") as exact, Image.open(tmp_path / "a.jpg") as near:
+        np.testing.assert_array_equal(exact, PIXELS)
+        np.testing.assert_allclose(np.asarray(near, int), PIXELS[..., 0], atol=2)
+    with pytest.raises(RuntimeError, match="uint8"):
+        encoding.encode_png(image(minigrad, "floats"))

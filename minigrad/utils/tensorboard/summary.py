@@ -116,8 +116,11 @@ def pr_curve(tag: str, labels: Any, predictions: Any, num_thresholds: int, weigh
     return _one(tag, tensor=make_tensor_proto(table), metadata=pr_curve_metadata.create_summary_metadata("", "", count))
 
 
-def hparams(settings: Mapping[str, Any], metrics: Mapping[str, Any], domains: Mapping[str, Any]) -> list[Any]:
+def hparams(
+    settings: Mapping[str, Any], metrics: Mapping[str, Any], domains: Mapping[str, Any] | None = None
+) -> list[Any]:
     """The experiment, and the start and end of one run of it."""
+    domains = domains or {}
     start, experiment = plugin_data_pb2.SessionStartInfo(), api_pb2.Experiment()
     for name, given in settings.items():
         value = as_array(given).item() if isinstance(given, Tensor | np.generic) else given

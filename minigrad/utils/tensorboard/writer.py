@@ -28,6 +28,17 @@ Step = int | None
 Time = float | None
 
 
+class FileWriter:
+    """Takes ready-made summaries, for a subclass of `SummaryWriter` that logs a kind of its own."""
+
+    def __init__(self, owner: SummaryWriter) -> None:
+        self._owner, self.get_logdir, self.flush = owner, owner.get_logdir, owner.flush
+
+    def add_summary(self, summary: Any, global_step: Step = None, walltime: Time = None) -> None:
+        """Writes one of TensorBoard's `Summary` messages."""
+        self._owner._add(global_step, walltime, summary=summary)
+
+
 class SummaryWriter:
     """Writes events into `log_dir`, by default a new folder under `runs/`. `tensorboard --logdir runs` shows them."""
 
@@ -59,6 +70,11 @@ class SummaryWriter:
     def _add(self, step: Step, walltime: Time = None, subfolder: str = "", **content: Any) -> None:
         event = Event(wall_time=time.time() if walltime is None else walltime, step=int(step or 0), **content)
         self._file(subfolder).add_event(event)
+
+    def _get_file_writer(self) -> FileWriter:
+        return FileWriter(self)
+
+    file_writer = property(_get_file_writer)
 
     def get_logdir(self) -> str:
         """The folder."""
@@ -163,7 +179,7 @@ class SummaryWriter:
         global_step: Step = None,
     ) -> None:
         """A row in the table of settings and their results."""
-        parts = summary.hparams(hparam_dict, metric_dict, hparam_domain_discrete or {})
+        parts = summary.hparams(hparam_dict, metric_dict, hparam_domain_discrete)
         run = run_name or str(time.time())
         for part in *parts, *(summary.scalar(name, value) for name, value in metric_dict.items()):
             self._add(global_step, None, run, summary=part)

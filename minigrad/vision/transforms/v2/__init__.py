@@ -5,6 +5,7 @@ from minigrad.vision.transforms import AutoAugmentPolicy, InterpolationMode
 from minigrad.vision.transforms.v2 import functional
 from minigrad.vision.transforms.v2.mixing import CutMix, MixUp
 from minigrad.vision.transforms.v2.samples import (
+    RGB,
     AugMix,
     AutoAugment,
     CenterCrop,
@@ -50,8 +51,10 @@ from minigrad.vision.transforms.v2.samples import (
     ToTensor,
     TrivialAugmentWide,
 )
+from minigrad.vision.transforms.v2.samples import SampleTransform as Transform
 
 __all__ = [
+    "RGB",
     "AugMix",
     "AutoAugment",
     "AutoAugmentPolicy",
@@ -99,6 +102,7 @@ __all__ = [
     "ToPILImage",
     "ToPureTensor",
     "ToTensor",
+    "Transform",
     "TrivialAugmentWide",
     "functional",
 ]

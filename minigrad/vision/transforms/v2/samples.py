@@ -161,6 +161,37 @@ class GaussianNoise(_EachImage):
         return noisy.clamp(0, 1) if self.clip else noisy
 
 
+class RGB(_EachImage):
+    """Gives a grey image three channels."""
+
+    def _on_image(self, image: Any) -> Any:
+        if isinstance(image, Image.Image):
+            return image.convert("RGB")
+        planes = image if image.ndim > 2 else image[None]
+        return planes.repeat_interleave(3, -3) if planes.size(-3) == 1 else planes
+
+
+class SampleTransform(Transform):
+    """`v2.Transform`. A subclass draws its parameters once for each sample, and then changes each image with them."""
+
+    def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
+        """The parameters for these images."""
+        return {}
+
+    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
+        """Changes one image."""
+        raise NotImplementedError(f"{type(self).__name__} must define transform or forward")
+
+    def forward(self, *inputs: Any) -> Any:
+        params = self.make_params(images := images_of(sample := _sample(inputs)))
+
+        def changed(x: Any) -> Any:
+            result = self.transform(x, params)
+            return marked(result) if isinstance(x, Tensor) and _is_image(x) else result
+
+        return map_leaves(lambda x: changed(x) if any(x is image for image in images) else x, sample)
+
+
 class Identity(Transform):
     """Changes nothing."""
 
