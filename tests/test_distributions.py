@@ -201,8 +201,7 @@ def test_transforms_side_by_side(joined):
         transform = eval(joined, vars(D) | {"parts": [D.ExpTransform(), D.AffineTransform(1, -2)]})
         x = lib.linspace(-1, 1, 6).view(2, 3)
         y = transform(x)
-        density = D.TransformedDistribution(D.Normal(x * 0, 1), transform).log_prob(y)
-        return y, transform.inv(y), density, transform.codomain.check(x)
+        return y, transform.inv(y), transform.log_abs_det_jacobian(x, y), transform.codomain.check(x)
 
     for ours, theirs in zip(results(minigrad), results(torch), strict=True):
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 1e-5, 1e-6)

@@ -32,15 +32,24 @@ def _resize_as(self: Tensor, tensor: Tensor) -> Tensor:
     return self.reshape(tensor.shape)
 
 
+def _record_stream(self: Tensor, stream: object) -> None:
+    """Has nothing to do, since there is one stream."""
+
+
+def _is_inference(self: Tensor) -> bool:
+    """False, since `inference_mode` makes ordinary tensors."""
+    return False
+
+
 MEMBERS: dict[str, Any] = {
     "_grad": _alias("grad"),
     "_grad_fn": property(lambda x: x.grad_fn),
     "_is_view": lambda x: x._base is not None,
     "_typed_storage": lambda x: x.storage(),
-    "is_inference": lambda x: False,  # `inference_mode` makes ordinary tensors
+    "is_inference": _is_inference,
     "volatile": False,
     "hardshrink": _method_for("minigrad.nn.functional", "hardshrink"),
-    "record_stream": lambda x, stream: None,  # there is one stream
+    "record_stream": _record_stream,
     "igamma": _method_for("minigrad.special", "gammainc"),
     "igammac": _method_for("minigrad.special", "gammaincc"),
     "stft": _method_for("minigrad.fft.short_time", "stft"),
