@@ -65,11 +65,14 @@ class Interceptor:
 replay_supervisors: dict[int, Callable[[Any, Callable[..., Any], Any, Any], Any]] = {}
 
 
+_INSPECTED = (*functools.WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__")
+
+
 def scoped(kind: Kind) -> Callable[[_Function], _Function]:
     """A decorator that makes each call of a function a scope."""
 
     def decorate(function: _Function) -> _Function:
-        return cast(_Function, functools.update_wrapper(_C.Scoped(function, kind), function))
+        return cast(_Function, functools.update_wrapper(_C.Scoped(function, kind), function, _INSPECTED))
 
     return decorate
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Iterable
 from typing import Any, SupportsIndex, TypeAlias, overload
 
 library_name = "minigrad"  # in reprs and type names; "torch" under `minigrad run`
@@ -87,6 +89,9 @@ class Size(tuple[int, ...]):
 
     __slots__ = ()
 
+    def __new__(cls, sizes: Iterable[SupportsIndex] = ()) -> Size:
+        return tuple.__new__(cls, map(operator.index, sizes))
+
     def numel(self) -> int:
         """The number of elements in a tensor of this shape."""
         return math.prod(self)
@@ -97,14 +102,14 @@ class Size(tuple[int, ...]):
     def __getitem__(self, key: slice) -> Size: ...
     def __getitem__(self, key: SupportsIndex | slice) -> int | Size:
         if isinstance(key, slice):
-            return Size(tuple.__getitem__(self, key))
+            return tuple.__new__(Size, tuple.__getitem__(self, key))
         return tuple.__getitem__(self, key)
 
     def __add__(self, other: tuple[int, ...]) -> Size:  # type: ignore[override]
-        return Size(tuple.__add__(self, other))
+        return tuple.__new__(Size, tuple.__add__(self, other))
 
     def __radd__(self, other: tuple[int, ...]) -> Size:
-        return Size(other + tuple(self)) if isinstance(other, tuple) else NotImplemented
+        return tuple.__new__(Size, other + tuple(self)) if isinstance(other, tuple) else NotImplemented
 
     def __mul__(self, times: SupportsIndex) -> Size:
         return Size(tuple.__mul__(self, times))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from minigrad import ops
@@ -42,6 +43,19 @@ def functional_call(
     given = {name: tensor for part in parts for name, tensor in part.items()}
     if len(given) < sum(map(len, parts)):
         raise ValueError("functional_call: a name appears in more than one of the dictionaries")
+    with _reparametrize_module(module, given, tie_weights, strict):
+        output = module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
+    if isinstance(state := parameter_and_buffer_dicts, dict):
+        state.update({path: given[path] for path in state})
+    return output
+
+
+@contextmanager
+def _reparametrize_module(
+    module: Module, parameters_and_buffers: dict[str, Tensor], tie_weights: bool = False, strict: bool = False
+) -> Iterator[None]:
+    """Swaps the tensors in for the block. Afterwards the dictionary has what the module last held by their names."""
+    given = dict(parameters_and_buffers)
     own = dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
     if tie_weights:
         replacement = {id(own[name]): tensor for name, tensor in given.items() if name in own}
@@ -65,10 +79,10 @@ def functional_call(
                     replaced.append((path, table, name, table[name]))
                     table[name] = tensor
                     break
-        return module(*(args if isinstance(args, tuple) else () if args is None else (args,)), **(kwargs or {}))
+        yield
     finally:
-        if isinstance(state := parameter_and_buffer_dicts, dict):
-            state.update({path: table[name] for path, table, name, _ in replaced if path in state and name in table})
+        state = parameters_and_buffers
+        state.update({path: table[name] for path, table, name, _ in replaced if path in state and name in table})
         for _, table, name, original in reversed(replaced):
             table[name] = original
 

@@ -1,6 +1,7 @@
 """What packages built on PyTorch do with its classes and its lesser names. Each runs on both libraries."""
 
 import abc
+import copy
 import importlib
 import pickle
 import subprocess
@@ -107,6 +108,23 @@ def test_a_copy_that_stores_its_members_itself_leaves_the_original_alone(lib):
 
 
 @on_both
+def test_a_method_hides_a_child_of_its_name(lib):
+    net = lib.nn.Module()
+    net.parameters = lib.nn.ParameterList([sample(lib, 2)])
+    found = list(net.parameters()), list(copy.deepcopy(net).parameters()), list(net.state_dict())
+    del net.parameters
+    return found, list(net.parameters())
+
+
+@on_both
+def test_swapping_parameters_for_a_block(lib):
+    layer, x = filled(lib, lib.nn.Linear(2, 2)), sample(lib, 2)
+    with importlib.import_module("torch.nn.utils.stateless")._reparametrize_module(layer, {"bias": x}):
+        inside = layer(x)
+    return inside, layer(x)
+
+
+@on_both
 def test_subclasses_that_start_from_a_layers_base(lib):
     class Masked(lib.nn.Conv2d):
         def __init__(self):
@@ -179,6 +197,9 @@ def test_low_level_spellings(lib):
         aten.add.Tensor(x, y, alpha=2),
         aten.leaky_relu.default(x, 0.2),
         aten.view(x, [-1]),
+        aten.slice(x, -1, 0, -1, 2),
+        "indexing" in lib.meshgrid.__kwdefaults__,
+        [type(size) for size in lib.Size([lib.tensor(2), 3])],
     ]
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
 import importlib
 from collections.abc import Callable
 from typing import Any
 
+from minigrad._tensor import Tensor
 from minigrad.compat.stand_ins import lacking
+from minigrad.ops.arguments import wrap_dim
 
 # Any other function of `nn.functional` may order its arguments otherwise than the op does.
 _FUNCTIONAL = frozenset(
@@ -28,6 +31,13 @@ class _Op:
         if overload.startswith("_"):
             raise AttributeError(overload)
         return self
+
+
+def _slice(input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+    return input[(*[builtins.slice(None)] * wrap_dim("slice", dim, input.ndim), builtins.slice(start, end, step))]
+
+
+slice = _Op(_slice)
 
 
 def __getattr__(name: str) -> Any:

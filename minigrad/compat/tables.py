@@ -219,6 +219,7 @@ NAMES: dict[str, dict[str, Any]] = {
         "np_str_obj_array_pattern": re.compile("[SaUO]"),  # the kinds of NumPy array that do not hold numbers
         "default_collate_err_msg_format": "a batch must hold tensors, arrays, numbers, dicts or lists, but has {}",
     },
+    "torch.nn.utils.stateless": _from("minigrad.func", "_reparametrize_module"),
     "torch.nn._reduction": {"get_enum": ["none", "mean", "sum"].index},
     "torch.utils._pytree": {
         **_from(_HELPERS, "tree_flatten tree_leaves tree_unflatten"),

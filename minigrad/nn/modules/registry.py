@@ -9,12 +9,17 @@ from typing import Any, Self, TypeVar
 Value = TypeVar("Value")
 
 
+def _show(owner: object, name: str, value: object) -> None:
+    if name in vars(owner) or not hasattr(type(owner), name):
+        vars(owner)[name] = value
+
+
 class Registry(dict[str, Value]):
     """A dictionary that repeats each change in its owners' attributes.
 
     So `self.weight` is an ordinary attribute lookup, with no `__getattr__` behind it, and code that writes
     `module._parameters["weight"] = ...` still changes what the module computes with. There are several owners
-    after a shallow copy of a module.
+    after a shallow copy of a module. As in PyTorch, a method or an attribute of the class hides an entry of its name.
     """
 
     __slots__ = ("_owners",)
@@ -29,24 +34,25 @@ class Registry(dict[str, Value]):
         registry = entries if isinstance(entries, Registry) else cls(entries)
         registry.release(owner)
         registry._owners.append(weakref.ref(owner))
-        vars(owner).update(registry)
+        for name, value in registry.items():
+            _show(owner, name, value)
         return registry
 
     def release(self, owner: object) -> None:
         """Leaves `owner` out of later changes."""
         self._owners = [other for other in self._owners if other() is not owner and other() is not None]
 
-    def _attributes(self) -> list[dict[str, Any]]:
-        return [vars(owner) for reference in self._owners if (owner := reference()) is not None]
+    def _live_owners(self) -> list[object]:
+        return [owner for reference in self._owners if (owner := reference()) is not None]
 
     def _hide(self, name: str) -> None:
-        for attributes in self._attributes():
-            attributes.pop(name, None)
+        for owner in self._live_owners():
+            vars(owner).pop(name, None)
 
     def __setitem__(self, name: str, value: Value) -> None:
         super().__setitem__(name, value)
-        for attributes in self._attributes():
-            attributes[name] = value
+        for owner in self._live_owners():
+            _show(owner, name, value)
 
     def __delitem__(self, name: str) -> None:
         super().__delitem__(name)

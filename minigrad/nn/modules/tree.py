@@ -95,7 +95,7 @@ class ModuleTree:
             raise TypeError(f"cannot assign {type(value).__name__} as the {noun} {name!r}: expected a {wanted} or None")
         if name not in vars(self)[registry] and _has_itself(self, name):
             raise KeyError(f"cannot add the {noun} {name!r}: the attribute already exists")
-        vars(self)[registry][name] = vars(self)[name] = value
+        vars(self)[registry][name] = value
 
     def _forget_member(self, name: str, *, but: str = "") -> None:
         for registry in _REGISTRIES:
@@ -124,6 +124,8 @@ class ModuleTree:
             if isinstance(value, ModuleTree):
                 self._forget_member(name, but="_modules")
                 attributes.pop(name, None)
+                if "_modules" in attributes and hasattr(type(self), name):  # such as `self.parameters = ...`
+                    attributes["_modules"][name] = value
             self.add_module(name, value)
         elif isinstance(value, Buffer):
             self.register_buffer(name, value, value.persistent)
@@ -133,7 +135,8 @@ class ModuleTree:
             super().__setattr__(name, value)
 
     def __delattr__(self, name: str) -> None:
-        super().__delattr__(name)
+        if not any(name in vars(self).get(registry, ()) for registry in _REGISTRIES):
+            super().__delattr__(name)
         self._forget_member(name)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
