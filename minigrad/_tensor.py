@@ -69,7 +69,7 @@ class Tensor(_C.TensorBase):
 
         with _seam.hearing_subclasses(False):
             result = func(*args, **kwargs or {})
-            return result if func == _C.TensorBase.grad.__get__ else converted(result)  # type: ignore[attr-defined]
+            return result if func == _C.TensorBase.grad.__get__ else converted(result)  # type: ignore[attr-defined,unused-ignore]
 
     def as_subclass(self, cls: Any) -> Any:
         """A view with the same history, as an object of another class."""

@@ -244,3 +244,9 @@ def test_a_compressed_matrix_keeps_its_values_in_place_and_its_layout_in_copies(
 def test_wrong_compressed_indices(arguments):
     with pytest.raises(RuntimeError, match=r"offsets|out of range"):
         minigrad.sparse_csr_tensor(*arguments)
+
+
+@pytest.mark.parametrize("expression", ["minigrad.ones(1).new_tensor(s)", "s.as_subclass(minigrad.Tensor)"])
+def test_the_filler_never_shows(expression):
+    with pytest.raises(NotImplementedError, match="to_dense"):
+        eval(expression, {"minigrad": minigrad, "s": minigrad.eye(2).to_sparse()})

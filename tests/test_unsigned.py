@@ -40,7 +40,8 @@ def test_values_and_dtypes(expression, dtype):
 @pytest.mark.parametrize(
     "expression",
     ["x * 2", "x + x", "x.max()", "x.zero_()", "x.__setitem__(0, 1)", "minigrad.cat([x, x.short()])", "x.long().to(x)",
-     "minigrad.tensor([x[1, 0], 5])", "minigrad.zeros_like(x)"],
+     "minigrad.tensor([x[1, 0], 5])", "minigrad.zeros_like(x)", "minigrad.nn.Buffer(x)",
+     "x.as_subclass(minigrad.Tensor)", "minigrad.vmap(minigrad.sum)(x)"],
 )  # fmt: skip
 def test_what_would_depend_on_the_width_raises(expression):
     with pytest.raises(NotImplementedError, match="uint16"):

@@ -10,12 +10,14 @@ from minigrad import _C
 
 if TYPE_CHECKING:
     from minigrad._tensor import Tensor
+from minigrad.ops.unsigned import refuse_unsigned
 
 _Result = TypeVar("_Result")
 
 
 def dense(op: str, x: Tensor) -> Tensor:
     """`x`, which goes into or comes out of a transform. The engine sees only the shape of a sparse tensor."""
+    refuse_unsigned(op, x)
     if x.is_sparse:
         raise NotImplementedError(f"{op}: a sparse tensor cannot be transformed; use its values(), or to_dense()")
     return x

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from minigrad import _C, ops
 from minigrad._seam import disabled_torch_function, hearing_subclasses, scoped
 from minigrad._tensor import Tensor
+from minigrad.ops.unsigned import refuse_unsigned
 
 _Leaf = TypeVar("_Leaf", bound=Tensor)
 
@@ -56,6 +57,7 @@ class Buffer(Tensor):
 def _leaf_on(cls: type[_Leaf], data: Tensor | None, requires_grad: bool) -> _Leaf:
     if not isinstance(data, Tensor | None):
         raise TypeError(f"{cls.__name__}() expects a tensor, but got {type(data).__name__}")
+    refuse_unsigned(cls.__name__, data)
     if data is not None and data.is_sparse:
         raise NotImplementedError(f"{cls.__name__}() cannot hold a sparse tensor; let it hold the values instead")
     if data is not None and data.is_meta:

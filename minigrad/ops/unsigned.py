@@ -90,9 +90,10 @@ class UnsignedTensor(Tensor, is_rare=True):
             return run_on(cls.widened)
         if name in _TO_FLOATS and (result := run_on(cls.widened)).is_floating_point():
             return result
-        raise NotImplementedError(
-            f"{name}: minigrad only moves and casts {ours.dtype.name}; call long() or float() first"
-        )
+        return refuse_unsigned(name, ours)
+
+    def as_subclass(self, cls: Any) -> Any:
+        return refuse_unsigned("as_subclass", self)
 
     def widened(self) -> Tensor:
         """The same numbers as int64."""
@@ -105,6 +106,7 @@ class UnsignedTensor(Tensor, is_rare=True):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.numpy(), dtype, copy=copy)
 
+    is_signed = staticmethod(lambda: False)  # type: ignore[assignment,unused-ignore]
     data = property(lambda self: self)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
@@ -115,6 +117,12 @@ class UnsignedTensor(Tensor, is_rare=True):
 
     def __repr__(self) -> str:
         return f"{repr(self.widened())[:-1]}, dtype={self.dtype})"
+
+
+def refuse_unsigned(op: str, x: Tensor | None) -> None:
+    """For the few places that hand a tensor to the engine without an op."""
+    if isinstance(x, UnsignedTensor):
+        raise NotImplementedError(f"{op}: minigrad only moves and casts {x.dtype.name}; call long() or float() first")
 
 
 def from_numpy(array: NDArray[Any]) -> Tensor:

@@ -58,7 +58,7 @@ class SparseTensor(Tensor, is_rare=True):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = func.__name__
-        if name in _QUERIES:
+        if name in _QUERIES and not leaves_of([args[1:], kwargs], SparseTensor):
             with _seam.hearing_subclasses(False):
                 return func(*args, **kwargs or {})
         result = HANDLERS[name](*args, **kwargs or {}) if name in HANDLERS else NotImplemented
@@ -67,6 +67,9 @@ class SparseTensor(Tensor, is_rare=True):
         if isinstance(result, SparseTensor) and result.requires_grad:
             result.is_variable |= any(x.is_variable for x in leaves_of(args, SparseTensor))
         return result
+
+    def as_subclass(self, cls: Any) -> Any:
+        raise NotImplementedError("as_subclass: minigrad does not offer this for sparse tensors; call to_dense() first")
 
     def with_entries(self, entries: Tensor) -> SparseTensor:
         """Other values at the same coordinates."""
