@@ -205,3 +205,20 @@ def test_transforms_side_by_side(joined):
 
     for ours, theirs in zip(results(minigrad), results(torch), strict=True):
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 1e-5, 1e-6)
+
+
+def test_a_negative_binomial_with_a_small_count():
+    ours, theirs = (
+        lib.distributions.NegativeBinomial(lib.tensor([[1e-8], [1e-4], [0]]), 0.5).log_prob(lib.tensor([0.0, 2.0]))
+        for lib in (minigrad, torch)
+    )
+    np.testing.assert_allclose(ours.numpy(), theirs.numpy(), 1e-5, 1e-6)
+
+
+def test_expanding_to_no_batch():
+    assert minigrad.distributions.Normal(0.0, 1.0).expand(()).sample().shape == ()
+
+
+def test_the_square_constraint():
+    check = minigrad.distributions.constraints.square.check
+    assert [check(minigrad.ones(1, 2, width)).tolist() for width in (2, 3)] == [[True], [False]]

@@ -204,8 +204,9 @@ class NegativeBinomial(_Coin):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check_value(value)
-        orders = _log_choose(value, self.total_count - 1).masked_fill(self.total_count + value == 0, 0)
-        return orders + self._log_sequence(value, self.total_count)
+        count = self.total_count  # `_log_choose` would need count - 1, which rounds a small count away
+        orders = (count + value).lgamma() - (value + 1).lgamma() - count.lgamma()
+        return orders.masked_fill(count + value == 0, 0) + self._log_sequence(value, self.total_count)
 
 
 class Poisson(ExponentialFamily):

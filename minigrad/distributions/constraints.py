@@ -169,6 +169,7 @@ nonnegative_integer, positive_integer = integer_interval(0, math.inf), integer_i
 boolean = _Rule("boolean", lambda x: (x == 0) | (x == 1), is_discrete=True)
 one_hot = _Rule("one_hot", lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1), 1, is_discrete=True)
 simplex = _Rule("simplex", lambda x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < 1e-6), 1)
+square = _Rule("square", lambda x: x.new_full(x.shape[:-2], x.size(-2) == x.size(-1), dtype=ops.bool), 2)
 symmetric = _Rule("symmetric", _is_symmetric, 2)
 lower_triangular = _Rule("lower_triangular", lambda x: (x.tril() == x).flatten(-2).all(-1), 2)
 lower_cholesky = _Rule("lower_cholesky", lambda x: lower_triangular.check(x) & (x.diagonal(0, -2, -1) > 0).all(-1), 2)

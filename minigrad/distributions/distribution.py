@@ -61,7 +61,7 @@ class Distribution:
         new: Self = copy.copy(self) if _instance is None else _instance
         for name, value in vars(self).items():
             if name in self.arg_constraints and isinstance(value, Tensor):
-                value = value.expand(*batch_shape, *value.shape[value.ndim - self.arg_constraints[name].event_dim :])
+                value = value.expand((*batch_shape, *value.shape[value.ndim - self.arg_constraints[name].event_dim :]))
             elif isinstance(value, Distribution):  # its batch may reach into this one's event
                 value = value.expand((*batch_shape, *value.batch_shape[len(self.batch_shape) :]))
             elif name in vars(new):

@@ -54,7 +54,7 @@ class _VectorNormal(Distribution):
         return self.loc
 
     def _batched(self, matrix: Tensor) -> Tensor:
-        return matrix.expand(self._extended_shape() + self.event_shape)
+        return matrix.expand(self._batch_shape + matrix.shape[-2:])
 
     @lazy_property
     def scale_tril(self) -> Tensor:
