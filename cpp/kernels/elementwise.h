@@ -17,6 +17,11 @@ struct Strided : Address {
     value.store(number, dtype = type);
     while (strides.size() < ndim) strides.push_back(0);
   }
+  // Makes it walk backward along a dimension of this size, which is not 0.
+  void reverse(int dim, int64_t size) {
+    data = static_cast<char*>(data) + (size - 1) * strides[dim] * item_size(dtype);
+    strides[dim] = -strides[dim];
+  }
   void* first() const { return data ? data : const_cast<char*>(number); }
   void fields(FieldVisitor& visit) {
     visit(static_cast<Address&>(*this), dtype, device, strides);

@@ -101,11 +101,8 @@ Tensor flip(const Tensor& x, const Shape& dims) {
   if (interceptor) return flip_op.intercept(x, dims);
   const unsigned mask = dim_mask("flip", dims, x.ndim());
   kernels::Strided backward = kernels::strided(x, x.shape());
-  for (int d = 0; d < x.ndim() && x.numel() > 0; ++d) {
-    if (!(mask >> d & 1)) continue;
-    backward.data = static_cast<char*>(backward.data) + (x.size(d) - 1) * x.stride(d) * item_size(x.dtype());
-    backward.strides[d] = -x.stride(d);
-  }
+  for (int d = 0; d < x.ndim() && x.numel() > 0; ++d)
+    if (mask >> d & 1) backward.reverse(d, x.size(d));
   const Tensor out = empty_as(x, x.shape());
   kernels::launch(x.device(), kernels::Copy{x.shape(), kernels::strided(out, x.shape()), backward});
   if (Recording entry{flip_op, {x}, out, dims}) entry.rule(0, [dims](const Tensor& g) { return flip(g, dims); });
@@ -135,11 +132,13 @@ Tensor constant_pad(const Tensor& x, const Shape& before, const Shape& after, Sc
 
   // The margins are peeled off the result, one dimension after another, until only the place of `x` is left.
   const Tensor out = empty_as(x, shape);
+  const bool has_short_rows = x.ndim() > 0 && shape.back() > kept.shape.back() && shape.back() < 64;
+  if (has_short_rows) fill_elements(out, value);  // which is quicker than visiting their ends
   Layout rest = out.layout();
   for (int d = 0; d < x.ndim(); ++d) {
     const auto fill = [&](int64_t width) {
       if (width <= 0) return;
-      fill_elements(out.alias({rest.shape.with(d, width), rest.strides, rest.offset}), value);
+      if (!has_short_rows) fill_elements(out.alias({rest.shape.with(d, width), rest.strides, rest.offset}), value);
       rest.offset += width * rest.strides[d];
     };
     fill(before[d]);

@@ -11,6 +11,12 @@ using namespace cpu;
 
 template <class T>
 [[gnu::noinline]] void fill_row(T* to, T value, int64_t count) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (count >= lanes<T>) {  // the last vector overlaps the one before it
+      for (int64_t i = 0; i + lanes<T> < count; i += lanes<T>) store(to + i, broadcast(value));
+      return store(to + count - lanes<T>, broadcast(value));
+    }
+  }
   for (int64_t i = 0; i < count; ++i) to[i] = value;
 }
 
@@ -48,12 +54,17 @@ void copy_row(void* to_row, int64_t to_stride, const void* from_row, int64_t fro
   const Stored* __restrict from = static_cast<const Stored*>(from_row);
   if (is_common && to_stride == 1 && from_stride == 0) {
     fill_row(to, convert<To>(*from), count);
+  } else if (std::is_same_v<To, From> && to_stride == 1 && from_stride == 1 && count * sizeof(To) <= 256) {
+    std::memcpy(to_row, from_row, count * sizeof(To));  // which has no loop over a short row's tail
   } else if (is_common && to_stride == 1 && from_stride == 1) {
     for (int64_t i = cast_in_hardware(to, from, count); i < count; ++i) to[i] = convert<To>(from[i]);
   } else if (std::is_same_v<To, From> && to_stride == 1 && from_stride == -1) {
     for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[-i]);
   } else if (std::is_same_v<To, From> && std::is_floating_point_v<To> && to_stride == 1 && from_stride == 2) {
     for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[2 * i]);  // one part of complex numbers
+  } else if (std::is_same_v<To, From>) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
   } else if (is_common) {
     for (int64_t i = 0; i < count; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
   } else {
@@ -107,6 +118,19 @@ RowCopier cpu::MG_TARGET::row_copier(DType to, DType from) {
   });
 }
 
+// Very short rows cost more to enter than to copy, so they go a column at a time, in bands that stay in the cache.
+void cpu::MG_TARGET::copy_patch(RowCopier copy, kernels::Patch patch, const Place& to, const Place& from) {
+  constexpr int64_t short_row = 8, band = 128;
+  if (patch.length >= std::min(short_row, patch.rows)) {
+    for (int64_t row = 0; row < patch.rows; ++row)
+      copy(to.at(row, 0), to.stride, from.at(row, 0), from.stride, patch.length);
+    return;
+  }
+  for (int64_t row = 0; row < patch.rows; row += band)
+    for (int64_t column = 0; column < patch.length; ++column)
+      copy(to.at(row, column), to.row_stride, from.at(row, column), from.row_stride, std::min(band, patch.rows - row));
+}
+
 template <>
 void kernels::run<target>(const Copy& job) {
   const Walk walk(job.shape, job.out, {&job.in, 1});
@@ -119,9 +143,9 @@ void kernels::run<target>(const Copy& job) {
 
   parallel_for(walk.element_count, 2 * elements_per_chunk, [&](int64_t begin, int64_t end) {
     for (Cursor cursor(walk, begin); begin < end;) {
-      const int64_t count = std::min(end - begin, cursor.left_in_row());
-      copy(cursor.address(out), out.strides.back(), cursor.address(in), in.strides.back(), count);
-      cursor.advance(count), begin += count;
+      const Patch patch = cursor.patch(end - begin);
+      copy_patch(copy, patch, {cursor, out}, {cursor, in});
+      cursor.advance(patch.count()), begin += patch.count();
     }
   });
 }

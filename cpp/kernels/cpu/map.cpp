@@ -7,7 +7,7 @@
 namespace mg::cpu::inline MG_TARGET {
 namespace {
 
-using kernels::Cursor, kernels::max_operands, kernels::Strided, kernels::Walk;
+using kernels::Cursor, kernels::max_operands, kernels::Patch, kernels::Strided, kernels::Walk;
 
 constexpr int64_t block_size = 1024;  // elements in a buffer
 constexpr int64_t long_row = 64;      // shorter rows are packed together, so that the op's loop is worth entering
@@ -31,16 +31,28 @@ Reach access_for(const Walk& walk, const Strided& operand, DType dtype, bool sta
 }
 
 // Moves `count` elements of an operand, from the cursor on, into a buffer of `dtype` or out of it.
-void transfer(Cursor cursor, const Strided& operand, char* buffer, DType dtype, int64_t count, bool is_result) {
-  const RowCopier copy = is_result ? row_copier(operand.dtype, dtype) : row_copier(dtype, operand.dtype);
+void transfer(RowCopier copy, Cursor cursor, const Strided& operand, char* buffer, DType dtype, int64_t count,
+              bool is_result) {
   while (count > 0) {
-    const int64_t length = std::min(count, cursor.left_in_row());
-    if (is_result)
-      copy(cursor.address(operand), operand.strides.back(), buffer, 1, length);
-    else
-      copy(buffer, 1, cursor.address(operand), operand.strides.back(), length);
-    cursor.advance(length), buffer += length * item_size(dtype), count -= length;
+    const Patch patch = cursor.patch(count);
+    const Place strided(cursor, operand), packed(buffer, dtype, patch.length, 1);
+    copy_patch(copy, patch, is_result ? strided : packed, is_result ? packed : strided);
+    cursor.advance(patch.count()), buffer = packed.at(patch.rows, 0), count -= patch.count();
   }
+}
+
+// A store across two cache lines costs twice as much, so a long span's head goes first, and the rest is aligned.
+void run_aligned(const SpanLoop& loop, char* out, const void** in, int inputs, unsigned repeated, int64_t count) {
+  constexpr int64_t long_span = 256;
+  if (const int64_t bytes = -uintptr_t(out) % vector_bytes; bytes && count >= long_span) {
+    const int64_t head = uint32_t(bytes) / uint32_t(item_size(loop.result));
+    loop.run(out, in, repeated, head);
+    out += head * item_size(loop.result), count -= head;
+    for (int i = 0; i < inputs; ++i)
+      if (!(repeated >> i & 1))
+        in[i] = static_cast<const char*>(in[i]) + head * item_size(i ? loop.others : loop.first);
+  }
+  loop.run(out, in, repeated, count);
 }
 
 // A few contiguous elements of the right dtypes are not worth planning a walk for.
@@ -65,11 +77,17 @@ void run_map(const kernels::Map& map, const SpanLoop& loop) {
   const Walk walk(map.shape, map.out, map.inputs());
   const bool stays_in_row = walk.row_length() >= long_row;
   const DType dtypes[] = {loop.result, loop.first, loop.others, loop.others, loop.others};
+  const int64_t repeat_length =
+      std::min<int64_t>(loop.repeat_length, stays_in_row ? walk.row_length() : walk.element_count);
   Reach access[max_operands + 1];
+  RowCopier copiers[max_operands + 1];
   bool uses_buffers = false;
   unsigned repeated = 0;
   for (int i = 0; i < walk.operand_count; ++i) {
+    const DType stored = walk.operands[i].dtype;
     access[i] = access_for(walk, walk.operands[i], dtypes[i], stays_in_row);
+    if (i == 0 && access[i] == Reach::repeated) access[i] = Reach::buffered;  // a result with one element
+    if (access[i] != Reach::direct) copiers[i] = i ? row_copier(dtypes[i], stored) : row_copier(stored, dtypes[i]);
     uses_buffers |= access[i] == Reach::buffered;
     if (i > 0 && access[i] == Reach::repeated) repeated |= 1u << (i - 1);
   }
@@ -78,24 +96,31 @@ void run_map(const kernels::Map& map, const SpanLoop& loop) {
     alignas(64) char buffers[max_operands + 1][block_size * sizeof(Complex<double>) + 64];  // 64 staggers cache sets
     const void* held[max_operands + 1] = {};  // whose value each repeated operand's buffer has
     for (Cursor cursor(walk, begin); begin < end;) {
-      int64_t count = end - begin;
-      if (uses_buffers) count = std::min(count, block_size);
-      if (stays_in_row) count = std::min(count, cursor.left_in_row());
+      const int64_t most = uses_buffers ? std::min(end - begin, block_size) : end - begin;
+      const Patch patch = stays_in_row ? cursor.patch(most) : Patch{1, most};
 
-      void* spans[max_operands + 1];
+      char* rows[max_operands + 1];
+      int64_t steps[max_operands + 1];  // in bytes
       for (int i = 0; i < walk.operand_count; ++i) {
-        spans[i] = access[i] == Reach::direct ? cursor.address(walk.operands[i]) : buffers[i];
-        if (i > 0 && access[i] == Reach::buffered)
-          transfer(cursor, walk.operands[i], buffers[i], dtypes[i], count, false);
-        if (access[i] == Reach::repeated && held[i] != cursor.address(walk.operands[i])) {
-          held[i] = cursor.address(walk.operands[i]);
-          row_copier(dtypes[i], walk.operands[i].dtype)(buffers[i], 1, held[i], 0,
-                                                        std::min<int64_t>(loop.repeat_length, end - begin));
-        }
+        const Strided& operand = walk.operands[i];
+        const bool is_packed = access[i] == Reach::buffered;
+        const Place place = is_packed ? Place(buffers[i], dtypes[i], patch.length, 1) : Place(cursor, operand);
+        rows[i] = place.data, steps[i] = place.row_stride * place.size;
+        if (i > 0 && is_packed) transfer(copiers[i], cursor, operand, buffers[i], dtypes[i], patch.count(), false);
       }
-      loop.run(spans[0], spans + 1, repeated, count);
-      if (access[0] != Reach::direct) transfer(cursor, walk.operands[0], buffers[0], dtypes[0], count, true);
-      cursor.advance(count), begin += count;
+      for (int64_t row = 0; row < patch.rows; ++row) {
+        const void* spans[max_operands + 1];
+        for (int i = 1; i < walk.operand_count; ++i) {
+          spans[i] = rows[i] + row * steps[i];
+          if (access[i] != Reach::repeated) continue;
+          if (held[i] != spans[i]) copiers[i](buffers[i], 1, held[i] = spans[i], 0, repeat_length);
+          spans[i] = buffers[i];
+        }
+        run_aligned(loop, rows[0] + row * steps[0], spans + 1, walk.operand_count - 1, repeated, patch.length);
+      }
+      if (access[0] == Reach::buffered)
+        transfer(copiers[0], cursor, walk.operands[0], buffers[0], dtypes[0], patch.count(), true);
+      cursor.advance(patch.count()), begin += patch.count();
     }
   });
 }
