@@ -34,13 +34,19 @@ struct Put {
   void widen(Widening& widening);
 };
 
-// The selected element = the larger of itself and values[i], or the smaller. For floats, among which NaN wins.
-struct PutExtreme {
+// The selected element = itself combined with values[i], in the order of i. For floats, among which NaN wins, and for
+// a `product` of int64. A `running_product` also leaves in values[i] what the element was before.
+struct PutCombined {
+  enum How { largest, least, product, running_product };
+
   Selection to;
   Strided values;
-  bool is_least;
+  How how;
 
-  void operands(OperandVisitor& visit) { visit.read(to.index, values).update(to.table); }
+  void operands(OperandVisitor& visit) {
+    visit.read(to.index).update(to.table);
+    how == running_product ? visit.update(values) : visit.read(values);
+  }
 };
 
 // The number of true elements in a contiguous mask.

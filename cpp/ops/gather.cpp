@@ -25,17 +25,6 @@ void check_index_fits(const char* op, const Tensor& index, const char* name, con
         "; it needs as many dimensions, and may be larger only than the input along dim");
 }
 
-kernels::Selection elements_along(const char* op, const Tensor& table, const Tensors& indices, int dim) {
-  const Tensor& index = indices[0];
-  if (index.numel()) check_index_fits(op, index, "an input", table, dim);
-  const Tensor checked = checked_index(op, RuntimeError, index, dim, 0, length_along(table, dim));
-  return {index.shape(),
-          {table, table.ndim() ? table.strides().with(dim, 0) : Shape{0}},
-          kernels::strided(checked, index.shape()),
-          length_along(table, dim),
-          step_along(table, dim)};
-}
-
 kernels::Selection slices_along(const char* op, const Tensor& table, const Tensors& indices, int dim) {
   const int64_t length = length_along(table, dim);
   const Tensor checked = checked_index(op, IndexError, indices[0], dim, 0, length);
@@ -78,6 +67,17 @@ Tensor put_slices_(const char* op, const Tensor& self, int64_t dim, const Tensor
 }
 
 }  // namespace
+
+kernels::Selection elements_along(const char* op, const Tensor& table, const Tensors& indices, int dim) {
+  const Tensor& index = indices[0];
+  if (index.numel()) check_index_fits(op, index, "an input", table, dim);
+  const Tensor checked = checked_index(op, RuntimeError, index, dim, 0, length_along(table, dim));
+  return {index.shape(),
+          {table, table.ndim() ? table.strides().with(dim, 0) : Shape{0}},
+          kernels::strided(checked, index.shape()),
+          length_along(table, dim),
+          step_along(table, dim)};
+}
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   return take(&by_element, x, {index}, wrap_dim("gather", dim, x.ndim()));
@@ -138,25 +138,6 @@ Tensor embedding(const Tensor& index, const Tensor& weight, std::optional<int64_
 }
 
 namespace {
-
-Tensor scatter_extreme(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, bool is_least);
-const Op scatter_extreme_op{
-    scatter_extreme,
-    {"scatter_extreme(input, dim, index, src, least)",
-     "The values of `scatter_reduce` by amax or amin, which adds their gradient.", "", package_only,
-     "input.scatter_reduce(dim, index, src, 'amin' if least else 'amax').detach()"}};
-
-Tensor scatter_extreme(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, bool is_least) {
-  if (interceptor) return scatter_extreme_op.intercept(x, dim, index, source, is_least);
-  const char* op = "scatter_reduce";
-  check_same_device(op, {x, index, source});
-  check(is_floating(x.dtype()) && is_native(x.dtype()) && source.dtype() == x.dtype() && x.device() == Device::cpu, op,
-        ": expected float32 or float64 on the cpu, but got ", x.dtype(), " and ", source.dtype(), " on ", x.device());
-  const Tensor out = clone(detach(x)), values = scattered_part(op, index, detach(source));
-  const kernels::Selection selection = elements_along(op, out, {index}, wrap_dim(op, dim, x.ndim()));
-  kernels::launch(Device::cpu, kernels::PutExtreme{selection, kernels::strided(values, selection.shape), is_least});
-  return out;
-}
 
 Tensor scatter_either_(const Tensor& self, int64_t dim, const Tensor& index, const std::optional<Operand>& source,
                        std::optional<Scalar> value) {

@@ -49,6 +49,9 @@ IndexingStyle indexing_style(Select select, batch::Policy policy, std::string ta
 // An index that repeats itself through `expand` comes back with size 1 in those dimensions.
 Tensor checked_index(const char* op, ErrorKind kind, const Tensor& index, int dim, int64_t lowest, int64_t length);
 
+// The selection of `gather` and the scatters.
+kernels::Selection elements_along(const char* op, const Tensor& table, const Tensors& indices, int dim);
+
 // Selects the slices of `table` that `index` names, `step` elements apart. The result has the table's dimensions that
 // are not in the bit mask `indexed`, with those of `index_shape` inserted at `position`.
 kernels::Selection select_slices(const Tensor& table, unsigned indexed, const Tensor& index, const Shape& index_shape,

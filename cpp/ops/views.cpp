@@ -7,6 +7,7 @@
 #include "ops/creation.h"
 #include "ops/indexing.h"
 #include "seam/batching.h"
+#include "tensor/overlap.h"
 
 namespace mg {
 namespace {
@@ -375,7 +376,18 @@ static Tensors split_by_size_or_sizes(const Tensor& x, const Value& sections, in
   return split(x, sizes, dim);
 }
 
+static Tensor distinct_part(const Tensor& x) {
+  const Shape shape = without_repeats(x.layout()).shape;
+  Tensor part = x;
+  for (int d = 0; d < x.ndim(); ++d)
+    if (shape[d] < x.size(d)) part = slice(part, d, 0, shape[d]);
+  return part;
+}
+
 const Op composed_views[] = {
+    {distinct_part,
+     {"without_repeats(input)", "The view with size 1 wherever `expand` repeats an element.", "",
+      is_composed | package_only}},
     {expand,
      {"broadcast_to(input, *size)", "A view that repeats the elements to fill a larger shape.", "", is_composed}},
     {flatten, {"flatten(input, start_dim=0, end_dim=-1)", "Merges a range of dimensions into one.", "", is_composed}},

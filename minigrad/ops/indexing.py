@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from minigrad import _C
 from minigrad._deferred import require
@@ -61,39 +61,43 @@ def scatter_reduce(
     """`scatter`, with the "sum", "prod", "mean", "amax" or "amin" of all that lands on one element."""
     if reduce not in ("sum", "prod", "mean", "amax", "amin"):
         raise RuntimeError(f"scatter_reduce: reduce must be sum, prod, mean, amax or amin, but got {reduce!r}")
-    if reduce not in ("sum", "mean"):
+    if reduce in ("sum", "mean"):
+        total = (input.clone() if include_self else input.scatter(dim, index, 0)).scatter_add_(dim, index, src)
+        if reduce == "sum" or not index.numel():
+            return total
+        count = _arrivals(total, dim, index, include_self)
+        return total / count if total.is_floating_point() else (total // count).to(total.dtype)
+    if src.shape != index.shape or src.dtype is not input.dtype or not (input.ndim and index.ndim and index.numel()):
         input.detach().scatter(dim, index, src.detach())  # checks the arguments
         if not index.numel():
             return input.clone()
-        src = src[tuple(map(slice, index.shape))] if src.ndim else src
+        line, places, values = (x.reshape(x.shape or 1) for x in (input, index, src))
+        values = values[tuple(map(slice, places.shape))]
+        return scatter_reduce(line, dim, places, values, reduce, include_self=include_self).view(input.shape)
     if reduce == "prod":
-        product = input if include_self else input.scatter(dim, index, 1)
-        for places, values in _in_pieces(input, dim, index, src):
-            product = _scatter_product(product, dim, places, values)
-        return product
-    is_counted = _C.ones_like(input).bool()  # which of the input's own elements take part
-    if not include_self:
-        is_counted = is_counted.scatter(dim, index, 0)
-    if reduce in ("amax", "amin"):
-        result = _scatter_extreme(input.detach(), dim, index, src.detach(), reduce == "amin", include_self)
-        if not (input.is_floating_point() and may_be_differentiated(input, src)):
-            return result
-        # The extreme is also the mean of those that equal it, which gives the gradient. Their sum could overflow.
-        is_counted, takes_part = is_counted & (input == result), src == result.gather(dim, index)
-        ties = is_counted.long().scatter_add(dim, index, takes_part.long())
-        shares = src.masked_fill(~takes_part, 0) / ties.gather(dim, index)
-        mean = (input.masked_fill(~is_counted, 0) / ties).scatter_add(dim, index, shares)
-        return _C.where(mean == result, mean, result + (mean - mean.detach()))  # exact, where the mean has rounded
-    total = input.masked_fill(~is_counted, 0).scatter_add(dim, index, src)
-    if reduce == "sum":
-        return total
-    count = is_counted.long().scatter_add(dim, index, index.new_ones(()).long().expand(index.shape)).to(total.dtype)
-    return total / count if total.is_floating_point() else total // count
+        return _C.scatter_product(input if include_self else input.scatter(dim, index, 1), dim, index, src)
+    if not (input.is_floating_point() and may_be_differentiated(input, src)):
+        return _scatter_extreme(input, dim, index, src, reduce == "amin", include_self)
+    result = _scatter_extreme(input.detach(), dim, index, src.detach(), reduce == "amin", include_self)
+    # The extreme is also the mean of those that equal it, which gives the gradient. Their sum could overflow.
+    is_counted, takes_part = input == result, src == result.gather(dim, index)
+    is_counted = is_counted if include_self else is_counted.scatter(dim, index, 0)
+    ties = is_counted.int().scatter_add(dim, index, takes_part.int())
+    shares = _C.where(takes_part, src, 0) / ties.gather(dim, index)
+    mean = (_C.where(is_counted, input, 0) / ties).scatter_add(dim, index, shares)
+    return _C.where(mean == result, mean, result + (mean - mean.detach()))  # exact, where the mean has rounded
 
 
-def _in_pieces(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each piece costs a pass over the input, so none is smaller than that."""
-    return zip(pieces(index, dim, input.numel()), pieces(src, dim, input.numel()), strict=True)
+def _arrivals(input: Tensor, dim: int, index: Tensor, include_self: bool) -> Tensor:
+    """How many numbers make up each element of the result. It broadcasts where the index does."""
+    shape, places = list(input.shape), _C.without_repeats(index)
+    dim = wrap_dim("scatter_reduce", dim, input.ndim)
+    if places is not index and all(n == shape[d] for d, n in enumerate(index.shape) if d != dim):
+        shape = [n if d == dim else places.size(d) for d, n in enumerate(shape)]
+        index = places.expand([index.size(d) if d == dim else n for d, n in enumerate(shape)])
+    ones = index.new_ones(())
+    count = ones.new_full(shape, include_self).scatter_add_(dim, index, ones.expand(index.shape))
+    return count if include_self else count.clamp_min_(1)
 
 
 def _scatter_extreme(input: Tensor, dim: int, index: Tensor, src: Tensor, is_least: bool, include_self: bool) -> Tensor:
@@ -101,24 +105,12 @@ def _scatter_extreme(input: Tensor, dim: int, index: Tensor, src: Tensor, is_lea
     if input.is_cpu and input.dtype.name in ("float32", "float64"):
         return _C.scatter_extreme(result, dim, index, src, is_least)
     # The last write wins, so writing in sorted order leaves the extreme. NaN must come last either way.
-    for places, values in _in_pieces(input, dim, index, src):
+    least = input.numel()  # of a piece, since each costs a pass over the input
+    for places, values in zip(pieces(index, dim, least), pieces(src, dim, least), strict=True):
         order = (-values).argsort(dim) if is_least and src.is_floating_point() else values.argsort(dim, is_least)
         arrived = result.scatter(dim, places.gather(dim, order), values.gather(dim, order))
         result = (_C.minimum if is_least else _C.maximum)(arrived, result)
     return result
-
-
-def _scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    """Sorts what lands together into runs, and multiplies along those. Nothing divides, so zeros are safe."""
-    keys, order = index.reshape(index.shape or 1).sort(dim)
-    keys, running = keys.movedim(dim, 0), src.reshape(src.shape or 1).gather(dim, order).movedim(dim, 0)
-    span = 1
-    while span < len(keys):  # each element holds the product of the last `span` of its run
-        earlier = running[:-span].masked_fill(keys[span:] != keys[:-span], 1)
-        running, span = _C.cat([running[:span], running[span:] * earlier]), 2 * span
-    ends = _C.cat([running[:-1].masked_fill(keys[1:] == keys[:-1], 0), running[-1:]])
-    unhit = _C.ones_like(input).scatter_(dim, index, 0)
-    return unhit.scatter_add(dim, keys.movedim(0, dim), ends.movedim(0, dim)) * input
 
 
 @method

@@ -21,6 +21,12 @@ INDEXING = [
     *(Row(f"a.scatter_reduce(1, b, c, '{how}'), a.clone().scatter_reduce_(2, b, c, '{how}', include_self=False)",
           CUBE, below(4, N, 3, 3), real(N, 3, 3), integers=True) for how in ("sum", "prod", "mean", "amax", "amin")),
     Row("a.index_reduce(1, b, c, 'prod'), a.index_reduce(1, b, c, 'amax')", CUBE, below(4, 6), real(N, 6, 5)),
+    *(Row(f"a.index_reduce(1, b, c, 'mean', include_self={own})", CUBE, below(3, 6), real(N, 6, 5), integers=True)
+      for own in (True, False)),
+    Row("a.scatter_reduce(0, b[:, None].expand(6, 2), c, 'mean')", real(4, 3), below(3, 6), real(7, 3), order=0),
+    *(Row(f"a[0].scatter_reduce(0, b, a, '{how}'), a.scatter_reduce(0, b[0], a[1], '{how}')",
+          real(3), below(1, 3), order=0) for how in ("prod", "mean", "amax")),
+    Row("a.scatter_reduce(1, b, a.flip(1), 'prod')", TIES, below(2, 2, 4), order=1),
     Row("a.put(b, a[:2].exp(), True)", real(4, 5), below(20, 10)),
     Row("a.scatter_reduce(1, b, a.flip(1), 'amax')", TIES, below(2, 2, 4), smooth=False),
     Row("a.scatter_reduce(0, b, a.flip(0), 'amin'), a.scatter_reduce(0, b, a.flip(0), 'amax')",

@@ -37,7 +37,7 @@ struct Nest {
   }
 };
 
-enum class Action { take, assign, add, raise, lower };
+enum class Action { take, assign, add, raise, lower, multiply, multiply_and_take };
 
 template <Action action, class T>
 MG_INLINE void move(T& element, T& value) {
@@ -46,6 +46,8 @@ MG_INLINE void move(T& element, T& value) {
   if constexpr (action == Action::add) element = T(element + value);
   if constexpr (action == Action::raise) element = math::maximum(element, value);
   if constexpr (action == Action::lower) element = math::minimum(element, value);
+  if constexpr (action == Action::multiply) element *= value;
+  if constexpr (action == Action::multiply_and_take) value = std::exchange(element, element * value);
 }
 
 MG_INLINE int64_t resolve(int64_t index, int64_t length) {
@@ -54,17 +56,55 @@ MG_INLINE int64_t resolve(int64_t index, int64_t length) {
   return uint64_t(index + length) < uint64_t(length) ? index + length : 0;
 }
 
+constexpr int rows_together = 4;
+
+// Rows that have the same indices read them once. Where those count upward, as in padding, a whole run moves at once.
+template <Action action, class T>
+[[gnu::noinline]] void move_rows(const Loop& outer, int64_t count, int64_t length, T* __restrict table,
+                                 const int64_t* index, T* __restrict values) {
+  const int64_t table_step = outer.table, values_step = outer.values;
+  for (int64_t i = 0; i < count;) {
+    const int64_t first = resolve(index[i], length), longest = std::min(count - i, length - first);
+    int64_t run = 1;
+    while (run < longest && index[i + run] == first + run) ++run;
+    T *const elements = table + first, *const moved = values + i;
+    if (run == 1) {
+      for (int64_t r = 0; r < rows_together; ++r) move<action>(elements[r * table_step], moved[r * values_step]);
+    } else {
+#pragma GCC unroll 1
+      for (int64_t r = 0; r < rows_together; ++r) {
+        if constexpr (action == Action::take)
+          std::memcpy(moved + r * values_step, elements + r * table_step, run * sizeof(T));
+        else
+          for (int64_t k = 0; k < run; ++k) move<action>(elements[r * table_step + k], moved[r * values_step + k]);
+      }
+    }
+    i += run;
+  }
+}
+
 template <Action action, class T>
 void walk(const Loop* loops, int level, int64_t length, int64_t step, T* __restrict table, const int64_t* index,
           T* __restrict values) {
   const Loop outer = loops[level], inner = loops[0];
-  for (int64_t o = 0; o < outer.count; ++o, table += outer.table, index += outer.index, values += outer.values) {
+  const bool is_in_one_row = inner.index == 1 && inner.table == 0 && inner.values == 1 && step == 1;
+  int64_t o = 0;
+  if constexpr (action == Action::take || action == Action::add) {
+    const bool shares_indices = level == 1 && is_in_one_row && outer.index == 0 && outer.table != 0;
+    for (; shares_indices && o + rows_together <= outer.count; o += rows_together) {
+      move_rows<action>(outer, inner.count, length, table, index, values);
+      table += rows_together * outer.table, values += rows_together * outer.values;
+    }
+  }
+  for (; o < outer.count; ++o, table += outer.table, index += outer.index, values += outer.values) {
     if (level > 1) {
       walk<action>(loops, level - 1, length, step, table, index, values);
     } else if (inner.index == 0 && inner.table == 1 && inner.values == 1) {  // one index names a whole row
       T* row = table + resolve(*index, length) * step;
       for (int64_t i = 0; i < inner.count; ++i) move<action>(row[i], values[i]);
-    } else if (inner.index == 1 && inner.table == 0 && inner.values == 1 && step == 1) {  // all from one row
+    } else if (action == Action::assign && inner.index == 0 && inner.table == 1 && inner.values == 0) {
+      std::fill_n(table + resolve(*index, length) * step, inner.count, *values);
+    } else if (action <= Action::add && is_in_one_row) {
 #pragma GCC unroll 8
       for (int64_t i = 0; i < inner.count; ++i) move<action>(table[resolve(index[i], length)], values[i]);
     } else {
@@ -87,7 +127,9 @@ void transfer(const Selection& selection, const Strided& values) {
   int64_t grain = nest.loops[0].count;
   for (int level = 0; level < nest.depth; ++level) {
     const Loop& loop = nest.loops[level];
-    const int64_t worthwhile = std::max<int64_t>(grain_for(total / loop.count), level == 0 ? 256 : 1);
+    int64_t worthwhile = std::max<int64_t>(grain_for(total / loop.count), level == 0 ? 256 : 1);
+    if (level == 0 && loop.index == 0) worthwhile *= 4;  // whole rows are quick, and threads would share cache lines
+    if (level == 1 && loop.index == 0 && worthwhile > 1) worthwhile = round_up(worthwhile, rows_together);
     if ((action == Action::take || loop.table != 0) && worthwhile < loop.count) shared = level, grain = worthwhile;
   }
 
@@ -133,10 +175,14 @@ void run<cpu::target>(const Put& kernel) {
 }
 
 template <>
-void run<cpu::target>(const PutExtreme& kernel) {
+void run<cpu::target>(const PutCombined& kernel) {
+  using cpu::Action, cpu::transfer;
+  if (kernel.values.dtype == DType::int64) return transfer<Action::multiply, int64_t>(kernel.to, kernel.values);
   with_float_type(kernel.values.dtype, [&]<class T>(T) {
-    (kernel.is_least ? cpu::transfer<cpu::Action::lower, T> : cpu::transfer<cpu::Action::raise, T>)(kernel.to,
-                                                                                                    kernel.values);
+    constexpr void (*ways[])(const Selection&, const Strided&) = {
+        transfer<Action::raise, T>, transfer<Action::lower, T>, transfer<Action::multiply, T>,
+        transfer<Action::multiply_and_take, T>};
+    ways[kernel.how](kernel.to, kernel.values);
   });
 }
 
