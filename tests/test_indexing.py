@@ -143,3 +143,28 @@ def test_every_way_of_sorting_is_stable(dtype, length):
         expected = torch.from_numpy(values).argsort(descending=descending, stable=True)
         for k in {1, length // 30, length // 2, length}:
             assert minigrad.from_numpy(values).topk(k, largest=descending).indices.tolist() == expected[:, :k].tolist()
+
+
+def test_a_scattered_product_has_every_derivative_where_its_factors_are_zero():
+    def derivatives(product):
+        x = minigrad.tensor([0.0, 3, 0, 5, 0, 2], dtype=minigrad.float64, requires_grad=True)
+        found = [product(x)]
+        for position in 0, 2, 4:
+            (slopes,) = minigrad.autograd.grad(found[-1].sum(), x, create_graph=True)
+            found += [slopes, slopes[position]]
+        return [y.tolist() for y in found]
+
+    index = minigrad.tensor([0, 0, 0, 1, 0, 1])
+    scattered = derivatives(lambda x: x.new_ones(2).scatter_reduce(0, index, x, "prod"))
+    assert scattered == derivatives(lambda x: minigrad.stack([x[0] * x[1] * x[2] * x[4], x[3] * x[5]]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "uint8", "float16"])
+@pytest.mark.parametrize("length", [1, 5, 64, 65, 129, 1000])
+def test_an_element_of_a_given_rank_is_the_one_that_a_stable_sort_puts_there(length, dtype):
+    x = (minigrad.randn(6, length) * minigrad.tensor([0, 1e-3, 1, 5, 50, 100])[:, None]).to(getattr(minigrad, dtype))
+    if x.is_floating_point():
+        x[2, ::3], x[3, ::7], x[3, 1::7] = float("nan"), float("inf"), -float("inf")
+    order = x.argsort(stable=True)
+    for k in {1, length // 3 + 1, length}:
+        assert x.kthvalue(k).indices.equal(order[:, k - 1]) and x.T.kthvalue(k, 0).indices.equal(order[:, k - 1])

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <limits>
+#include <optional>
 
 #include "kernels/lanes.h"
 #include "kernels/launch.h"
@@ -13,6 +14,16 @@ namespace mg::kernels {
 struct ArgSort {
   int64_t rows, length, k;
   bool descending;
+  Tensor in, positions;
+
+  void operands(OperandVisitor& visit) { visit.read(in).write(positions); }
+};
+
+// positions[rows] = the one at `rank` among those of ArgSort, or without a rank, at the lower middle of those that are
+// not NaN. Rows are not empty.
+struct FindRank {
+  int64_t rows, length;
+  std::optional<int64_t> rank;
   Tensor in, positions;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(positions); }

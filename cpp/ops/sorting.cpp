@@ -3,6 +3,8 @@
 #include "kernels/sorting.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
+#include "ops/indexing.h"
+#include "ops/reductions.h"
 #include "ops/views.h"
 #include "seam/batching.h"
 #include "seam/op.h"
@@ -32,6 +34,30 @@ Tensor argtopk(const Tensor& x, int64_t k, int64_t dim, bool largest) {
     kernels::launch(x.device(),
                     kernels::ArgSort{x.numel() / length, length, k, largest, contiguous(detach(x)), positions});
   return positions;
+}
+
+static Tensor position_of_rank(const Tensor& x, int64_t dim, std::optional<int64_t> rank);
+const Op position_of_rank_op{position_of_rank,
+                             {"position_of_rank(input, dim, rank=None)",
+                              "One position of `argsort`; by default the lower middle one of those that are not NaN.",
+                              "", package_only | batch::dims}};
+
+static Tensor position_of_rank(const Tensor& x, int64_t dim, std::optional<int64_t> rank) {
+  if (interceptor) return position_of_rank_op.intercept(x, dim, rank);
+  const int d = wrap_dim("kthvalue", dim, x.ndim()), last = x.ndim() - 1;
+  if (x.ndim() == 0) return zeros({}, DType::int64, x.device());
+  const int64_t length = x.size(d);
+  check(rank.value_or(0) >= 0 && rank.value_or(0) < length && length <= INT32_MAX, "cannot find rank ",
+        rank.value_or(0), " among ", length, " elements");
+  if (!kernels::has_kernel<kernels::FindRank>(x.device())) {
+    const Tensor order = argsort(x, d, false);
+    return rank ? clone(narrow(order, d, *rank, 1)) : gather(order, d, trunc_divide(sum(eq(x, x), {d}, true) - 1, 2));
+  }
+  const Tensor rows = contiguous(transpose(detach(x), d, last));
+  const Tensor positions = empty(rows.shape().with(last, 1), DType::int64, x.device());
+  if (positions.numel())
+    kernels::launch(x.device(), kernels::FindRank{positions.numel(), length, rank, rows, positions});
+  return contiguous(transpose(positions, d, last));
 }
 
 const Op searchsorted_op{searchsorted,

@@ -52,10 +52,3 @@ def _in_pieces(reduce: Reduce, input: Tensor, dim: Dims, keepdim: bool, join: Jo
         return reduce(x, dim, True)
 
     return reduced(input) if keepdim else reduced(input).squeeze(dims)
-
-
-def without_repeats(input: Tensor) -> Tensor:
-    """The view with size 1 wherever `expand` repeats an element."""
-    if input.is_contiguous() or 0 not in input.stride():
-        return input
-    return input[tuple(slice(None if step else 1) for step in input.stride())]

@@ -10,7 +10,7 @@ from typing import Any, overload
 from minigrad import _C, _types, return_types
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, as_tuple, check_floating, may_be_differentiated, method, wrap_dim, wrap_dims
-from minigrad.ops.pieces import reduce_in_pieces, without_repeats
+from minigrad.ops.pieces import reduce_in_pieces
 from minigrad.return_types import ValuesAndIndices
 
 __all__ = [
@@ -60,7 +60,7 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor 
 
 def _truth(input: Tensor) -> Tensor:
     """Where an element is not zero. What `expand` repeats is converted once."""
-    distinct = without_repeats(input)
+    distinct = _C.without_repeats(input)
     return input.bool() if distinct is input else distinct.bool().expand(input.shape)
 
 

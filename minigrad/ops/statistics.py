@@ -10,7 +10,7 @@ from minigrad import _C, return_types
 from minigrad._deferred import require
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, check_floating, is_tensor, may_be_differentiated, method, op, wrap_dim
-from minigrad.ops.pieces import reduce_in_pieces, without_repeats
+from minigrad.ops.pieces import reduce_in_pieces
 from minigrad.ops.reductions import pick
 from minigrad.return_types import ValuesAndIndices
 
@@ -46,13 +46,8 @@ def _line_length(name: str, input: Tensor, dim: int) -> int:
 def _choose(
     kind: type[ValuesAndIndices], input: Tensor, dim: int, keepdim: bool, position: Callable[[Tensor], Tensor]
 ) -> ValuesAndIndices:
-    """`pick`, by a function that sorts lines along `dim` and gives one position in each."""
+    """`pick`, by a function that gives one position in each line along `dim`."""
     return pick(kind, input, dim, reduce_in_pieces(lambda x, *_: position(x), input.detach(), dim, True), keepdim)
-
-
-def _position_of_rank(input: Tensor, dim: int, rank: int) -> Tensor:
-    order = input.argsort(dim)
-    return order.narrow(dim, rank, 1).clone() if order.ndim else order  # a view would keep the whole order alive
 
 
 @method
@@ -60,7 +55,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Val
     """The k-th smallest element along `dim`, counting from 1, and its position."""
     if not 1 <= k <= (length := _line_length("kthvalue", input, dim)):
         raise RuntimeError(f"kthvalue: k must be between 1 and {length}, but got {k}")
-    return _choose(return_types.kthvalue, input, dim, keepdim, lambda x: _position_of_rank(x, dim, k - 1))
+    return _choose(return_types.kthvalue, input, dim, keepdim, lambda x: _C.position_of_rank(x, dim, k - 1))
 
 
 def _shared_among_ties(input: Tensor, value: Tensor) -> Tensor:
@@ -82,12 +77,12 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         if not input.numel():
             return input.mean()
-        return _shared_among_ties(input, median(without_repeats(input.detach()).flatten(), 0).values)
+        return _shared_among_ties(input, median(_C.without_repeats(input.detach()).flatten(), 0).values)
     rank = (_line_length("median", input, dim) - 1) // 2
 
     def position(x: Tensor) -> Tensor:
         is_nan = x.isnan()
-        return _C.where(is_nan.any(dim, True), is_nan.byte().argmax(dim, True), _position_of_rank(x, dim, rank))
+        return _C.where(is_nan.any(dim, True), is_nan.byte().argmax(dim, True), _C.position_of_rank(x, dim, rank))
 
     return _choose(return_types.median, input, dim, keepdim, position)
 
@@ -126,14 +121,10 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
     if dim is None:
         if keepdim or not input.numel():
             return median(input, keepdim=keepdim)  # type: ignore[call-overload]
-        middle = nanmedian(without_repeats(input.detach()).flatten(), 0).values
+        middle = nanmedian(_C.without_repeats(input.detach()).flatten(), 0).values
         return _shared_among_ties(input, middle)
     _line_length("nanmedian", input, dim)
-
-    def position(x: Tensor) -> Tensor:
-        return x.argsort(dim).gather(dim, ((~x.isnan()).sum(dim, True) - 1).clamp_min(0) // 2)
-
-    return _choose(return_types.nanmedian, input, dim, keepdim, position)
+    return _choose(return_types.nanmedian, input, dim, keepdim, lambda x: _C.position_of_rank(x, dim))
 
 
 def _quantile(

@@ -101,6 +101,55 @@ void sort_rows(const kernels::ArgSort& kernel) {
   });
 }
 
+// The key of this rank, a bit at a time from the highest, by counting the keys below each guess. `rank` becomes its
+// rank among those that equal it. The keys are overwritten.
+template <class Key>
+Key key_of_rank(Key* keys, int64_t length, int64_t& rank) {
+  using Bits = std::make_unsigned_t<Key>;
+  Key low = std::numeric_limits<Key>::min(), below = 0;
+  for (int bit = 8 * sizeof(Key) - 1; bit >= 0; --bit) {
+    const Key guess = low + Key(Bits(1) << bit);
+    Key count = 0;
+    for (int64_t i = 0; i < length; ++i) count += keys[i] < guess;
+    if (count <= rank) low = guess, below = count;
+    if (bit % 16 > 0) continue;
+    int64_t kept = 0;  // those that begin with the bits so far
+    for (int64_t i = 0; i < length; ++i) {
+      const Key key = keys[kept] = keys[i];
+      kept += (key ^ low) >> bit == 0;
+    }
+    length = kept, rank -= std::exchange(below, 0);
+  }
+  return low;
+}
+
+template <class T>
+void find_ranks(const kernels::FindRank& kernel) {
+  using Key = KeyOf<T>;
+  constexpr int64_t short_row = 8 * lanes<Key>;
+  parallel_for(kernel.rows, grain_for(8 * kernel.length), [&](int64_t begin, int64_t end) {
+    const int64_t length = kernel.length, padded = round_up(length, lanes<Key>);
+    Scratch<Key> scratch(padded);
+    Key* keys = scratch.data();
+    std::fill(keys + length, keys + padded, 0);
+    for (int64_t row = begin; row < end; ++row) {
+      const T* values = kernel.in.data<T>() + row * length;
+      Key numbers = 0;
+      for (int64_t i = 0; i < length; ++i) keys[i] = key_of(values[i]), numbers += values[i] == values[i];
+      int64_t rank = kernel.rank.value_or((numbers - 1) / 2), position = 0;
+      if (length <= short_row) {
+        int64_t order[short_row];
+        sort_by_counting_ranks(keys, length, length, order);
+        position = order[rank];
+      } else {
+        const Key key = key_of_rank(keys, length, rank);
+        while (position + 1 < length && (key_of(values[position]) != key || rank-- > 0)) ++position;
+      }
+      kernel.positions.data<int64_t>()[row] = position;
+    }
+  });
+}
+
 template <class T>
 void search_rows(const kernels::SearchSorted& kernel) {
   const T *sorted = kernel.sorted.data<T>(), *values = kernel.values.data<T>();
@@ -130,6 +179,11 @@ namespace mg::kernels {
 template <>
 void run<cpu::target>(const ArgSort& kernel) {
   with_type(kernel.in.dtype(), [&]<class T>(T) { cpu::sort_rows<cpu::Stored<T>>(kernel); });
+}
+
+template <>
+void run<cpu::target>(const FindRank& kernel) {
+  with_type(kernel.in.dtype(), [&]<class T>(T) { cpu::find_ranks<cpu::Stored<T>>(kernel); });
 }
 
 template <>
