@@ -12,6 +12,8 @@ from minigrad._C import (
     erfcx,
     erfinv,
     expm1,
+    gammainc,
+    gammaincc,
     i0,
     i0e,
     i1,
@@ -29,7 +31,6 @@ from minigrad._C import (
     xlogy,
     zeta,
 )
-from minigrad._incomplete_gamma import share as _share
 from minigrad._missing import missing_name
 from minigrad._tensor import Tensor
 from minigrad.ops import exp2, logit, logsumexp, mvlgamma, polygamma
@@ -49,15 +50,3 @@ expit, gammaln, multigammaln, psi = sigmoid, lgamma, mvlgamma, digamma
 def ndtr(input: Tensor) -> Tensor:
     """The standard normal distribution function."""
     return erfc(input * -math.sqrt(0.5)) * 0.5
-
-
-@op
-def gammainc(input: Tensor, other: Tensor) -> Tensor:
-    """The regularised lower incomplete gamma function: the chance that a Gamma(input, 1) variable is below `other`."""
-    return _share(input, other, is_upper=False)
-
-
-@op
-def gammaincc(input: Tensor, other: Tensor) -> Tensor:
-    """1 - `gammainc`, without losing the digits of a small result."""
-    return _share(input, other, is_upper=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 import torch
 from op_checks import check_against_torch
 
@@ -82,6 +83,16 @@ def test_incomplete_gamma_functions_in_each_region_and_at_its_ends(name):
     got, expected = (getattr(lib.special, name)(lib.tensor(a), lib.tensor(x)).numpy() for lib in (minigrad, torch))
     np.testing.assert_allclose(got, expected, 1e-8, 1e-300)
     assert getattr(minigrad.special, name)(minigrad.tensor([np.nan, 1]), minigrad.tensor([1, np.nan])).isnan().all()
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [("float32", 2e-7), ("float64", 1e-10)])
+@pytest.mark.parametrize("name", ["gammainc", "gammaincc"])
+def test_incomplete_gamma_functions_keep_their_digits_in_both_tails(name, dtype, rtol):
+    a = np.geomspace(1e-3, 1e4, 90)[:, None].astype(dtype)
+    x = np.concatenate([a * np.geomspace(0.01, 30, 40), a * np.linspace(0.7, 1.3, 41), a + 1], 1).astype(dtype)
+    expected = getattr(scipy.special, name)(a.astype(float), x.astype(float))
+    got = getattr(minigrad.special, name)(minigrad.tensor(a), minigrad.tensor(x)).numpy()
+    np.testing.assert_allclose(got, expected, rtol, np.finfo(dtype).tiny * 1e6)
 
 
 @pytest.mark.parametrize("name", ["gammainc", "gammaincc"])

@@ -73,6 +73,7 @@ def test_accuracy_with_two_arguments(dtype):
     a, b = arguments(1e6, dtype), np.random.default_rng(1).permutation(arguments(40, dtype, seed=1))
     assert ulp_errors(minigrad.atan2, np.arctan2, a, b).max() <= 3
     assert ulp_errors(minigrad.pow, np.power, a, b).max() <= 1
+    assert ulp_errors(minigrad.pow, np.power, abs(a), b / 3).max() <= 1
     assert ulp_errors(minigrad.pow, np.power, a, b.round()).max() <= 2
 
 

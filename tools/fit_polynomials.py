@@ -26,6 +26,11 @@ def scaled_tail(u: mpf) -> mpf:
     return mp.ncdf(-x) * mp.exp(x * x / 2) * (x + 3)
 
 
+def inverse_erf_ratio(u: mpf) -> mpf:
+    x = mp.sqrt(-mp.expm1(-u - 3))
+    return mp.erfinv(x) / x
+
+
 def odd_remainder(function: Callable[[mpf], mpf]) -> Callable[[mpf], mpf]:
     return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
 
@@ -48,6 +53,7 @@ FITS = [
         (-1, 0.86),
         1,
     ),
+    Fit("inverse_erf", "erfinv(x) = x p(w - 3), for w = -log(1 - x^2) <= 6", inverse_erf_ratio, (-3, 3), 1),
 ]
 
 

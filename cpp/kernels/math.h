@@ -101,6 +101,15 @@ MG_INLINE T flushed_decay(T x) {
   return std::exp(x);
 }
 
+// Whether a comparison holds in any lane.
+MG_INLINE bool any(bool holds) { return holds; }
+
+// `function` of the same numbers in double precision, rounded back.
+template <class T, class... Rest>
+MG_INLINE T in_double(auto function, T x, Rest... rest) {
+  return T(function(double(x), double(rest)...));
+}
+
 // The standard normal distribution function.
 template <class T>
 MG_INLINE T normal_cdf(T x) {

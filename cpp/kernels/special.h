@@ -1,7 +1,6 @@
 // Special functions of a scalar or a SIMD vector. Each joins two series, one for small arguments and one for large.
 #pragma once
 
-#include <bit>
 #include <limits>
 
 #include "kernels/math.h"
@@ -66,7 +65,7 @@ MG_INLINE V erfc(V x) {
 
 // The x >= 0 with erf(x) = y and erfc(x) = rest. The two add up to 1, but only the smaller need be exact.
 template <class V>
-MG_INLINE V inverse_erf(V y, V rest) {
+MG_INLINE V inverse_erf_by_steps(V y, V rest) {
   constexpr double shape = 0.147;  // of Winitzki's estimate, which is right to 0.2%
   const auto is_tail = rest < y;
   const V log_rest = log(rest), spread = -(log_rest + log1p(y)), half_root_pi = like(y, 0.5 / std::numbers::inv_sqrtpi);
@@ -80,6 +79,17 @@ MG_INLINE V inverse_erf(V y, V rest) {
   return rest == 0 ? like(y, HUGE_VAL) : x;
 }
 
+template <class V>
+MG_INLINE V inverse_erf(V y, V rest) {
+#ifdef MG_TARGET
+  if constexpr (Vector<V>) {
+    const V spread = -log(rest * (1 + y)), central = y * polynomial(spread - 3, fitted::inverse_erf);
+    return any(spread > 6) ? (spread > 6 ? inverse_erf_by_steps(y, rest) : central) : central;
+  }
+#endif
+  return inverse_erf_by_steps(y, rest);
+}
+
 // The recurrences of the gamma function's family move an argument up by this much, to where its series are exact.
 template <class V>
 inline constexpr int gamma_shift = is_single<V> ? 5 : 10;
@@ -90,7 +100,7 @@ MG_INLINE V stirling_lgamma(V x) {
   const V z = x < 0 ? 1 - x : x, w = z + 4;
   const V correction = bernoulli_series(1 / (w * w), [](double n) { return 1 / (n * (n - 1)); }) / w;
   const V of_w = (w - 0.5) * log(w) - w - std::log(normal_peak) + correction, steps = z * (z + 1) * (z + 2) * (z + 3);
-  const V of_steps = log(x < 0 ? steps * std::numbers::pi / abs(reduced_sin_pi(x)) : steps);
+  const V of_steps = log(any(x < 0) ? (x < 0 ? steps * std::numbers::pi / abs(reduced_sin_pi(x)) : steps) : steps);
   const V result = x < 0 ? of_steps - of_w : of_w - of_steps;
   return (x == 1) | (x == 2) ? 0 : abs(x) == HUGE_VAL ? abs(x) : result;
 }
@@ -98,15 +108,8 @@ MG_INLINE V stirling_lgamma(V x) {
 template <class V>
 MG_INLINE V lgamma(V x) {
 #ifdef MG_TARGET
-  if constexpr (Vector<V> && is_single<V>) {
-    using Wide = cpu::Vec<double, 2 * sizeof(V)>;
-    Wide wide = __builtin_convertvector(x, Wide);
-    cpu::Vec<double> halves[2];
-    std::memcpy(halves, &wide, sizeof wide);
-    for (auto& half : halves) half = stirling_lgamma(half);
-    std::memcpy(&wide, halves, sizeof wide);
-    return __builtin_convertvector(wide, V);
-  }
+  if constexpr (Vector<V> && is_single<V>)
+    return in_double([](auto wide) __attribute__((always_inline)) { return stirling_lgamma(wide); }, x);
 #endif
 #ifdef __CUDA_ARCH__
   return ::lgamma(x);

@@ -11,7 +11,7 @@ from minigrad.ops.arguments import add_methods, in_place, is_tensor, method, op
 from minigrad.ops.creation import arange
 
 __all__ = [
-    "allclose", "deg2rad", "equal", "exp2", "float_power", "fmod", "frac", "heaviside", "hypot", "is_nonzero",
+    "allclose", "deg2rad", "equal", "exp2", "float_power", "fmod", "frac", "heaviside", "is_nonzero",
     "is_same_size", "isclose", "isneginf", "isposinf", "lcm", "ldexp", "logaddexp2", "logical_xor", "logit", "mvlgamma",
     "polygamma", "positive", "rad2deg", "result_type", "where",
 ]  # fmt: skip
@@ -111,15 +111,6 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     if eps is not None:
         input = _C.where(input < eps, eps, input.clamp_max(1 - eps))
     return (input / (1.0 - input)).log()
-
-
-@method
-def hypot(input: Tensor, other: Tensor) -> Tensor:
-    """sqrt(input ** 2 + other ** 2), without overflow in the squares."""
-    largest = input.detach().abs().maximum(other.detach().abs())
-    scale = _C.where((largest > 0) & largest.isfinite(), largest, 1.0)
-    length = ((input / scale).square() + (other / scale).square()).sqrt() * scale
-    return _C.where(input.isinf() | other.isinf(), math.inf, length)  # even beside NaN
 
 
 @op

@@ -11,7 +11,7 @@ from minigrad.ops.arguments import add_methods, in_place, method
 
 _WITH_IN_PLACE_FORMS: tuple[Any, ...] = (
     _C.addmm, _C.cumsum, indexing.index_reduce, indexing.put, pointwise.deg2rad, pointwise.exp2, pointwise.float_power,
-    pointwise.fmod, pointwise.frac, pointwise.heaviside, pointwise.hypot, pointwise.lcm, pointwise.ldexp,
+    pointwise.fmod, pointwise.frac, pointwise.heaviside, pointwise.lcm, pointwise.ldexp,
     pointwise.logical_xor, pointwise.logit, pointwise.mvlgamma, pointwise.rad2deg, products.addbmm, products.addmv,
     products.addr, products.baddbmm, reductions.cumprod, reductions.renorm,
 )  # fmt: skip

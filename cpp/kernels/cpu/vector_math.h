@@ -58,6 +58,37 @@ MG_INLINE V series(V x, Coefficient) {
 
 constexpr double inverse_factorial(int n) { return n < 2 ? 1 : inverse_factorial(n - 1) / n; }
 
+template <Vector M>
+MG_INLINE bool any(M holds) {
+  return cpu::any_lane(holds);
+}
+
+template <Vector V, class... Rest>
+MG_INLINE V in_double(auto function, V x, Rest... rest) {
+  if constexpr (FloatFormat<V>::is_single) {
+    using Wide = cpu::Vec<double, 2 * sizeof(V)>;
+    struct Halves {
+      cpu::Vec<double, sizeof(V)> half[2];
+    };
+    const auto widened = [](V narrow) __attribute__((always_inline)) {
+      const Wide wide = __builtin_convertvector(narrow, Wide);
+      Halves halves;
+      std::memcpy(&halves, &wide, sizeof wide);
+      return halves;
+    };
+    const Halves all[] = {widened(x), widened(rest)...};
+    Halves results;
+    [&]<size_t... k>(std::index_sequence<k...>) __attribute__((always_inline)) {
+      for (int i = 0; i < 2; ++i) results.half[i] = function(all[k].half[i]...);
+    }(std::index_sequence_for<V, Rest...>{});
+    Wide wide;
+    std::memcpy(&wide, &results, sizeof wide);
+    return __builtin_convertvector(wide, V);
+  } else {
+    return function(x, rest...);
+  }
+}
+
 template <Vector V>
 MG_INLINE V abs(V x) {
   using Bits = typename FloatFormat<V>::Bits;
@@ -194,10 +225,16 @@ MG_INLINE V erf(V x) {
   return squared < 1 ? x + x * polynomial(squared, fitted::erf) : with_sign_of(1 - 2 * tail, x);
 }
 
+// 2 atanh(s) / s - 2, for |s| < 0.18.
+template <Vector V>
+MG_INLINE V atanh_excess(V s) {
+  return s * s * series<FloatFormat<V>::is_single ? 4 : 10>(s * s, [](int k) { return 2.0 / (2 * k + 3); });
+}
+
 // log(x) = exponent * log(2) + of_mantissa, with the mantissa between sqrt(1/2) and sqrt(2).
 template <Vector V>
 struct Logarithm {
-  V exponent, of_mantissa;
+  V exponent, excess, of_mantissa;  // the mantissa is 1 + excess
 
   MG_INLINE explicit Logarithm(V x) {
     using F = FloatFormat<V>;
@@ -209,8 +246,8 @@ struct Logarithm {
     exponent = V(power + Bits(splat<V>(F::rounder))) - (is_subnormal ? splat<V>(F::rounder + 60) : F::rounder);
 
     // log(1 + f) = 2 atanh(s) for s = f / (2 + f), and 2s = f - s * f.
-    const V f = V(bits - (power << F::mantissa_bits)) - 1, s = f / (2 + f), s2 = s * s;
-    of_mantissa = f - s * (f - s2 * series<F::is_single ? 4 : 10>(s2, [](int k) { return 2.0 / (2 * k + 3); }));
+    const V f = excess = V(bits - (power << F::mantissa_bits)) - 1, s = f / (2 + f);
+    of_mantissa = f - s * (f - atanh_excess(s));
     of_mantissa = x > 0 ? (x == F::infinity ? x : of_mantissa)
                         : (x == 0 ? splat<V>(-F::infinity) : std::numeric_limits<T>::quiet_NaN());
   }
@@ -243,19 +280,44 @@ MG_INLINE V log1p(V x) {
 // pow for floats. It works in double, because an error in the logarithm comes out multiplied by the exponent.
 template <Vector V>
 MG_INLINE V pow_by_logarithm(V base, V exponent) {
-  using Wide = cpu::Vec<double, 2 * sizeof(V)>;
-  Wide sizes = __builtin_convertvector(abs(base), Wide), exponents = __builtin_convertvector(exponent, Wide);
-  cpu::Vec<double> halves[2], exponent_halves[2];
-  std::memcpy(halves, &sizes, sizeof sizes);
-  std::memcpy(exponent_halves, &exponents, sizeof exponents);
-  for (int i = 0; i < 2; ++i) halves[i] = flushed_decay(at_most(exponent_halves[i] * log(halves[i]), 100));
-  std::memcpy(&sizes, halves, sizeof sizes);
-  if (!cpu::any_lane((base <= 0) | (base == 1))) return __builtin_convertvector(sizes, V);
+  const auto power = [](auto x, auto y)
+                         __attribute__((always_inline)) { return flushed_decay(at_most(y * log(x), 100)); };
+  const V magnitude = in_double(power, abs(base), exponent);
+  if (!any((base <= 0) | (base == 1))) return magnitude;
 
   const auto is_whole = round(exponent) == exponent, is_even = round(0.5f * exponent) == 0.5f * exponent;
-  const V size = (base == 1) | ((base == -1) & is_whole) ? 1 : __builtin_convertvector(sizes, V);
+  const V size = (base == 1) | ((base == -1) & is_whole) ? 1 : magnitude;
   const auto is_complex = (base < 0) & (base > -FloatFormat<V>::infinity) & ~is_whole;
   return is_complex ? std::numeric_limits<float>::quiet_NaN() : is_whole & ~is_even ? with_sign_of(size, base) : size;
+}
+
+// pow for doubles. Each large term is split into a head, with so few bits that sums and products of heads are exact,
+// and a small rest. A large exponent would magnify the rests' errors, and a whole one may have an exact result: those
+// go to the library.
+template <Vector V>
+MG_INLINE V pow_by_parts(V base, V exponent) {
+  using F = FloatFormat<V>;
+  const auto head = [](V x, double unit)
+                        __attribute__((always_inline)) { return x + F::rounder * unit - F::rounder * unit; };
+  const Logarithm<V> l(base);
+  const V f = l.excess, inverse = 1 / (2 + f), s = f * inverse, s_head = head(s, 0x1p-26), f_head = head(f, 0x1p-26);
+  const V s_rest = (f - 2 * s_head - s_head * f_head - s_head * (f - f_head)) * inverse;
+  const V log_rest = 2 * s_rest + (s_head + s_rest) * atanh_excess(s_head + s_rest);  // log(1 + f) - 2 s_head
+
+  // The result is 2^n exp(r).
+  const V y_head = head(exponent, 0x1p-16), y_rest = exponent - y_head;
+  const V n = head(exponent * (l.exponent + (2 * s_head + log_rest) * std::numbers::log2e), 1),
+          twos = y_head * l.exponent - n;
+  const V r_head = twos * F::ln2_high + 2 * y_head * s_head;
+  const V r_rest = twos * F::ln2_low + y_rest * (l.exponent * std::numbers::ln2 + 2 * s_head) + exponent * log_rest;
+  const V r = r_head + r_rest, curve = r * r * series<12>(r, [](int k) { return inverse_factorial(k + 2); });
+  const V result =
+      (1 + r_head + (r_rest + curve)) * V(typename F::Bits(n + Exponential<V>::biaser) << F::mantissa_bits);
+
+  const auto is_right =
+      (base > 0) & (base < F::infinity) & (abs(exponent) < 12) & (abs(n) < 1000) & (head(exponent, 1) != exponent);
+  if (!any(~is_right)) return result;
+  return is_right ? result : each_lane([](auto a, auto b) { return std::pow(a, b); }, base, exponent);
 }
 
 // Small whole powers, which are most of those used, are products.
@@ -264,19 +326,19 @@ MG_INLINE V pow(V base, V exponent) {
   const V size = abs(exponent), square = base * base;
   V product = size == 2 ? square : size == 3 ? square * base : size == 1 ? base : 1;
   const auto is_whole = (size == 0) | (size == 1) | (size == 2) | (size == 3);
-  if (!cpu::any_lane(~is_whole | (exponent < 0))) return product;
+  if (!any(~is_whole | (exponent < 0))) return product;
 
   // The other powers that derivatives and norms ask for. A base that is not huge or tiny keeps each step normal.
   const auto is_moderate = (abs(base) > 1e-12f) & (abs(base) < 1e12f),
              is_root = ((size == 0.5f) | (size == 1.5f)) & (base > 0);
   const auto is_general = ~((is_whole & ((exponent >= -1) | is_moderate)) | (is_root & is_moderate));
-  if (cpu::any_lane(is_root)) product = is_root ? sqrt(abs(base)) * (size > 1 ? base : 1) : product;
-  if (cpu::any_lane(exponent < 0)) product = exponent < 0 ? 1 / product : product;
-  if (!cpu::any_lane(is_general)) return product;
+  if (any(is_root)) product = is_root ? sqrt(abs(base)) * (size > 1 ? base : 1) : product;
+  if (any(exponent < 0)) product = exponent < 0 ? 1 / product : product;
+  if (!any(is_general)) return product;
   if constexpr (FloatFormat<V>::is_single)
     return is_general ? pow_by_logarithm(base, exponent) : product;
   else
-    return is_general ? each_lane([](auto a, auto b) { return std::pow(a, b); }, base, exponent) : product;
+    return is_general ? pow_by_parts(base, exponent) : product;
 }
 
 }  // namespace mg::math

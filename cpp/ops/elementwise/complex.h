@@ -33,7 +33,8 @@ struct Modulus : Binary<to_float> {
   MG_INLINE static auto forward(auto a, auto b) {
     const auto larger = math::maximum(math::abs(a), math::abs(b)), smaller = math::minimum(math::abs(a), math::abs(b));
     const auto ratio = smaller == larger ? math::like(a, 1) : smaller / larger;
-    return larger * math::sqrt(1 + ratio * ratio);
+    const auto infinity = math::like(a, HUGE_VAL);  // which wins even beside NaN
+    return (math::abs(a) == infinity) | (math::abs(b) == infinity) ? infinity : larger * math::sqrt(1 + ratio * ratio);
   }
   static Tensor share(const Tensor& g, const Tensor& part, const Tensor& y) {
     const Tensor is_zero = eq(y, 0);
@@ -41,6 +42,13 @@ struct Modulus : Binary<to_float> {
   }
   static Tensor grad_a(const Tensor& g, Input<0> a, Output y) { return share(g, a, y); }
   static Tensor grad_b(const Tensor& g, Input<1> b, Output y) { return share(g, b, y); }
+};
+
+// The same values. As in PyTorch, its gradient at 0 is NaN.
+struct Hypot : Modulus {
+  static constexpr auto formula = "da = g * a / y, db = g * b / y";
+  static Tensor grad_a(const Tensor& g, Input<0> a, Output y) { return g * (a / y); }
+  static Tensor grad_b(const Tensor& g, Input<1> b, Output y) { return g * (b / y); }
 };
 
 }  // namespace mg::elementwise

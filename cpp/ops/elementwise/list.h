@@ -31,6 +31,7 @@
   /* complex.h */ \
   X(Conjugate, conjugate, function, "input", "The conjugate of each complex number.", "input.conj_physical()") \
   X(Modulus, modulus, none, "a, b", "The magnitude of a + ib.", "torch.complex(a, b).abs()") \
+  X(Hypot, hypot, method, "input, other", "sqrt(input^2 + other^2), without overflow in the squares.") \
   /* rounding.h */ \
   X(Floor, floor, method, "input", "Rounds each element down.") \
   X(Ceil, ceil, method, "input", "Rounds each element up.") \
@@ -76,6 +77,11 @@
   X(Digamma, digamma, method, "input", "The derivative of lgamma.") \
   X(Trigamma, trigamma, function, "input", "The derivative of digamma.", "torch.polygamma(1, input)") \
   X(Zeta, zeta, function, "input, other", "The sum of (other + k)^-input over k = 0, 1, ...", "torch.special.zeta(input, other)") \
+  X(Gammainc, gammainc, function, "input, other", \
+    "The regularised lower incomplete gamma function: the chance that a Gamma(input, 1) variable is below other.", \
+    "torch.special.gammainc(input, other)") \
+  X(Gammaincc, gammaincc, function, "input, other", "1 - gammainc, without losing the digits of a small result.", \
+    "torch.special.gammaincc(input, other)") \
   X(I0, i0, method, "input", "The modified Bessel function of the first kind and order 0.") \
   X(I1, i1, function, "input", "The modified Bessel function of the first kind and order 1.", "torch.special.i1(input)") \
   X(I0e, i0e, function, "input", "exp(-|input|) * i0(input), without overflow.", "torch.special.i0e(input)") \

@@ -1,7 +1,9 @@
 // The special functions of statistics, and the rarer relatives of exp and log.
 #pragma once
 
+#include "kernels/incomplete_gamma.h"
 #include "kernels/special.h"
+#include "ops/copies.h"
 #include "ops/elementwise/definition.h"
 
 namespace mg::elementwise {
@@ -150,6 +152,25 @@ struct Zeta : Binary<to_float> {
   static Tensor grad_a(const Tensor&) { fail<NotImplementedError>("zeta has no derivative in its first argument"); }
   static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b) { return -g * a * zeta(a + 1, b); }
 };
+
+// The share of Gamma(a, 1)'s mass above b, or below it. As in PyTorch, only b has a derivative.
+template <bool is_upper>
+struct IncompleteGamma : Binary<to_float> {
+  static constexpr auto formula =
+      is_upper ? "db = -g * b^(a - 1) * exp(-b) / gamma(a)" : "db = g * b^(a - 1) * exp(-b) / gamma(a)";
+  MG_INLINE static auto forward(auto a, auto b) { return math::incomplete_gamma(a, b, is_upper); }
+  static Tensor grad_a(const Tensor&) {
+    fail<NotImplementedError>(
+        "the incomplete gamma function has no derivative in its first argument, a Gamma's "
+        "concentration");
+  }
+  static Tensor grad_b(const Tensor& g, Input<0> a, Input<1> b) {
+    const Tensor shape = to(a, DType::float64), x = to(b, DType::float64);  // the logarithm's terms nearly cancel
+    return (is_upper ? -g : g) * to(exp(xlogy(shape - 1, x) - x - lgamma(shape)), g.dtype());
+  }
+};
+using Gammainc = IncompleteGamma<false>;
+using Gammaincc = IncompleteGamma<true>;
 
 // I1(a) / a, which tends to 1 / 2.
 inline Tensor bessel_ratio(const Tensor& y, const Tensor& a) {
