@@ -42,6 +42,29 @@ Tensor as_complex(const Tensor& pairs) {
   return view_as_complex(has_whole_pairs(pairs) ? pairs : pairs.is_contiguous() ? clone(pairs) : contiguous(pairs));
 }
 
+void check_parts(const char* op, const Tensor& a, const Tensor& b) {
+  check(a.dtype() == b.dtype() && (a.dtype() == DType::float32 || a.dtype() == DType::float64), op,
+        ": expected two float32 or two float64 tensors, but got ", a.dtype(), " and ", b.dtype());
+}
+
+Tensor from_parts(const Tensor& real, const Tensor& imag) {
+  check_parts("complex", real, imag);
+  if (real.shape() == imag.shape()) return view_as_complex(stack({real, imag}, -1));
+  const Shape shape = broadcast_shapes("complex", real.shape(), imag.shape());
+  return from_parts(expand(real, shape), expand(imag, shape));
+}
+
+Tensor polar(const Tensor& size, const Tensor& angle) {
+  check_parts("polar", size, angle);
+  return from_parts(size * cos(angle), size * sin(angle));
+}
+
+const Op composed_numbers[] = {
+    {from_parts, {"complex(real, imag)", "real + imag * 1j.", "", is_composed | function_only}},
+    {polar,
+     {"polar(abs, angle)", "The complex numbers with these magnitudes and angles.", "", is_composed | function_only}},
+};
+
 }  // namespace
 
 const Op view_as_real_op{view_as_real,

@@ -268,4 +268,19 @@ const Op product_operators[] = {
      {"__rmatmul__(self, other)", "other @ self.", "", is_composed | method_only}},
 };
 
+static Tensor cross(const Tensor& x, const Tensor& y, std::optional<int64_t> dim) {
+  const Shape shape = x.shape();
+  const int first = int(std::find(shape.begin(), shape.end(), 3) - shape.begin());
+  const int d = dim ? wrap_dim("cross", *dim, x.ndim()) : first;
+  check(x.ndim() == y.ndim() && d < x.ndim() && x.size(d) == 3 && y.size(d) == 3,
+        "cross: expected vectors of length 3, but got ", shape, " and ", y.shape());
+  const Tensors a = unbind(x, d), b = unbind(y, d);
+  return stack({a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]}, d);
+}
+
+const Op cross_op{cross,
+                  {"cross(input, other, dim=None)",
+                   "The cross product of the vectors along `dim`, which by default is the first dimension of size 3.",
+                   "", is_composed}};
+
 }  // namespace mg

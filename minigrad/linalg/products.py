@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from minigrad import ops
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import op
+from minigrad.ops.tables import first_powers
 
 
 @op
@@ -37,7 +38,7 @@ def vander(x: Tensor, *, N: int | None = None) -> Tensor:
     count = x.size(-1) if N is None else N
     if count < 2:
         raise RuntimeError(f"vander: N must be above 1, but got {count}")
-    return x.unsqueeze(-1).pow(ops.arange(count, device=x.device))
+    return first_powers(x, count)
 
 
 @op

@@ -1,4 +1,4 @@
-"""Making complex numbers and taking them apart. cpp/ops/complex.cpp has the views that these build on."""
+"""Taking complex numbers apart. cpp/ops/complex.cpp makes them, and has the views that these build on."""
 
 from __future__ import annotations
 
@@ -7,32 +7,20 @@ import math
 from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import add_methods, in_place, method, op
-from minigrad.ops.shapes import broadcast_tensors
 
 __all__ = [
-    "adjoint", "angle", "complex", "conj", "conj_physical", "imag", "is_conj", "isreal", "polar", "real",
-    "resolve_conj", "sgn", "vdot",
-]  # fmt: skip
-
-
-def _check_parts(name: str, a: Tensor, b: Tensor) -> None:
-    if a.dtype is not b.dtype or a.dtype.name not in ("float32", "float64"):
-        raise RuntimeError(f"{name}: expected two float32 or two float64 tensors, but got {a.dtype} and {b.dtype}")
-
-
-@op
-def complex(real: Tensor, imag: Tensor) -> Tensor:
-    """real + imag * 1j."""
-    _check_parts("complex", real, imag)
-    parts = (real, imag) if real.shape == imag.shape else broadcast_tensors(real, imag)
-    return _C.view_as_complex(_C.stack(parts, -1))
-
-
-@op
-def polar(abs: Tensor, angle: Tensor) -> Tensor:
-    """The complex numbers with these magnitudes and angles."""
-    _check_parts("polar", abs, angle)
-    return complex(abs * angle.cos(), abs * angle.sin())
+    "adjoint",
+    "angle",
+    "conj",
+    "conj_physical",
+    "imag",
+    "is_conj",
+    "isreal",
+    "real",
+    "resolve_conj",
+    "sgn",
+    "vdot",
+]
 
 
 @op

@@ -9,17 +9,7 @@ from minigrad._tensor import Tensor
 from minigrad.ops.arguments import method, op, wrap_dims
 from minigrad.ops.einsum import einsum
 
-__all__ = ["addbmm", "addmv", "addr", "baddbmm", "cross", "inner", "kron", "outer", "tensordot"]
-
-
-@method
-def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
-    """The cross product of the vectors along `dim`, which by default is the first dimension of size 3."""
-    if dim is None:
-        dim = input.shape.index(3) if 3 in input.shape else -1
-    if input.ndim != other.ndim or input.size(dim) != 3 or other.size(dim) != 3:
-        raise RuntimeError(f"cross: expected vectors of length 3, but got {list(input.shape)} and {list(other.shape)}")
-    return (input * other.roll(-1, dim) - input.roll(-1, dim) * other).roll(-1, dim)
+__all__ = ["addbmm", "addmv", "addr", "baddbmm", "inner", "kron", "outer", "tensordot"]
 
 
 @method

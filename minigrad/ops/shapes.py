@@ -315,10 +315,10 @@ def narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 @method
 def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     """Undoes broadcasting: sums down to a shape that expands to the tensor's own."""
-    shape = tuple(unpacked(size))
-    if broadcast_shapes(shape, input.shape) != input.shape:
-        raise RuntimeError(f"sum_to_size: shape {list(shape)} does not expand to {list(input.shape)}")
-    dims = [dim for dim in range(-input.ndim, 0) if -dim > len(shape) or shape[dim] != input.size(dim)]
+    shape, own = tuple(unpacked(size)), input.shape
+    dims = [dim for dim in range(-len(own), 0) if -dim > len(shape) or shape[dim] != own[dim]]
+    if len(shape) > len(own) or any(shape[dim] != 1 for dim in dims if -dim <= len(shape)):
+        raise RuntimeError(f"sum_to_size: shape {list(shape)} does not expand to {list(own)}")
     return input.sum(dims).view(shape) if dims or not shape else input
 
 

@@ -81,8 +81,18 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = False) -> Tensor:
     """One row for each element of a vector, with its powers from N - 1 down to 0."""
     if x.ndim != 1 or (N is not None and N < 0):
         raise RuntimeError(f"vander: expected a vector and N >= 0, but got shape {list(x.shape)} and N={N}")
-    powers = x.unsqueeze(1) ** arange(len(x) if N is None else N, device=x.device)
+    powers = first_powers(x, len(x) if N is None else N)
     return powers if increasing else powers.flip(1)
+
+
+def first_powers(x: Tensor, count: int) -> Tensor:
+    """The powers 0 to count - 1 of each element, along a new last dimension."""
+    step = x if x.is_floating_point() or x.is_complex() else x.long()
+    powers = _C.stack([_C.ones_like(step), step])[:count]
+    while len(powers) < count:  # each round doubles them
+        step = step * step
+        powers = _C.cat([powers, powers[: count - len(powers)] * step])
+    return powers.movedim(0, -1).contiguous()
 
 
 @op
