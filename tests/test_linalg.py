@@ -142,6 +142,8 @@ def test_bits_do_not_depend_on_the_threads():
         results = (
             *linalg.qr(large),
             *linalg.eigh(small),
+            *linalg.eigh(large[:200]),
+            *linalg.svd(large),
             linalg.pinv(small),
             (large[:200] / 99 + minigrad.eye(200)).cholesky_inverse(),
         )

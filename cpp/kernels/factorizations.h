@@ -64,13 +64,20 @@ struct Qr {
 // eigenvalues of the symmetric matrix whose lower triangle is given, which has no `right`. The vectors are optional.
 // A matrix that is not finite gives NaN.
 struct Diagonalize {
-  static constexpr int64_t largest = 16;
+  static constexpr int64_t largest_small = 16;  // up to this size, many matrices go together
 
   int64_t count, n;
   bool is_symmetric;
   Tensor in, left, values, right;
 
   void operands(OperandVisitor& visit) { visit.read(in).write(left, values, right); }
+};
+
+// The same, by another method, for matrices beyond `largest_small`.
+struct DiagonalizeLarge {
+  Diagonalize job;
+
+  void operands(OperandVisitor& visit) { job.operands(visit); }
 };
 
 }  // namespace mg::kernels

@@ -249,19 +249,19 @@ Tensors qr(const Tensor& a, bool is_complete) {
 Tensors diagonalize(const Tensor& a, bool is_symmetric, bool has_vectors);
 const Op diagonalize_op{diagonalize,
                         {"diagonalize(A, symmetric, vectors)",
-                         "The eigenvalues and eigenvectors of small matrices, or the S, U and V of their SVD.", "",
+                         "The eigenvalues and eigenvectors of square matrices, or the S, U and V of their SVD.", "",
                          package_only | batch::matrices}};
 
 Tensors diagonalize(const Tensor& a, bool is_symmetric, bool has_vectors) {
   if (interceptor) return diagonalize_op.intercept<Tensors>(a, is_symmetric, has_vectors);
   kernels::Diagonalize job{check_square("diagonalize", a), a.size(-1), is_symmetric};
-  check(job.n <= job.largest, "diagonalize: matrices of shape ", a.shape(), " are too large");
   job.in = on_host(a);
   job.values = empty_as(job.in, shape_of_order(a));
   Tensors results{job.values};
   if (has_vectors) results.push_back(job.left = empty_on_host(a));
   if (has_vectors && !is_symmetric) results.push_back(job.right = empty_on_host(a));
-  if (a.numel()) launch(Device::cpu, job);
+  if (a.numel())
+    job.n <= job.largest_small ? launch(Device::cpu, job) : launch(Device::cpu, kernels::DiagonalizeLarge{job});
   return moved_to(a.device(), results);
 }
 

@@ -11,7 +11,7 @@ from minigrad._tensor import Tensor
 from minigrad.linalg.decompositions import MatrixFunction
 from minigrad.linalg.spectra import lapack
 from minigrad.ops.arguments import may_be_differentiated, op
-from minigrad.ops.solving import LinAlgError, solve
+from minigrad.ops.solving import solve
 
 
 def _solve(A: Tensor, B: Tensor) -> Tensor:
@@ -32,9 +32,7 @@ def _overlaps(V: Tensor, X: Tensor) -> Tensor:
 
 
 def _by_lapack(name: str, A: Tensor) -> list[Tensor]:
-    if not A.isfinite().all():
-        raise LinAlgError(f"{name}: the input must not contain infs or NaNs")
-    return [x.to(A.dtype.to_complex()) for x in lapack(name, name, A)]
+    return [x.to(A.dtype.to_complex()) for x in lapack(name, name, A, must_be_finite=True)]
 
 
 def _check_phases(turning: Tensor) -> None:

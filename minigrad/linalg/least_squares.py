@@ -50,8 +50,8 @@ class PseudoInverse(Function):
         is_wide = A.size(-2) < A.size(-1)
         if is_wide:  # so that each square product below is of the smaller size
             A, P, g = A.mT, P.mT, g.mT
-        first, second = g.mT @ (P @ P.mT), P.mT @ (P @ g.mT)
-        gradient = first - A @ (P @ first) + second - second @ (P @ A) - P.mT @ (g @ P.mT)
+        M = P @ g.mT
+        gradient = (g.mT - A @ M) @ (P @ P.mT) + P.mT @ (M - M @ (P @ A) - M.mT)
         return gradient.mT if is_wide else gradient, None, None
 
 

@@ -16,7 +16,7 @@ using kernels::Diagonalize;
 constexpr int most_sweeps = 60;        // convergence is quadratic, and takes about ten
 constexpr double negligible = 1e-290;  // a square, where the matrix's largest element is near 1
 
-using Square = V[Diagonalize::largest][Diagonalize::largest + 1];
+using Square = V[Diagonalize::largest_small][Diagonalize::largest_small + 1];
 
 // The rows of `left` and of `right` become the vectors. Each has `length` elements, which is 0 if it is not wanted.
 struct Work {
@@ -135,7 +135,7 @@ void run(const Diagonalize& job, int64_t first, int64_t count) {
   diagonalize(work);
 
   for (int lane = 0; lane < count; ++lane) {
-    double keys[Diagonalize::largest];
+    double keys[Diagonalize::largest_small];
     for (int i = 0; i < n; ++i) keys[i] = job.is_symmetric ? a[i][i][lane] : -std::fabs(a[i][i][lane]);
     const int64_t start = (first + lane) * n;
     for (int i = 0; i < n; ++i) {
