@@ -50,7 +50,6 @@ from minigrad.ops.complex_numbers import conj_physical as _method_conj_physical
 from minigrad.ops.statistics import corrcoef as _method_corrcoef
 from minigrad.ops.reductions import count_nonzero as _method_count_nonzero
 from minigrad.ops.statistics import cov as _method_cov
-from minigrad.ops.products import cross as _method_cross
 from minigrad.sparse.dense_methods import compressed_only as _method_crow_indices
 from minigrad.ops.reductions import cummax as _method_cummax
 from minigrad.ops.reductions import cummin as _method_cummin
@@ -80,7 +79,6 @@ from minigrad.ops.pointwise import heaviside as _method_heaviside
 from minigrad.ops.histograms import histc as _method_histc
 from minigrad.ops.histograms import histogram as _method_histogram
 from minigrad.ops.shapes import hsplit as _method_hsplit
-from minigrad.ops.pointwise import hypot as _method_hypot
 from minigrad.ops.indexing import index_reduce as _method_index_reduce
 from minigrad.sparse.dense_methods import sparse_only as _method_indices
 from minigrad.ops.products import inner as _method_inner
@@ -307,9 +305,11 @@ __all__ = [
     "clamp_min",
     "clip",
     "clone",
+    "complex",
     "copysign",
     "cos",
     "cosh",
+    "cross",
     "cumsum",
     "detach",
     "diagonal",
@@ -336,6 +336,7 @@ __all__ = [
     "gcd",
     "ge",
     "gt",
+    "hypot",
     "i0",
     "index_add",
     "index_copy",
@@ -381,6 +382,7 @@ __all__ = [
     "ones_like",
     "permute",
     "poisson",
+    "polar",
     "pow",
     "prod",
     "promote_types",
@@ -734,6 +736,8 @@ class TensorBase:
         """The hyperbolic cosine of each element.
 
         Backward: da = g * sinh(a)"""
+    def cross(self, other: Tensor, dim: int | None = None) -> Tensor:
+        """The cross product of the vectors along `dim`, which by default is the first dimension of size 3."""
     def cumsum(self, dim: int, *, dtype: _dtype | None = None) -> Tensor:
         """The running sums along a dimension.
 
@@ -913,6 +917,14 @@ class TensorBase:
         """Where input > other.
 
         Backward: no derivative"""
+    def hypot(self, other: Tensor | float) -> Tensor:
+        """sqrt(input^2 + other^2), without overflow in the squares.
+
+        Backward: da = g * a / y, db = g * b / y"""
+    def hypot_(self, other: Tensor | float) -> Tensor:
+        """sqrt(input^2 + other^2), without overflow in the squares.
+
+        Backward: da = g * a / y, db = g * b / y"""
     def i0(self) -> Tensor:
         """The modified Bessel function of the first kind and order 0.
 
@@ -1608,7 +1620,6 @@ class TensorBase:
     corrcoef = _method_corrcoef
     count_nonzero = _method_count_nonzero
     cov = _method_cov
-    cross = _method_cross
     crow_indices = _method_crow_indices
     cummax = _method_cummax
     cummin = _method_cummin
@@ -1662,9 +1673,6 @@ class TensorBase:
     histc = _method_histc
     histogram = _method_histogram
     hsplit = _method_hsplit
-    hypot = _method_hypot
-    def hypot_(self, *args: Any, **kwargs: Any) -> Tensor:
-        "`hypot`, in place."
     index_reduce = _method_index_reduce
     def index_reduce_(self, *args: Any, **kwargs: Any) -> Tensor:
         "`index_reduce`, in place."
@@ -2261,6 +2269,9 @@ def clone(input: Tensor, *, memory_format: str | None = None) -> Tensor:
 def close_transform(level: int) -> None:
     """Closes what one of those opened."""
 
+def complex(real: Tensor, imag: Tensor) -> Tensor:
+    """real + imag * 1j."""
+
 def conjugate(input: Tensor) -> Tensor:
     """The conjugate of each complex number.
 
@@ -2383,8 +2394,14 @@ def cosh_(input: Tensor) -> Tensor:
 
     Backward: da = g * sinh(a)"""
 
+def count_shortfalls(scores: Tensor, labels: Tensor) -> Tensor:
+    """The slope of `multilabel_margin_loss` in each score, times the number of classes."""
+
 def cpu_target() -> str:
     """The instruction set of the kernels in use."""
+
+def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """The cross product of the vectors along `dim`, which by default is the first dimension of size 3."""
 
 def cross_entropy(
     input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, label_smoothing: float
@@ -2435,7 +2452,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     Backward: dx = 0, except g on the diagonal"""
 
 def diagonalize(A: Tensor, symmetric: bool, vectors: bool) -> Sequence[Tensor]:
-    """The eigenvalues and eigenvectors of small matrices, or the S, U and V of their SVD."""
+    """The eigenvalues and eigenvectors of square matrices, or the S, U and V of their SVD."""
 
 def digamma(input: Tensor) -> Tensor:
     """The derivative of lgamma.
@@ -2701,6 +2718,26 @@ def full_like(
 ) -> Tensor:
     """A tensor of one repeated value, with the shape, dtype and device of input."""
 
+def gammainc(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """The regularised lower incomplete gamma function: the chance that a Gamma(input, 1) variable is below other.
+
+    Backward: db = g * b^(a - 1) * exp(-b) / gamma(a)"""
+
+def gammainc_(input: Tensor, other: Tensor | float) -> Tensor:
+    """The regularised lower incomplete gamma function: the chance that a Gamma(input, 1) variable is below other.
+
+    Backward: db = g * b^(a - 1) * exp(-b) / gamma(a)"""
+
+def gammaincc(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """1 - gammainc, without losing the digits of a small result.
+
+    Backward: db = -g * b^(a - 1) * exp(-b) / gamma(a)"""
+
+def gammaincc_(input: Tensor, other: Tensor | float) -> Tensor:
+    """1 - gammainc, without losing the digits of a small result.
+
+    Backward: db = -g * b^(a - 1) * exp(-b) / gamma(a)"""
+
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The elements at `index` along `dim`: input[i][index[i][j]] for dim=1.
 
@@ -2841,6 +2878,16 @@ def huber_(input: Tensor, delta: Tensor | float) -> Tensor:
     """input^2 / 2 up to delta, and linear beyond it.
 
     Backward: da = g * clamp(a, -delta, delta)"""
+
+def hypot(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """sqrt(input^2 + other^2), without overflow in the squares.
+
+    Backward: da = g * a / y, db = g * b / y"""
+
+def hypot_(input: Tensor, other: Tensor | float) -> Tensor:
+    """sqrt(input^2 + other^2), without overflow in the squares.
+
+    Backward: da = g * a / y, db = g * b / y"""
 
 def i0(input: Tensor) -> Tensor:
     """The modified Bessel function of the first kind and order 0.
@@ -3400,6 +3447,12 @@ def poisson(input: Tensor, generator: Any = None) -> Tensor:
 
     Backward: dx = 0"""
 
+def polar(abs: Tensor, angle: Tensor) -> Tensor:
+    """The complex numbers with these magnitudes and angles."""
+
+def position_of_rank(input: Tensor, dim: int, rank: int | None = None) -> Tensor:
+    """One position of `argsort`; by default the lower middle one of those that are not NaN."""
+
 def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
     """Each element to a power.
 
@@ -3621,6 +3674,21 @@ def run_plan(plan: Any, watch: Any, arguments: Any, is_timed: bool) -> Any:
 def running_argmax(input: Tensor, dim: int, largest: bool) -> Tensor:
     """Where the largest or smallest element so far is."""
 
+def sample_grid(input: Tensor, grid: Tensor, mode: int, outside: int, align_corners: bool) -> Tensor:
+    """The values of `grid_sample`, with its modes numbered."""
+
+def sample_grid_backward(
+    grad: Tensor,
+    input: Tensor,
+    grid: Tensor,
+    mode: int,
+    outside: int,
+    align_corners: bool,
+    of_input: bool,
+    of_grid: bool,
+) -> Sequence[Tensor]:
+    """Those gradients of `sample_grid` that are asked for."""
+
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -3643,6 +3711,11 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 def scatter_extreme(input: Tensor, dim: int, index: Tensor, src: Tensor, least: bool) -> Tensor:
     """The values of `scatter_reduce` by amax or amin, which adds their gradient."""
+
+def scatter_product(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`scatter_reduce` by prod.
+
+    Backward: each factor's gradient is g times the product of the others"""
 
 def searchsorted(sorted_sequence: Tensor, input: Tensor, right: bool) -> Tensor:
     """Where each value would go in the sorted rows."""
@@ -4029,6 +4102,9 @@ def whole_storage(input: Tensor) -> Tensor:
 
 def why_no_cuda() -> str:
     """Whether the build, the driver or the device is missing; empty if none is."""
+
+def without_repeats(input: Tensor) -> Tensor:
+    """The view with size 1 wherever `expand` repeats an element."""
 
 def xlog1py(input: Tensor | float, other: Tensor | float) -> Tensor:
     """input * log1p(other), and 0 where input is 0.

@@ -92,6 +92,7 @@ from minigrad._C import clamp_min_ as clamp_min_
 from minigrad._C import clip as clip
 from minigrad._C import clip_ as clip_
 from minigrad._C import clone as clone
+from minigrad._C import complex as complex
 from minigrad._C import conv1d as conv1d
 from minigrad._C import conv2d as conv2d
 from minigrad._C import copysign as copysign
@@ -99,6 +100,7 @@ from minigrad._C import cos as cos
 from minigrad._C import cos_ as cos_
 from minigrad._C import cosh as cosh
 from minigrad._C import cosh_ as cosh_
+from minigrad._C import cross as cross
 from minigrad._C import cumsum as cumsum
 from minigrad._C import detach as detach
 from minigrad._C import diagonal as diagonal
@@ -138,6 +140,7 @@ from minigrad._C import get_default_dtype as get_default_dtype
 from minigrad._C import get_num_threads as get_num_threads
 from minigrad._C import gt as greater
 from minigrad._C import gt as gt
+from minigrad._C import hypot as hypot
 from minigrad._C import i0 as i0
 from minigrad._C import i0_ as i0_
 from minigrad._C import index_add as index_add
@@ -196,6 +199,7 @@ from minigrad._C import ones as ones
 from minigrad._C import ones_like as ones_like
 from minigrad._C import permute as permute
 from minigrad._C import poisson as poisson
+from minigrad._C import polar as polar
 from minigrad._C import pow as pow
 from minigrad._C import prod as prod
 from minigrad._C import promote_types as promote_types
@@ -350,13 +354,11 @@ from minigrad.ops.calculus import trapezoid as trapezoid
 from minigrad.ops.calculus import trapezoid as trapz
 from minigrad.ops.complex_numbers import adjoint as adjoint
 from minigrad.ops.complex_numbers import angle as angle
-from minigrad.ops.complex_numbers import complex as complex
 from minigrad.ops.complex_numbers import conj as conj
 from minigrad.ops.complex_numbers import conj_physical as conj_physical
 from minigrad.ops.complex_numbers import imag as imag
 from minigrad.ops.complex_numbers import is_conj as is_conj
 from minigrad.ops.complex_numbers import isreal as isreal
-from minigrad.ops.complex_numbers import polar as polar
 from minigrad.ops.complex_numbers import real as real
 from minigrad.ops.complex_numbers import resolve_conj as resolve_conj
 from minigrad.ops.complex_numbers import sgn as sgn
@@ -398,7 +400,6 @@ from minigrad.ops.pointwise import float_power as float_power
 from minigrad.ops.pointwise import fmod as fmod
 from minigrad.ops.pointwise import frac as frac
 from minigrad.ops.pointwise import heaviside as heaviside
-from minigrad.ops.pointwise import hypot as hypot
 from minigrad.ops.pointwise import is_nonzero as is_nonzero
 from minigrad.ops.pointwise import is_same_size as is_same_size
 from minigrad.ops.pointwise import isclose as isclose
@@ -420,7 +421,6 @@ from minigrad.ops.products import addbmm as addbmm
 from minigrad.ops.products import addmv as addmv
 from minigrad.ops.products import addr as addr
 from minigrad.ops.products import baddbmm as baddbmm
-from minigrad.ops.products import cross as cross
 from minigrad.ops.products import inner as inner
 from minigrad.ops.products import kron as kron
 from minigrad.ops.products import outer as ger

@@ -30,12 +30,14 @@ FACTORS = """lib.linalg.qr(a), lib.linalg.qr(a[..., :5], 'complete'), lib.linalg
 OTHER_KERNELS = [
     *(row for shape in [(19, 64), (7, 210), (5, 11 * 13), (53, 6), (1, 4098), (1, 6561), (1, 1009), (1, 1 << 16)]
       for row in rows(FOURIER, standard(*shape), standard(*shape), order=0)),
-    *(row for shape in [(70, 3, 3), (5, 12, 12)] for row in rows(SPECTRA, invertible(*shape), order=0)),
+    *(row for shape in [(70, 3, 3), (5, 12, 12), (2, 21, 21)] for row in rows(SPECTRA, invertible(*shape), order=0)),
     *(row for shape in [(19, 7, 7), (150, 150)]
       for row in rows(FACTORS, Input(shape, lambda x: invertible(*x.shape).from_normal(x / x.shape[-1])), order=0)),
     *rows("""a.half().float(), a.bfloat16().float(); lib.searchsorted(a.sort().values, a);
           (a.relu().to_sparse() @ a.mT)""", standard(9, 100), order=0),
     Row("a.scatter_reduce(0, b, a.flip(0), 'amax')", standard(300, 40), below(7, 300, 40), order=0),
+    *rows("lib.special.gammainc(a.abs() * 9, b.abs() * 9); lib.special.gammaincc(a + 900, b * 30 + 900)",
+          standard(99), standard(99), order=0),
     Row("(a * 2).sum(1)", standard(600, 1000), order=0),  # a block that is a mapping of its own
     *rows("lib.rand_like(a), lib.randn_like(a), lib.randint(9, (99,)), lib.randperm(99); lib.poisson(a.abs() * 20)",
           standard(99), order=0),

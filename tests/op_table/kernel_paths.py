@@ -42,6 +42,14 @@ KERNEL_PATHS = [
     large("a.sum(0), a.max(0), a.cumsum(0)", standard(9000, 2)),
     large("a.sum(0), a.argmax(0)", standard(300, 40)),
     large("a.round().sort(dim=1, descending=True, stable=True), a[a > 0]", standard(5, 300)),
+    large("a.round().kthvalue(90).values, a.median(1), a.masked_fill(a > 1, nan).nanmedian(1)", standard(3, 300)),
+    large("a[:, b], a.index_add(1, b, a[:, :9])", standard(11, 20), below(20, 9)),
+    large(
+        "a[:, :3] * a[:, 5:6], a[:, :30] + b[:30], a[:, 1:] * a[:, :1], a[:, :2].clone()",
+        standard(300, 70),
+        standard(70),
+    ),
+    large("lib.linalg.eigvalsh(a + a.mT), lib.linalg.svdvals(a), a.pinverse()", standard(2, 37, 37)),
     # The paths through the GPU's convolutions, products, norms and indexed writes, but for unfolding in runs.
     large("F.conv2d(a, b[..., None, None], c)", IMAGES, standard(5, 6), standard(5)),
     large("F.conv2d(a, b[None, :, None, None])", IMAGES, standard(6)),

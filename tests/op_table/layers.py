@@ -21,6 +21,8 @@ LAYERS = [
     Row("F.interpolate(a, scale_factor=2, mode='bilinear')", IMAGES),
     Row("F.pixel_shuffle(a[..., :1, :1].detach(), 1).neg_(), F.pixel_unshuffle(a.detach(), 1).neg_()", IMAGES, order=0),
     Row("F.embedding_bag(a, b, a.new_tensor([0, 1, 5]), include_last_offset=True)", below(3, 5), real(3, 2), order=1),
+    Row("F.grid_sample(a, b / 3, align_corners=False)", IMAGES, real(2, 3, 3, 2), order=1),
+    Row("F.multilabel_margin_loss(a, b - 1)", real(3, 4), below(5, 3, 4), order=1),
     Row("F.pad(a, (1, 2), mode='reflect')", SEQUENCES),
     Row("F.batch_norm(a, None, None, b, c, True)", IMAGES, real(2), real(2)),
     Row("F.instance_norm(a)", IMAGES),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from minigrad import _C, ops
@@ -145,15 +144,9 @@ def multilabel_margin_loss(
         raise RuntimeError(f"{op}: expected scores [N, C] and int64 labels, but got {input.shape} and {target.dtype}")
     _check_shape(op, input, target)
     _check_values(op, target, (target >= -1) & (target < classes), f"targets must be in [-1, {classes})")
-    scores, labels = input.reshape(-1, classes).double(), target.reshape(-1, classes)
-    is_listed, labels = (labels < 0).cumsum(1) == 0, labels.clamp_min(0)
-    is_other = ops.zeros_like(labels).scatter_add(1, labels, is_listed.long()) == 0
-    # The sum is linear in the scores, each times the number of pairs in which it falls short. Sorting counts those.
-    listed, others = scores.gather(1, labels), scores + 1
-    lows = listed.detach().masked_fill(~is_listed | listed.isnan(), math.inf)
-    highs = others.detach().masked_fill(~is_other | others.isnan(), -math.inf)
-    below = ops.searchsorted(lows.sort(1).values, highs)
-    above = classes - ops.searchsorted(highs.sort(1).values, lows, right=True)
-    total = others.masked_fill(below == 0, 0) * below - listed.masked_fill(above == 0, 0) * above
+    # The sum is linear in the scores, each times the number of pairs in which it falls short.
+    scores = input.reshape(-1, classes).double()
+    counts = _C.count_shortfalls(scores.detach(), target.reshape(-1, classes)).double()
+    total = counts.relu().addcmul(_C.where(counts == 0, 0, scores), counts)
     losses = total.mean(1).to(input.dtype).reshape(input.shape[:-1])
     return _reduce(losses, chosen_reduction(size_average, reduce, reduction))

@@ -11,10 +11,15 @@ from typing import Any
 from minigrad import _C, ops
 from minigrad._seam import op
 from minigrad._tensor import Tensor
+from minigrad.autograd.engine import grad
+from minigrad.autograd.function import Function
+from minigrad.autograd.grad_mode import enable_grad
 from minigrad.nn.functional.padding import pad
 from minigrad.nn.functional.resampling import cubic
 
 __all__ = ["affine_grid", "grid_sample"]
+
+_MODES, _PADDING_MODES = ("nearest", "bilinear", "bicubic"), ("zeros", "border", "reflection")  # in the kernel's order
 
 
 @op
@@ -53,19 +58,55 @@ def grid_sample(
     It interpolates by "bilinear", "nearest" or "bicubic". Outside the image it reads "zeros", the nearest pixel of the
     "border", or the image's "reflection".
     """
-    if mode not in ("bilinear", "nearest", "bicubic") or padding_mode not in ("zeros", "border", "reflection"):
+    if mode not in _MODES or padding_mode not in _PADDING_MODES:
         raise ValueError(f"grid_sample: unknown mode {mode!r} or padding_mode {padding_mode!r}")
     rank = input.ndim - 2
     if rank not in (2, 3) or grid.ndim != input.ndim or (grid.shape[0], grid.shape[-1]) != (input.shape[0], rank):
         raise RuntimeError(f"grid_sample: expected (N, C, H, W) and (N, H', W', 2), not {input.shape} and {grid.shape}")
     if 0 in input.shape[2:] or grid.dtype is not input.dtype:
         raise RuntimeError(f"grid_sample: cannot read {input.dtype} {tuple(input.shape)} at {grid.dtype} positions")
+    suits_kernel = input.is_cpu and input.is_floating_point() and grid.numel() and 0 < input.numel() < 2**31
+    if not suits_kernel or _C.is_transformed():
+        return _composed(input, grid, mode, padding_mode, bool(align_corners))
+    options = _MODES.index(mode), _PADDING_MODES.index(padding_mode), bool(align_corners)
+    if not (input.requires_grad or grid.requires_grad):
+        return _C.sample_grid(input, grid, *options)
+    result: Tensor = GridSample.apply(input, grid, options)
+    return result
 
+
+class GridSample(Function):
+    """The CPU's kernels. They give way to the composed form in a pass that is recorded or transformed."""
+
+    formula = "dinput = 0, then dinput[pixels] += weights * g; dgrid = sum(g * input[pixels] * the weights' slopes)"
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, grid: Tensor, options: tuple[int, int, bool]) -> Tensor:
+        ctx.save_for_backward(input, grid)
+        ctx.options = options
+        return _C.sample_grid(input, grid, *options)
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> Any:
+        (input, grid), (mode, outside, align_corners) = ctx.saved_tensors, ctx.options
+        of_input, of_grid, _ = ctx.needs_input_grad
+        if not (is_recorded := _C.is_grad_enabled()) and not _C.is_transformed():
+            found = _C.sample_grid_backward(g, input, grid, mode, outside, align_corners, of_input, of_grid)
+        else:
+            with enable_grad():
+                input, grid = input[...], grid[...]  # so that neither's gradient includes the other's
+                result = _composed(input, grid, _MODES[mode], _PADDING_MODES[outside], align_corners)
+                found = grad(result, [input] * of_input + [grid] * of_grid, g, create_graph=is_recorded)
+        return found[0] if of_input else None, found[-1] if of_grid else None, None
+
+
+def _composed(input: Tensor, grid: Tensor, mode: str, padding_mode: str, align_corners: bool) -> Tensor:
+    rank = input.ndim - 2
     # Each tap is a flat position and a weight, both (N, 1, points). A frame of zeros stands for all that is outside.
     framed = pad(input, [1] * 2 * rank) if padding_mode == "zeros" else input
     taps: list[tuple[Any, Any]] = [(0, 1)]
     for dim, position in enumerate(reversed(grid.flatten(1, -2).mT.contiguous().split(1, 1)), 2):
-        neighbours = _neighbours(position, input.shape[dim], mode, padding_mode, bool(align_corners))
+        neighbours = _neighbours(position, input.shape[dim], mode, padding_mode, align_corners)
         taps = [(flat * framed.shape[dim] + at, share * weight) for flat, share in taps for at, weight in neighbours]
     pixels, channels = framed.flatten(2), input.shape[1]
     total: Tensor = pixels.gather(2, taps[0][0].expand(-1, channels, -1)) * taps[0][1]
