@@ -91,6 +91,30 @@ def test_sparse_and_conjugate_tensors(writer, reader, is_zip):
     assert conjugate.tolist() == [1 - 2j]
 
 
+@pytest.mark.filterwarnings("ignore:Sparse CS")
+@pytest.mark.parametrize(("writer", "reader"), [(minigrad, torch), (torch, minigrad), (minigrad, minigrad)])
+def test_compressed_matrices_keep_their_layout(writer, reader):
+    dense = [[0.0, 1, 2], [3, 0, 0]]
+    x = writer.tensor(dense)
+    by_row, by_column = reader.load(file_of(writer, [x.to_sparse_csr(), x.to_sparse_csc()]))
+    assert by_row.crow_indices().tolist() == [0, 2, 3] and by_column.row_indices().tolist() == [1, 0, 0]
+    assert by_row.to_dense().tolist() == by_column.to_dense().tolist() == dense
+
+
+def test_unsigned_tensors_come_back():
+    x = minigrad.load(file_of(minigrad, minigrad.from_numpy(np.array([1, 65535], np.uint16))))
+    assert (x.dtype, x.tolist()) == (minigrad.uint16, [1, 65535])
+
+
+def test_an_archive_whose_records_need_64_bit_sizes(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 100)
+        data = file_of(minigrad, [minigrad.arange(99), minigrad.ones(70)]).getvalue()
+    assert zipfile.ZipFile(io.BytesIO(data)).testzip() is None
+    for reader in minigrad, torch:
+        assert [x.sum().item() for x in reader.load(io.BytesIO(data))] == [4851, 70]
+
+
 def test_pytorch_maps_the_file(tmp_path):
     minigrad.save([minigrad.ones(3), minigrad.arange(5)], tmp_path / "a.pt")
     first, second = torch.load(tmp_path / "a.pt", mmap=True)

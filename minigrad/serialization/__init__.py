@@ -110,7 +110,11 @@ def load(
 def _opened(f: File) -> Iterator[IO[bytes]]:
     """A file that can seek. A pipe is read to its end."""
     with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as file:
-        yield file if hasattr(file, "seekable") and file.seekable() else io.BytesIO(file.read())
+        yield (
+            file
+            if hasattr(file, "readinto") and hasattr(file, "seekable") and file.seekable()
+            else io.BytesIO(file.read())
+        )
 
 
 def _placement(map_location: Location) -> Place:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import math
 import pickle
@@ -15,6 +16,7 @@ from minigrad._tensor import Tensor
 from minigrad._types import Size, device
 from minigrad.compat.version import TorchVersion
 from minigrad.serialization import tensors
+from minigrad.sparse.compressed import CompressedMatrix
 from minigrad.sparse.tensor import SparseTensor
 
 _BASES = (OrderedDict, Counter, dict, list, tuple, set, frozenset, str, bytes, int, float)  # a subclass before its base
@@ -78,7 +80,9 @@ class _Pickler(pickle._Pickler):
     proto: int
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
-        if type(obj) is _Name or id(obj) in _NAMES:
+        if type(obj) is Tensor and id(obj) not in self.memo and self.proto >= 2 and not obj.__getstate__():
+            self._save_plain_tensor(obj)
+        elif type(obj) is _Name or id(obj) in _NAMES:
             self._save_name(obj.path if type(obj) is _Name else _NAMES[id(obj)])
         elif type(obj) is TorchVersion:
             self.save(str(obj))
@@ -88,6 +92,18 @@ class _Pickler(pickle._Pickler):
             self.write(pickle.dumps(obj, 2)[len(b"\x80\x02]q\x00") : -1])  # 30 times as fast, and it uses no memo
         else:
             super().save(obj, save_persistent_id)  # type: ignore[misc]
+
+    def _save_plain_tensor(self, x: Tensor) -> None:
+        """What `reducer_override` would lead to, in a third of the time, and without the parts' entries in the memo."""
+        _, kind, key, saved_on, count = self.persistent_id(_Block(_C.whole_storage(x)))
+        self._save_name(_NAMES[id(tensors.tensor)])
+        self.write(pickle.MARK * 2 + _encoded("storage"))
+        self._save_name(kind.path)
+        self.write(b"".join(map(_encoded, (key, saved_on, count))) + pickle.TUPLE + pickle.BINPERSID)
+        self.write(b"".join(map(_encoded, (x.storage_offset(), tuple(x.shape), x.stride(), x.requires_grad))))
+        self._save_name("collections.OrderedDict")
+        self.write(pickle.EMPTY_TUPLE + pickle.REDUCE + pickle.TUPLE + pickle.REDUCE)
+        self.memoize(x)
 
     def _is_run_of_numbers(self, obj: list[Any]) -> bool:
         return len(obj) > 16 and self.proto >= 2 and id(obj) not in self.memo and {*map(type, obj)} <= {int, float}
@@ -133,6 +149,15 @@ class _Pickler(pickle._Pickler):
         return NotImplemented
 
 
+@functools.lru_cache(maxsize=1024, typed=True)
+def _encoded(value: str | int | tuple[int, ...]) -> bytes:
+    """The instructions that make it, with no use of the memo."""
+    pickler = pickle.Pickler(file := io.BytesIO(), 2)
+    pickler.fast = True
+    pickler.dump(value)
+    return file.getvalue()[len(b"\x80\x02") : -len(pickle.STOP)]
+
+
 def _as_base(obj: Any, base: type) -> tuple[Any, ...]:
     if isinstance(obj, dict):
         return base, (), None, None, iter(obj.items())
@@ -152,8 +177,11 @@ def _no_hooks() -> OrderedDict[int, Any]:
 
 
 def _reduce_tensor(x: Tensor) -> tuple[Any, ...]:
+    if isinstance(x, CompressedMatrix):
+        indices = (x.crow_indices(), x.col_indices()) if x.is_sparse_csr else (x.ccol_indices(), x.row_indices())
+        return tensors.sparse, (_Layout(x.layout), (*indices, x.values().detach(), x.shape))
     if isinstance(x, SparseTensor):
-        return tensors.sparse, (_Layout(), (x._indices(), x._values(), x.shape, x.is_coalesced()))
+        return tensors.sparse, (_Layout(x.layout), (x._indices(), x._values(), x.shape, x.is_coalesced()))
     state, kind = x.__getstate__(), x._class_off_meta() if isinstance(x, MetaTensor) else type(x)
     if kind is nn.Parameter:
         arguments = x.detach(), x.requires_grad, _no_hooks()
@@ -173,5 +201,8 @@ def _reduce_elements(x: Tensor) -> tuple[Any, ...]:
 
 
 class _Layout:
+    def __init__(self, name: str) -> None:
+        self.name = name
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return tensors.layout_named, ("torch.sparse_coo",)
+        return tensors.layout_named, (f"torch.{self.name}",)

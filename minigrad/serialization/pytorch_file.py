@@ -6,6 +6,7 @@ then each storage's length and elements.
 
 from __future__ import annotations
 
+import copy
 import functools
 import io
 import json
@@ -15,6 +16,8 @@ import struct
 import zipfile
 from collections.abc import Callable
 from typing import IO, Any
+
+from zlib_ng.zlib_ng import crc32
 
 from minigrad import ops
 from minigrad._files import write_all
@@ -29,6 +32,7 @@ ALIGNMENT = 64  # of each storage in the archive, so that PyTorch can map it
 CHUNK_BYTES = 1 << 18
 MAX_INFLATION, FREE_BYTES = 20, 16 << 20  # how much more than its own size a compressed archive may hold
 
+_ZIP_MAGIC, _LOCAL_HEADER = b"PK\x03\x04", struct.Struct("<4s22xHH")
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _BASES_RECORD = "minigrad/bases.json"
 
@@ -49,18 +53,26 @@ class _Stream(io.RawIOBase):
         self.position += len(data)
         return len(data)
 
+    def tell(self) -> int:
+        return self.position
+
 
 def _write(contents: Pickled, file: IO[bytes]) -> None:
     stream: Any = _Stream(file)
     with zipfile.ZipFile(stream, "w") as archive:
 
         def add(name: str, data: bytes | memoryview) -> None:
+            """`archive.open` would do this in several writes, and with a slower CRC."""
             member = zipfile.ZipInfo(f"archive/{name}")
+            member.header_offset, member.CRC, member.external_attr = stream.position, crc32(data), 0o600 << 16
+            member.file_size = member.compress_size = len(data)
             is_large = len(data) > zipfile.ZIP64_LIMIT // 2
-            padding = -(stream.position + 30 + len(member.filename) + 4 + 20 * is_large) % ALIGNMENT
+            padding = -(stream.position + _LOCAL_HEADER.size + len(member.filename) + 4 + 20 * is_large) % ALIGNMENT
             member.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
-            with archive.open(member, "w", force_zip64=is_large) as record:
-                record.write(data)
+            stream.write(member.FileHeader(is_large))
+            stream.write(data)
+            archive.filelist.append(member)
+            archive.start_dir = stream.position
 
         add("data.pkl", contents.data)
         add("byteorder", b"little")
@@ -78,7 +90,7 @@ def read(file: IO[bytes], start: bytes, options: Options) -> Any:
     position = file.tell()
     size = file.seek(0, os.SEEK_END) - position
     file.seek(position)
-    if start.startswith(b"PK\x03\x04"):
+    if start.startswith(_ZIP_MAGIC):
         return _read_archive(file, size, options)
     if _LEGACY_MAGIC.to_bytes(10, "little") in start[:24] or start.startswith(b"L%d" % _LEGACY_MAGIC):
         return _read_legacy(file, size, options)
@@ -102,35 +114,53 @@ def _read_archive(file: IO[bytes], size: int, options: Options) -> Any:
         if sum(member.file_size for member in members.values()) > FREE_BYTES + MAX_INFLATION * size:
             raise Refused(f"it is damaged, or unpacks to more than {MAX_INFLATION} times its size; zip it with -0")
 
-        def opened(name: str) -> IO[bytes]:
+        def checked(name: str) -> zipfile.ZipInfo:
             member = members[name]
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ValueError(f"its record {name} has an unknown compression")
             if not 0 <= member.header_offset <= end - member.compress_size:
                 raise ValueError(f"its record {name} is not inside the file")
-            if getattr(member, "CRC", None) == 0:  # PyTorch can be told to compute none
-                del member.CRC
-            return archive.open(member)
+            return member
 
         def record(name: str, default: bytes | None = None) -> bytes:
             if name not in members and default is not None:
                 return default
-            with opened(name) as stream:
-                return stream.read(members[name].file_size)
+            member = checked(name)
+            _read_record(archive, file, member, memoryview(data := bytearray(member.file_size)))
+            return bytes(data)
 
         @functools.cache
         def storage(kind: dtype, key: str, saved_on: str, count: int) -> Tensor:
             if count * kind.itemsize != members[f"data/{key}"].file_size or key in used:
                 raise ValueError(f"its storage {key:.40} has the wrong size")
             used.add(key)
-            with opened(f"data/{key}") as stream:
-                return options.place(_fill(ops.empty(count, dtype=kind, device="cpu"), stream), saved_on)
+            fill = functools.partial(_read_record, archive, file, checked(f"data/{key}"))
+            return options.place(_filled(count, kind, fill), saved_on)
 
         if record("byteorder", b"little") != b"little":
             raise NotImplementedError("it is damaged, or was saved on a big-endian machine")
         used: set[str] = set()
         data, bases = record("data.pkl"), json.loads(record(_BASES_RECORD, b"{}"))
         return unpickle(io.BytesIO(data), len(data), options, lambda name: storage(*_reference(name)), bases)
+
+
+def _read_record(archive: zipfile.ZipFile, file: IO[bytes], member: zipfile.ZipInfo, target: memoryview) -> None:
+    """An uncompressed record goes straight to its place. `zipfile` would copy it twice, and has a slower CRC."""
+    expected = member.CRC  # PyTorch can be told to compute none, and then writes 0
+    if member.compress_type == zipfile.ZIP_STORED:
+        file.seek(member.header_offset)
+        magic, name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+        if magic != _ZIP_MAGIC or member.compress_size != member.file_size:
+            raise ValueError(f"its record {member.filename:.80} has a bad header")
+        file.seek(name_length + extra_length, os.SEEK_CUR)
+        found = _read_into(target, file)
+    else:
+        unchecked = copy.copy(member)
+        del unchecked.CRC
+        with archive.open(unchecked) as stream:
+            found = _read_into(target, stream)
+    if expected not in (0, found):
+        raise ValueError(f"its record {member.filename:.80} has a bad CRC")
 
 
 def _read_legacy(file: IO[bytes], size: int, options: Options) -> Any:
@@ -161,7 +191,7 @@ def _read_legacy(file: IO[bytes], size: int, options: Options) -> Any:
         file.seek(places.pop(key))
         if int.from_bytes(file.read(8), "little") != count or count * kind.itemsize != sizes[key]:
             raise ValueError(f"its storage {key:.40} has the wrong size")
-        elements = _fill(ops.empty(count, dtype=kind, device="cpu"), file)
+        elements = _filled(count, kind, lambda target: _read_into(target, file))
         file.seek(back)
         return options.place(elements, saved_on)
 
@@ -189,12 +219,19 @@ def _bytes_of(elements: Tensor) -> memoryview:
     return elements.view(ops.uint8).numpy().data
 
 
-def _fill(elements: Tensor, stream: IO[bytes]) -> Tensor:
-    rest = _bytes_of(elements)
-    while len(rest):
-        if not (chunk := stream.read(min(len(rest), CHUNK_BYTES))):
+def _read_into(target: memoryview, stream: Any) -> int:
+    """Returns the CRC, for which each chunk is read again while it is still in the cache."""
+    crc = 0
+    while len(target):
+        if not (count := stream.readinto(target[:CHUNK_BYTES])):
             raise ValueError("it is truncated")
-        rest[: len(chunk)], rest = chunk, rest[len(chunk) :]
-    if elements.dtype is ops.bool:
+        crc, target = crc32(target[:count], crc), target[count:]
+    return crc
+
+
+def _filled(count: int, kind: dtype, fill: Callable[[memoryview], object]) -> Tensor:
+    elements = ops.empty(count, dtype=kind, device="cpu")
+    fill(_bytes_of(elements))
+    if kind is ops.bool:
         elements.view(ops.uint8).clamp_(max=1)  # kernels rely on each byte being 0 or 1
     return elements

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-import zlib
 from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
 
 from minigrad.serialization.arrays import Arrays, name_of, read_arrays, write_arrays
 from minigrad.serialization.structure import decode, encode, to_tensor
@@ -49,11 +49,11 @@ def read(source: str | os.PathLike[str] | IO[bytes], place: Place) -> Any:
 
 def checksum(structure: str, arrays: Arrays, version: int) -> str:
     """A CRC-32 of the structure and of a line for each array, which ends with a digest of its bytes."""
-    crc = zlib.crc32(structure.encode())
+    crc = crc32(structure.encode())
     for name, array in sorted(arrays.items()):
         data = array.reshape(-1).view(np.uint8)
-        digest = zlib.crc32(data.data) if version > 1 else _sum_of_words(data)
-        crc = zlib.crc32(f"{name} {name_of(array)} {list(array.shape)} {digest}\n".encode(), crc)
+        digest = crc32(data.data) if version > 1 else _sum_of_words(data)
+        crc = crc32(f"{name} {name_of(array)} {list(array.shape)} {digest}\n".encode(), crc)
     return f"{crc:08x}"
 
 

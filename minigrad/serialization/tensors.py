@@ -12,6 +12,8 @@ from minigrad import _C, nn, ops
 from minigrad._meta import MetaTensor
 from minigrad._tensor import Tensor
 from minigrad._types import DTYPES, Size, device, dtype
+from minigrad.ops.unsigned import UnsignedTensor
+from minigrad.sparse.compressed import sparse_compressed_tensor
 from minigrad.sparse.tensor import sparse_coo_tensor
 
 MAX_DEPTH = 100  # of a saved object, in either format
@@ -79,17 +81,27 @@ def subclass(rebuild: Callable[..., Tensor], cls: type[Tensor], arguments: tuple
 
 def sparse(layout: str, data: tuple[Any, ...]) -> Tensor:
     """A sparse tensor from its indices, values and shape."""
-    if layout != "torch.sparse_coo":
-        raise NotImplementedError("it holds a sparse tensor that is not in the COO layout; save its to_sparse_coo()")
-    indices, values, size, *is_coalesced = data[:4]
+    if layout not in ("torch.sparse_coo", "torch.sparse_csr", "torch.sparse_csc"):
+        raise NotImplementedError("it holds a sparse tensor in a layout of blocks; save its to_sparse_coo()")
+    is_compressed = layout != "torch.sparse_coo"
+    *indices, values, size = data[: 3 + is_compressed]
     if isinstance(values, MetaTensor):
         raise NotImplementedError("it holds a sparse tensor, which cannot go to the meta device")
     if not isinstance(size, tuple) or any(
-        type(x) is not Tensor or x.numel() > len(_C.whole_storage(x)) for x in (indices, values)
+        type(x) is not Tensor or x.numel() > len(_C.whole_storage(x)) for x in (*indices, values)
     ):
         raise ValueError("a sparse tensor has impossible parts")
-    x = sparse_coo_tensor(indices, values, size)
-    return x.coalesce() if any(is_coalesced) else x
+    if is_compressed:
+        return sparse_compressed_tensor(indices[0], indices[1], values, size, layout=layout.removeprefix("torch."))
+    x = sparse_coo_tensor(indices[0], values, size)
+    return x.coalesce() if any(data[3:4]) else x
+
+
+def unsigned(bits: Tensor) -> Tensor:
+    """A tensor of uint16 or uint32, from the same memory as signed integers."""
+    if type(bits) is not Tensor:
+        raise NotImplementedError("its tensor of uint16 or uint32 is damaged, or cannot go to the meta device")
+    return UnsignedTensor(bits)
 
 
 def layout_named(name: str) -> str:

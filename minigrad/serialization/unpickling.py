@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _compat_pickle
 import importlib
+import io
 import pickle
 import struct
 import zipfile
@@ -66,6 +67,8 @@ class _Unpickler(pickle._Unpickler):
         super().__init__(file, encoding=options.encoding, errors=options.errors)
         self.file, self.size, self.bases = file, size, bases
         vars(self)["persistent_load"] = storage
+        if type(file) is io.BytesIO:  # which needs no limit
+            vars(self)["read"] = file.read
         self.stack: list[Any] = []
         self.metastack: list[list[Any]] = []  # the stacks below each mark
         self.append, self.proto = self.stack.append, 0
