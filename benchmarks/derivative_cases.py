@@ -29,6 +29,8 @@ DERIVATIVES = {
     "per-sample gradients": "vmap(grad(loss), (None, 0))(w, xs)",
     "ensemble gradients": "vmap(grad(loss), (0, None))(ws, xs)",
     "jvp": "jvp(lambda w: net(w, xs), (w,), (w,))",
+    "grad_and_value": "grad_and_value(loss)(w, xs)",
+    "vjp": "vjp(net, w, x)[1](net(w, x))",
     "jacrev": "jacrev(net, 1)(w, x)",
     "jacfwd": "jacfwd(net, 1)(w, x)",
     "hessian": "hessian(loss, 1)(w, x)",
@@ -42,7 +44,10 @@ def derivative(expression: str, name: str, lib: ModuleType) -> Call:
     module = make(lib.nn)
     weights = {key: weight.detach() for key, weight in module.named_parameters()}
     net = functools.partial(lib.func.functional_call, module)
-    scope = {key: getattr(lib.func, key) for key in ("vmap", "grad", "jvp", "jacrev", "jacfwd", "hessian")}
+    scope = {
+        key: getattr(lib.func, key)
+        for key in ("vmap", "grad", "grad_and_value", "vjp", "jvp", "jacrev", "jacfwd", "hessian")
+    }
     scope |= {"net": lambda w, x: net(w, x), "loss": lambda w, x: net(w, x).square().mean()}
     scope |= {"w": weights, "ws": {key: lib.stack([weight] * 16) for key, weight in weights.items()}}
     return eval(f"lambda: {expression}", scope | {"x": floats(*shape)(lib), "xs": floats(64, *shape)(lib)})

@@ -11,6 +11,10 @@ SHAPES = {
         "irfft(a)": [(4, 6), (1280, 129), (131073,)],
         "irfft(a, 515)": [(127, 258)],
         "irfft2(a)": [(8, 16, 32, 17)],
+        "ifft(a)": [(32, 1024)],
+        "fftn(a)": [(32, 32, 32)],
+        "ifftn(a)": [(32, 32, 32)],
+        "irfftn(a)": [(32, 32, 17)],
     },
     "complex128": {"fft(a)": [(512, 64), (65536,)]},
     "float32": {
@@ -29,3 +33,4 @@ for dtype, calls in SHAPES.items():
             add_op(f"fourier {dtype} {call} {'x'.join(map(str, shape))}", f"lib.fft.{call}", of_dtype(dtype, *shape))
 
 add_op("fourier stft 4x16000", "lib.stft(a, 512, window=b, return_complex=True)", floats(4, 16000), floats(512))
+add_op("fourier istft 4x257x126", "lib.istft(a, 512, window=lib.ones(512))", of_dtype("complex64", 4, 257, 126))

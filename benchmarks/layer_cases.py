@@ -13,6 +13,9 @@ for name, expression in {
     "antialiased": "F.interpolate(a, (14, 15), mode='bilinear', antialias=True)",
     "area": "F.interpolate(a, (14, 15), mode='area')",
     "lp_pool2d": "F.lp_pool2d(a, 2, 2)",
+    "lp_pool1d": "F.lp_pool1d(a.flatten(2), 2, 2)",
+    "max_unpool1d": "F.max_unpool1d(*F.max_pool1d(a.flatten(2), 2, return_indices=True), 2)",
+    "softmax of channels": "a.softmax(1)",
     "channel_shuffle": "F.channel_shuffle(a, 3)",
     "hardshrink": "F.hardshrink(a)",
     "softshrink": "F.softshrink(a)",
@@ -28,6 +31,10 @@ for name, expression in {
     "adaptive_avg_pool3d": "F.adaptive_avg_pool3d(a, 4)",
     "adaptive_max_pool3d": "F.adaptive_max_pool3d(a, 4)",
     "dropout3d": "F.dropout3d(a)",
+    "instance_norm of volumes": "F.instance_norm(a)",
+    "constant pad of volumes": "F.pad(a, (1, 2, 3, 1, 2, 2))",
+    "reflect pad of volumes": "F.pad(a, (1, 2, 3, 1, 2, 2), 'reflect')",
+    "replicate pad of volumes": "F.pad(a, (1, 2, 3, 1, 2, 2), 'replicate')",
 }.items():
     add_op(name, expression, VOLUMES)
 
@@ -37,6 +44,19 @@ add_op("unfold and fold", "F.fold(F.unfold(a, 3, padding=1), a.shape[2:], 3, pad
 add_op("affine_grid", "F.affine_grid(a, (64, 1, 28, 28), align_corners=False)", floats(64, 2, 3))
 add_op("conv_transpose3d", "F.conv_transpose3d(a, b, stride=2, padding=1)", VOLUMES, floats(8, 4, 4, 4, 4))
 add_op("grid_sample", "F.grid_sample(a, b.tanh(), align_corners=False)", IMAGES, floats(16, 30, 30, 2))
+add_op(
+    "grid_sample bicubic",
+    "F.grid_sample(a, b, 'bicubic', 'reflection', True)",
+    floats(64, 1, 28, 28),
+    floats(64, 28, 28, 2),
+)
+add_op("grid_sample of volumes", "F.grid_sample(a, b, align_corners=True)", VOLUMES, floats(4, 9, 11, 13, 3))
+add_op(
+    "triplet_margin_with_distance_loss",
+    "F.triplet_margin_with_distance_loss(a, b, a.flip(0))",
+    SCORES,
+    floats(256, 100, positive=True),
+)
 add_op(
     "ctc_loss", "F.ctc_loss(a.log_softmax(2), b + 1, [80] * 32, [20] * 32)", floats(80, 32, 30), integers(29, 32, 20)
 )

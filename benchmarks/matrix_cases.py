@@ -20,7 +20,7 @@ OWN_KERNELS = [
     "lib.linalg.qr(b).Q",
     "lib.linalg.lstsq(a, b).solution",
 ]
-SPECTRA = [  # through NumPy's LAPACK, though up to 16 rows only svd is
+SPECTRA = [
     "lib.linalg.svd(b).U",
     "lib.linalg.svdvals(b)",
     "lib.linalg.eigh(a).eigenvectors",
@@ -45,6 +45,16 @@ for count, n in [(1000, 4), (64, 16), (1, 64), (1, 512)]:
             text = expression if "a" in names else expression.replace("(b)", "(a)")
             add_op(f"{family} {expression.replace('lib.linalg.', '')} {count}x{n}x{n}", text, *inputs)
 
+for count, n in [(64, 16), (1, 64)]:
+    for call in ["inv_ex(a)[0]", "cholesky_ex(a)[0]", "cond(a)", "matrix_rank(a)", "norm(a, 'nuc', (1, 2))"]:
+        add_op(
+            f"linalg {call} {count}x{n}x{n}",
+            f"lib.linalg.{call}",
+            positive_definite(count, n),
+            backward="rank" not in call,
+        )
+    add_op(f"spectra eig(a) {count}x{n}x{n}", "lib.linalg.eig(a)", floats(count, n, n), backward=False)
+
 for rows, columns in (200, 50), (2000, 500):
     add_op(f"linalg svd_lowrank {rows}x{columns}", "lib.svd_lowrank(a)[1]", floats(rows, columns))
     add_op(f"linalg qr(a).Q {rows}x{columns}", "lib.linalg.qr(a).Q", floats(rows, columns))
@@ -67,5 +77,6 @@ for features in (16, 256):
         floats(2708, features),
         backward=False,
     )
+add_op("sparse a.to_sparse()", "a.relu().to_sparse()", floats(127, 515), backward=False)
 for expression in ["a.t().coalesce()", "a.to_dense()", "lib.sparse.sum(a, 1)", "lib.sparse.softmax(a, 1)", "a + a"]:
     add_op(f"sparse {expression}", expression, adjacency(2708, 13000), backward=False)

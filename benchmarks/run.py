@@ -19,6 +19,7 @@ import dtype_cases  # noqa: F401
 import fourier_cases  # noqa: F401
 import layer_cases  # noqa: F401
 import matrix_cases  # noqa: F401
+import module_cases  # noqa: F401
 import op_cases  # noqa: F401 - importing a file of cases registers them
 import peak
 import rare_op_cases  # noqa: F401

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import io
 import tempfile
 from collections.abc import Callable
 from itertools import pairwise
@@ -124,6 +125,8 @@ def saving(action: str, model: str, lib: ModuleType) -> Call:
     lib.save(state, f"{folder.name}/weights")
     if action == "save":
         return lambda: lib.save(state, f"{folder.name}/weights")
+    if action == "save to memory":  # where neither library waits for the disk
+        return lambda: lib.save(state, io.BytesIO())
     return lambda: lib.load(f"{folder.name}/weights")
 
 
@@ -147,7 +150,7 @@ for model in ["lenet", "wide mlp"]:
         "Adafactor",
     ]:
         CASES[f"{name} step, {model}"] = Case(functools.partial(optimizer_step, name, model))
-    for action in ["save", "load"]:
+    for action in ["save", "save to memory", "load"]:
         CASES[f"{action}, {model}"] = Case(functools.partial(saving, action, model))
 CASES["DataLoader epoch, tensors"] = Case(tensor_epoch)
 CASES["DataLoader epoch, augmented images"] = Case(image_epoch)
