@@ -21,6 +21,7 @@ find_package(Threads REQUIRED)
 include_directories(cpp)
 # Integers wrap, as in PyTorch. The three floating-point flags keep NaN, infinities and the order of operations.
 set(flags -fwrapv -fno-math-errno -fno-trapping-math -ffp-contract=fast)
+list(APPEND flags $<$<PLATFORM_ID:Linux>:-fno-plt>)  # A tiny op makes dozens of calls into Python and the C library.
 list(APPEND flags -Wall -Wextra -Wno-psabi -Wno-missing-field-initializers $<$<BOOL:${MINIGRAD_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)  # It lacks `#pragma GCC ivdep`, and misses what a lambda does to a loop's counter.
   list(APPEND flags -Wno-unknown-pragmas -Wno-for-loop-analysis)

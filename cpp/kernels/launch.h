@@ -66,8 +66,8 @@ template <class Kernel>
 struct LaunchOf final : Launch {
   LaunchOf(Device device, const Kernel& kernel) : Launch(device), kernel(kernel) {}
   void run() const override { run_on(device, kernel); }
-  void operands(OperandVisitor& visit) override { kernel.operands(visit); }
-  void fields(FieldVisitor& visit) override { visit(kernel); }
+  [[gnu::cold]] void operands(OperandVisitor& visit) override { kernel.operands(visit); }
+  [[gnu::cold]] void fields(FieldVisitor& visit) override { visit(kernel); }
 
   Kernel kernel;
 };

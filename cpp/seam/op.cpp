@@ -10,8 +10,9 @@ std::vector<const Op*>& registry() {
 
 }  // namespace
 
-Op::Op(Declaration declared, Run run, std::vector<Parameter> typed, Parameter result, int number)
-    : declaration(std::move(declared)), parameters(std::move(typed)), result(result), number(number), run_(run) {
+Op::Op(const Declaration& declared, Run run, std::span<const ParameterType> types, ParameterType result, int number)
+    : declaration(declared), result(result), number(number), run_(run) {
+  for (const ParameterType type : types) parameters.push_back({type});
   std::string& signature = declaration.signature;
   name = signature.substr(0, signature.find('('));
   size_t count = 0;
@@ -29,6 +30,8 @@ Op::Op(Declaration declared, Run run, std::vector<Parameter> typed, Parameter re
   std::erase(signature, '?');
   registry().push_back(this);
 }
+
+Op::~Op() = default;
 
 const std::vector<const Op*>& Op::all() { return registry(); }
 

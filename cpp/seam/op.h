@@ -44,7 +44,7 @@ struct Declaration {
   const char* twin = "";
 };
 
-struct Parameter {
+struct ParameterType {
   enum Kind {
     tensor,
     tensors,
@@ -65,13 +65,16 @@ struct Parameter {
 
   Kind kind;
   bool takes_none = false;
-  std::string name = {};
 
   bool holds_tensors() const { return kind == tensor || kind == tensors || kind == operand; }
 };
 
+struct Parameter : ParameterType {
+  std::string name = {};
+};
+
 template <class T>
-Parameter parameter_of() {
+constexpr ParameterType parameter_of() {
   if constexpr (requires(T maybe) { maybe.has_value(); }) {
     return {parameter_of<typename T::value_type>().kind, true};
   } else {
@@ -99,10 +102,12 @@ class Op {
   using Run = Value (*)(const Op& op, Arguments arguments);
 
   // From a function, or a lambda without captures. An op lives as long as the process.
-  Op(auto function, Declaration declaration) : Op(std::move(declaration), +function) {}
+  Op(auto function, const Declaration& declaration) : Op(declaration, +function) {}
 
   // For a family of ops that share `run`, which tells them apart by `number`.
-  Op(Declaration declaration, Run run, std::vector<Parameter> parameters, Parameter result, int number = 0);
+  Op(const Declaration& declaration, Run run, std::span<const ParameterType> types, ParameterType result,
+     int number = 0);
+  ~Op();
   Op(const Op&) = delete;
 
   static const std::vector<const Op*>& all();
@@ -125,14 +130,16 @@ class Op {
   Declaration declaration;
   std::string name;
   std::vector<Parameter> parameters;
-  Parameter result;
+  ParameterType result;
   int number;
 
  private:
+  template <class... Parameters>
+  static constexpr ParameterType types_of[] = {parameter_of<std::decay_t<Parameters>>()...};
+
   template <class Result, class... Parameters>
-  Op(Declaration declaration, Result (*function)(Parameters...))
-      : Op(std::move(declaration), unpack_and_call<Result, Parameters...>,
-           {parameter_of<std::decay_t<Parameters>>()...}, parameter_of<Result>()) {
+  Op(const Declaration& declaration, Result (*function)(Parameters...))
+      : Op(declaration, unpack_and_call<Result, Parameters...>, types_of<Parameters...>, parameter_of<Result>()) {
     function_ = reinterpret_cast<void (*)()>(function);
   }
 
@@ -140,7 +147,7 @@ class Op {
   static Value unpack_and_call(const Op& op, Arguments arguments) {
     return [&]<size_t... i>(std::index_sequence<i...>) {
       return reinterpret_cast<Result (*)(Parameters...)>(op.function_)(
-          arguments[i].template as<std::decay_t<Parameters>>()...);
+          arguments[i].template as_parameter<std::decay_t<Parameters>>()...);
     }(std::index_sequence_for<Parameters...>{});
   }
 

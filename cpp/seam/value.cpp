@@ -26,6 +26,11 @@ Value& Value::operator=(Value other) {
   return *this;
 }
 
+const Tensor& Value::as_tensor() const {
+  static const Tensor undefined;
+  return is_none() ? undefined : std::get<Tensor>(held_);
+}
+
 Shape Value::as_shape() const {
   if (const Shape* shape = get_if<Shape>()) return *shape;
   if (const Scalar* number = get_if<Scalar>()) return {number->as<int64_t>()};

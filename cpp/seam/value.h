@@ -66,7 +66,7 @@ class Value {
     } else if constexpr (std::is_arithmetic_v<T>) {
       return std::get<Scalar>(held_).as<T>();
     } else if constexpr (std::is_same_v<T, Tensor>) {
-      return is_none() ? Tensor() : std::get<Tensor>(held_);
+      return as_tensor();
     } else if constexpr (std::is_same_v<T, Operand>) {
       return get_if<Scalar>() ? Operand(as<Scalar>()) : Operand(as<Tensor>());
     } else if constexpr (std::is_same_v<T, Shape>) {
@@ -82,7 +82,17 @@ class Value {
     }
   }
 
+  // The same, but a tensor is lent: counting another owner is an atomic write.
+  template <class T>
+  decltype(auto) as_parameter() const {
+    if constexpr (std::is_same_v<T, Tensor>)
+      return as_tensor();
+    else
+      return as<T>();
+  }
+
  private:
+  const Tensor& as_tensor() const;
   Shape as_shape() const;
 
   std::variant<std::monostate, Tensor, Tensors, Scalar, Shape, Numbers, std::string, DType, Device, Draw> held_;

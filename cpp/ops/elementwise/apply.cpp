@@ -94,8 +94,8 @@ struct Forms {
                   twin},
                  run_declared<true>, kinds(arity, false), {Parameter::tensor}, index) {}
 
-  static std::vector<Parameter> kinds(int arity, bool may_start_with_a_number) {
-    std::vector<Parameter> parameters(arity, {Parameter::operand});
+  static std::vector<ParameterType> kinds(int arity, bool may_start_with_a_number) {
+    std::vector<ParameterType> parameters(arity, {Parameter::operand});
     if (!may_start_with_a_number) parameters[0].kind = Parameter::tensor;
     return parameters;
   }
