@@ -2,6 +2,7 @@
 
 #include "autograd/recording.h"
 #include "kernels/cpu/runtime/thread_pool.h"
+#include "kernels/reductions.h"
 #include "ops/copies.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
@@ -16,6 +17,16 @@ bool is_sole_owner(const Tensor& x) {
          !x.storage().lender && x.is_contiguous() && x.bytes() == x.storage().bytes && !requires_grad(x);
 }
 
+// `sum_to`. A bias's gradient, the sum of a matrix's rows, needs none of a reduction's planning.
+Tensor unbroadcast(const Tensor& g, const Shape& shape) {
+  const bool sums_rows = g.ndim() == 2 && shape.size() == 1 && g.size(1) == shape[0] && g.numel() > 0;
+  if (!sums_rows || !g.is_contiguous() || g.dtype() != DType::float32 || interceptor || grad_enabled)
+    return sum_to(g, shape);
+  Tensor total = empty_as(g, shape);
+  kernels::launch(g.device(), kernels::Reduce{kernels::Reduction::sum, {1, g.size(0), g.size(1)}, g, total});
+  return total;
+}
+
 }  // namespace
 
 bool is_spare(const Tensor& gradient) { return !rules_must_compose() && is_sole_owner(gradient); }
@@ -27,7 +38,7 @@ Tensor unit_gradient(const Signature& signature) {
 }
 
 Tensor fit_gradient(Tensor gradient, const Signature& signature) {
-  if (gradient.shape() != signature.shape) gradient = sum_to(gradient, signature.shape);
+  if (gradient.shape() != signature.shape) gradient = unbroadcast(gradient, signature.shape);
   if (gradient.dtype() != signature.dtype) gradient = to(gradient, signature.dtype);
   if (gradient.device() != signature.device) gradient = move_to(gradient, signature.device);
   return gradient;

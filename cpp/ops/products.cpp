@@ -28,7 +28,7 @@ Matrices matrices_of(const Tensor& x, const Shape& batch = {}) {
 }
 
 void check_types(const char* op, const Tensor& a, const Tensor& b) {
-  check_same_device(op, {a, b});
+  if (a.device() != b.device()) check_same_device(op, {a, b});
   check(a.dtype() == b.dtype(), op, ": expected operands of the same dtype, but got ", a.dtype(), " and ", b.dtype());
   check<NotImplementedError>(a.dtype() != DType::boolean, op, " is not implemented for bool");
 }
@@ -47,21 +47,32 @@ void check_ranks(const char* op, const Tensor& a, int a_rank, const Tensor& b, i
         "-d tensor, but got shapes ", a.shape(), " and ", b.shape());
 }
 
-// All rows of a[..., k] times one matrix b[k, n], into `out`.
-void multiply_rows(const Tensor& a, const Matrices& b, int64_t n, const Matrices& addend, const Tensor& out) {
-  if (out.numel() == 0) return;
+// An operand whose rows `stacked_rows` would copy. It is rare, and so kept out of the way of tiny products.
+[[gnu::noinline]] void multiply_scattered_rows(const Tensor& a, Matrices b, int64_t n, const Matrices& addend,
+                                               const Tensor& out) {
   const GradMode unrecorded(false);
   const int64_t k = a.size(-1);
-  if (a.ndim() > 2 && dim_to_halve(a)) {  // stacking its rows would write out all of their repeats
-    const Shape batch = leading(a.shape());
-    Matrices shared = b;
-    shared.batch_strides = Shape::filled(batch.size(), 0);
+  if (!dim_to_halve(a))
     return launch(out.device(),
-                  kernels::MatrixProduct{batch, a.size(-2), n, k, matrices_of(a, batch), shared, addend, out});
-  }
-  const Tensor rows = a.ndim() <= 2 || a.is_contiguous() ? a : stacked_rows(a);
-  const Matrices left = rows.ndim() <= 2 ? matrices_of(rows) : Matrices{rows, k, 1};
-  launch(out.device(), kernels::MatrixProduct{{}, out.numel() / n, n, k, left, b, addend, out});
+                  kernels::MatrixProduct{{}, out.numel() / n, n, k, matrices_of(stacked_rows(a)), b, addend, out});
+  const Shape batch = leading(a.shape());  // stacking its rows would write out all of their repeats
+  b.batch_strides = Shape::filled(batch.size(), 0);
+  launch(out.device(), kernels::MatrixProduct{batch, a.size(-2), n, k, matrices_of(a, batch), b, addend, out});
+}
+
+// All rows of a[..., k] times one matrix b[k, n], into `out`.
+void multiply_rows(const Tensor& a, Matrices&& b, int64_t n, Matrices&& addend, const Tensor& out) {
+  if (out.numel() == 0) return;
+  if (a.ndim() > 2 && !a.is_contiguous()) return multiply_scattered_rows(a, b, n, addend, out);
+  const int64_t k = a.size(-1);
+  launch(out.device(), kernels::MatrixProduct{{},
+                                              out.numel() / n,
+                                              n,
+                                              k,
+                                              a.ndim() <= 2 ? matrices_of(a) : Matrices{a, k, 1},
+                                              std::move(b),
+                                              std::move(addend),
+                                              out});
 }
 
 // The gradient left[..., m, k] right[..., k, n] of an operand whose own batch is `batch`. The dimensions along which it
@@ -151,6 +162,17 @@ Tensor product(const Op& declared, const Tensor& a, const Tensor& b) {
     launch(out.device(),
            kernels::MatrixProduct{batch, m, n, a.size(-1), matrices_of(a, batch), matrices_of(b, batch), {}, out});
   if (Recording entry{declared, {a, b}, out}) add_product_rules(entry, 0, a, b, [](const Tensor& g) { return g; });
+  return out;
+}
+
+// a^T b, for matrices that fit. Unless it must be seen as ops, it saves a tiny layer the view and the checks.
+Tensor transposed_product(const Tensor& a, const Tensor& b) {
+  if (interceptor || grad_enabled) return mm(transposed(a), b);
+  Tensor out = empty_as(a, {a.size(1), b.size(1)});
+  if (out.numel() > 0)
+    launch(out.device(),
+           kernels::MatrixProduct{
+               {}, a.size(1), b.size(1), a.size(0), {a, a.stride(1), a.stride(0)}, matrices_of(b), {}, out});
   return out;
 }
 
@@ -255,7 +277,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
       entry.rule(0, [weight = entry.save_view(weight)](const Tensor& g) { return matmul(g, weight); });
     if (entry.needs(1))
       entry.rule(1, [x = x.ndim() == 2 ? entry.save(x) : entry.save_view(x)](const Tensor& g) {
-        return mm(transposed(stacked_rows(g)), stacked_rows(x));
+        return transposed_product(stacked_rows(g), stacked_rows(x));
       });
     if (entry.needs(2)) entry.rule(2, [](const Tensor& g) { return g; });
   }
