@@ -61,6 +61,100 @@ def test_a_hook_on_a_leafs_entry(lib):
 
 
 @on_both
+def test_hooks_that_are_written_to_a_modules_tables(lib):
+    first, second, third = (filled(lib, lib.nn.Linear(2, 2)) for _ in range(3))
+    first.register_forward_hook(lambda module, args, output: 2 * output)
+    second._forward_hooks = first._forward_hooks
+    third._forward_pre_hooks[-1] = lambda module, args: -args[0]
+    saved, x = dict(third._forward_pre_hooks), sample(lib, 2)
+    results = [second(x), third(x), third._forward_pre_hooks.clear(), third(x)]
+    third._forward_pre_hooks.update(saved)
+    return results, third(x)
+
+
+@pytest.mark.parametrize("table", ["_forward_hooks", "_backward_hooks"])
+@pytest.mark.filterwarnings("ignore:Using a non-full")
+def test_emptying_one_table_of_hooks(table):
+    def program(lib):
+        layer = lib.nn.Tanh()
+        layer.register_backward_hook(lambda module, inputs, outputs: (3 * inputs[0],))
+        setattr(layer, table, OrderedDict())
+        x = sample(lib, 2).requires_grad_()
+        return lib.autograd.grad(layer(x).sum(), x)
+
+    on_both(program)()
+
+
+@on_both
+def test_backward_hooks_on_every_module(lib):
+    hooks, x = lib.nn.modules.module, sample(lib, 2).requires_grad_()
+    with (
+        hooks.register_module_full_backward_hook(lambda module, inputs, outputs: (inputs[0] + 1,)),
+        hooks.register_module_full_backward_pre_hook(lambda module, outputs: (3 * outputs[0],)),
+    ):
+        hooked = lib.autograd.grad(lib.nn.Tanh()(x).sum(), x)
+    return hooked, lib.autograd.grad(lib.nn.Tanh()(x).sum(), x)
+
+
+@on_both
+def test_a_compiled_module_is_a_wrapper(lib):
+    layer = filled(lib, lib.nn.Linear(2, 2))
+    compiled = lib.compile(layer, backend="eager").eval()
+    compiled.note = 3
+    copied = copy.deepcopy(compiled)
+    facts = compiled._orig_mod is layer, layer.note, layer.training, compiled.training, compiled.in_features
+    return facts, list(compiled.state_dict()), copied.weight, compiled(sample(lib, 2))
+
+
+@on_both
+def test_kinds_of_layers(lib):
+    class Named:
+        def __init__(self, name):
+            self.name = name
+
+    class Both(lib.nn.Module, Named):
+        call_super_init = True
+
+    nn = lib.nn
+    kinds = isinstance(nn.ZeroPad2d(1), nn.ConstantPad2d), isinstance(nn.AvgPool1d(1), nn.modules.pooling._AvgPoolNd)
+    return kinds, Both("a").name, sorted(nn.modules.activation.__all__)
+
+
+@on_both
+def test_the_helpers_of_an_edited_attention_layer(lib):
+    F, x, w = lib.nn.functional, sample(lib, 3, 2, 4), sample(lib, 12, 4)
+    mask = F._canonical_mask(x[:, :, 0].T > 0, "mask", F._none_or_dtype(None), "other", x.dtype)
+    projections = F._in_projection_packed(x, x + 1, -x, w, w[:, 0]), F._in_projection(x, x, x, *w.chunk(3))
+    return mask, F._mha_shape_check(x, x, x, mask, None, 2), projections
+
+
+@on_both
+def test_a_function_that_names_its_backward_vjp(lib):
+    class Doubled(lib.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        vjp = staticmethod(lambda ctx, gradient: 5 * gradient)
+
+    x = sample(lib, 2).requires_grad_()
+    return lib.autograd.grad(Doubled.apply(x).sum(), x)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+@on_both
+def test_old_spellings(lib):
+    x = sample(lib, 2, 2)
+    lib.testing.assert_allclose(x.float(), x + 1e-6)
+    with pytest.raises(AssertionError):
+        lib.testing.assert_allclose(x, x + 1e-3)
+    return [
+        lib.frobenius_norm(x, [0, 1]),
+        lib.nuclear_norm(x),
+        lib.nn.utils.rnn.invert_permutation(lib.tensor([2, 0, 1])),
+        tuple(lib.FloatTensor(size=(2, 3)).shape),
+        lib.nn._reduction.legacy_get_string(False, None),
+    ]
+
+
+@on_both
 def test_getattr_by_name(lib):
     class Wrapper(lib.nn.Module):
         def __getattr__(self, name):

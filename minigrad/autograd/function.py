@@ -58,6 +58,11 @@ class Function:
         """The values, which raise if they are differentiated with respect to the sources."""
         return _NotDifferentiableAgain.apply(culprit, len(values), *values, *sources)
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "vjp" in vars(cls) and "backward" not in vars(cls):  # its other name
+            cls.backward = vars(cls)["vjp"]  # type: ignore[method-assign]
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         raise RuntimeError(f"call {type(self).__name__}.apply(...), not an instance of the class")
 

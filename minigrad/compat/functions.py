@@ -12,6 +12,7 @@ from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import enable_grad
 from minigrad.nn import functional as F
 from minigrad.ops.arguments import check_floating
+from minigrad.testing import assert_close
 
 
 class ByteStorage(ops.TypedStorage):
@@ -182,9 +183,31 @@ def _sample_dirichlet(input: Tensor) -> Tensor:
     return distributions.Dirichlet(input).sample()
 
 
-def _in_projection_packed(q: Tensor, k: Tensor, v: Tensor, w: Tensor, b: Tensor | None = None) -> list[Tensor]:
-    biases = (None,) * 3 if b is None else b.chunk(3)
-    return [F.linear(*operands) for operands in zip((q, k, v), w.chunk(3), biases, strict=True)]
+def frobenius_norm(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
+    """The 2-norm over these dimensions."""
+    return input.norm(2, dim, keepdim)
+
+
+def nuclear_norm(input: Tensor, dim: Any = (-2, -1), keepdim: bool = False) -> Tensor:
+    """The sum of the singular values."""
+    return input.norm("nuc", dim, keepdim)
+
+
+def invert_permutation(permutation: Tensor | None) -> Tensor | None:
+    """The order that undoes this one."""
+    return None if permutation is None else permutation.argsort()
+
+
+def assert_allclose(
+    actual: Any, expected: Any, rtol: Any = None, atol: Any = None, equal_nan: bool = True, msg: str = ""
+) -> None:
+    """`assert_close`, with looser defaults and across dtypes."""
+    actual = ops.as_tensor(actual)
+    expected = expected if isinstance(expected, Tensor) else ops.as_tensor(expected, dtype=actual.dtype)
+    if rtol is None and atol is None:
+        usual = {"float16": (1e-3, 1e-3), "float32": (1e-4, 1e-5), "float64": (1e-5, 1e-8)}
+        rtol, atol = max(usual.get(x.dtype.name, (0, 0)) for x in (actual, expected))
+    assert_close(actual, expected, rtol=rtol, atol=atol, equal_nan=equal_nan, check_dtype=False, msg=msg or None)
 
 
 def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:

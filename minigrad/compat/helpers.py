@@ -22,6 +22,27 @@ class ScriptModule(nn.Module):
     """A base for modules that ask to be compiled. They run as they are, and `jit.script` never returns one."""
 
 
+class OptimizedModule(nn.Module):
+    """What `compile` gives for a module under `minigrad run`. Scripts unwrap it, and strip its keys' prefix."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self._orig_mod = module
+        vars(self).pop("training")  # It is the module's, like any attribute that the wrapper lacks.
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._orig_mod(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_orig_mod"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self) or "_orig_mod" not in vars(self):
+            super().__setattr__(name, value)
+        else:
+            setattr(self._orig_mod, name, value)
+
+
 def data_parallel(
     module: nn.Module,
     inputs: Any,
@@ -209,6 +230,11 @@ def tree_flatten(tree: Any) -> tuple[list[Any], Any]:
 def tree_leaves(tree: Any) -> list[Any]:
     """The leaves."""
     return tree_flatten(tree)[0]
+
+
+def tree_map_only(kinds: Any, function: Callable[[Any], Any], tree: Any) -> Any:
+    """Applies the function to the leaves of these types."""
+    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, kinds) else leaf, tree)
 
 
 def tree_unflatten(leaves: Sequence[Any], treespec: Any) -> Any:

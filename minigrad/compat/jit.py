@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any, Final, TypeVar
 
+from minigrad import _types
 from minigrad._missing import missing_name
 
 __all__ = ["Final", "annotate", "compile", "export", "ignore", "is_scripting", "is_tracing", "script", "unused"]
@@ -22,9 +24,19 @@ def script(obj: Code, optimize: None = None, example_inputs: object = None) -> C
 export = unused = _overload_method = script
 
 
-def compile(model: Any = None, **options: Any) -> Any:
-    """Returns the function or module itself, or without one a decorator that does."""
+def unchanged(model: Any = None, **options: Any) -> Any:
+    """A decorator, with or without options, that returns what it is given."""
     return script if model is None else model
+
+
+def compile(model: Any = None, **options: Any) -> Any:
+    """Returns the function or module itself, or without one a decorator that does.
+
+    Under `minigrad run` a module comes back as the `_orig_mod` of a wrapper, as it does from PyTorch.
+    """
+    if _types.library_name == "torch" and isinstance(model, importlib.import_module("minigrad.nn").Module):
+        return importlib.import_module("minigrad.compat.helpers").OptimizedModule(model)
+    return compile if model is None else model
 
 
 def ignore(drop: Any = False, **options: Any) -> Any:

@@ -41,12 +41,19 @@ def _is_inference(self: Tensor) -> bool:
     return False
 
 
+def _refuse_hook_table(self: Tensor, table: object = None) -> None:
+    raise AttributeError("minigrad lacks Tensor._backward_hooks: call remove() on what register_hook returned")
+
+
 MEMBERS: dict[str, Any] = {
     "_grad": _alias("grad"),
     "_grad_fn": property(lambda x: x.grad_fn),
     "_is_view": lambda x: x._base is not None,
     "_typed_storage": lambda x: x.storage(),
     "is_inference": _is_inference,
+    "_backward_hooks": property(_refuse_hook_table, _refuse_hook_table),
+    "is_neg": lambda x: False,
+    "resolve_neg": lambda x: x,
     "volatile": False,
     "hardshrink": _method_for("minigrad.nn.functional", "hardshrink"),
     "record_stream": _record_stream,

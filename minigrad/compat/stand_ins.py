@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import importlib
 import pkgutil
+import sys
 from typing import Any, NoReturn
 
 from minigrad.compat import tables
@@ -70,6 +71,9 @@ def find(module: str, name: str) -> Any:
         if isinstance(value, tables.Lacks):
             return lacking(path, value)
         return pkgutil.resolve_name(value) if isinstance(value, tables.At) else value
+    if name == "__all__" and owner in tables.LISTED_LAYERS:
+        layers = importlib.import_module("minigrad.nn.modules").__all__
+        return [each for each in vars(sys.modules[module]) if each in layers and each != "Module"]
     if name.startswith("__"):
         raise KeyError(name)
     if owner == "torch" and name.startswith("_foreach_"):

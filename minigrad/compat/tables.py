@@ -50,7 +50,7 @@ class _unchanged_block(contextlib.ContextDecorator):
 
 
 _NO, _ZERO, _IGNORED = _answering(False), _answering(0), _answering(None)
-_UNCOMPILED = At("minigrad.compat.jit:compile")  # a decorator, with or without options, that returns what it is given
+_UNCOMPILED = At("minigrad.compat.jit:unchanged")  # a decorator, with or without options, that returns what it is given
 
 _ONE_PROCESS = Lacks("it has no distributed training; run the script as one process")
 _EAGER = Lacks(
@@ -61,6 +61,7 @@ _NO_PROFILER = Lacks("its own profiler is minigrad.study.profile")
 _INTERNAL = Lacks("that is one of PyTorch's internals")
 _NO_DEVICE = Lacks("it computes on the CPU and on one CUDA device")
 _NO_DTYPE = Lacks("no tensor of its has this dtype")
+_NO_LAYER = Lacks("it does not have this layer")
 _NO_MODEL = Lacks("its vision models are those for classification")
 _IN_TIMM = Lacks("it has a few classic classifiers; timm, which runs on minigrad, has the others")
 _NO_FAMILY = Lacks("it does not have this family of distributions")
@@ -119,6 +120,9 @@ KEPT_IN: dict[str, str] = {
     **_below("torchvision.ops", "focal_loss giou_loss", "minigrad.vision.ops"),
     "torch._C._nn": "minigrad.nn.functional",
 }
+
+# Scripts read the `__all__` of these to offer each layer by name.
+LISTED_LAYERS = ("torch.nn.modules.activation", "torch.nn.modules.loss", "torch.nn.modules.pooling")
 
 _HELPERS, _FUNCTIONS, _F = "minigrad.compat.helpers", "minigrad.compat.functions", "minigrad.nn.functional"
 _LOSSES = "minigrad.compat.losses"
@@ -180,7 +184,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **{f"unsafe_{name}": At(f"minigrad:{name}") for name in ("chunk", "split")},
         **{name: At(f"minigrad:Tensor.{name}") for name in ("as_strided_", "is_signed")},
         **_from("minigrad.autograd", "is_anomaly_enabled"),
-        **_from(_FUNCTIONS, "ByteStorage frexp"),
+        **_from(_FUNCTIONS, "ByteStorage frexp frobenius_norm nuclear_norm"),
         "torch": At("minigrad"),
         "resize_as_": At("minigrad:Tensor.resize_as_"),
         # These take their arguments as `nn.functional`'s do.
@@ -200,7 +204,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.random": _from(_HELPERS, "fork_rng"),
     "torch.autograd": _all("ProfilerActivity DeviceType", _NO_PROFILER)
     | {"set_multithreading_enabled": _unchanged_block},
-    "torch.autograd.function": _from(_HELPERS, "InplaceFunction"),
+    "torch.autograd.function": _from(_HELPERS, "InplaceFunction")
+    | {"BackwardCFunction": At("minigrad.autograd.context:FunctionCtx")},
     "torch.nn.grad": _from(_FUNCTIONS, " ".join(f"conv{rank}d_input conv{rank}d_weight" for rank in (1, 2, 3))),
     "torch.nn.common_types": {
         f"_{kind}_{rank}{optional}_t": Any
@@ -211,7 +216,10 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.nn.functional": {
         **_from("minigrad.overrides", "handle_torch_function has_torch_function"),
         **_from("minigrad.overrides", "has_torch_function_unary has_torch_function_variadic"),
-        **_from(_FUNCTIONS, "_in_projection_packed"),
+        **_from("minigrad.compat.attention", "_canonical_mask _mha_shape_check _none_or_dtype"),
+        **_from("minigrad.compat.attention", "_in_projection _in_projection_packed"),
+        **_all("fractional_max_pool2d fractional_max_pool3d", _NO_LAYER),
+        "_Reduction": At("minigrad.nn:_reduction"),
         "Tensor": At("minigrad:Tensor"),
         **{"torch": At("minigrad"), "math": At("math"), "grad": At("minigrad.nn:grad")},
     },
@@ -220,9 +228,20 @@ NAMES: dict[str, dict[str, Any]] = {
         "default_collate_err_msg_format": "a batch must hold tensors, arrays, numbers, dicts or lists, but has {}",
     },
     "torch.nn.utils.stateless": _from("minigrad.func", "_reparametrize_module"),
-    "torch.nn._reduction": {"get_enum": ["none", "mean", "sum"].index},
+    "torch.nn._reduction": {
+        "get_enum": ["none", "mean", "sum"].index,
+        "legacy_get_string": lambda size_average, reduce, emit_warning=True: (
+            "none" if reduce not in (None, True) else "sum" if size_average not in (None, True) else "mean"
+        ),
+    },
+    "torch.nn": _all("CrossMapLRN2d FractionalMaxPool2d FractionalMaxPool3d", _NO_LAYER),
+    "torch.nn.modules.transformer": {
+        "_generate_square_subsequent_mask": At("minigrad.nn:Transformer.generate_square_subsequent_mask")
+    },
+    "torch.nn.utils.rnn": _from(_FUNCTIONS, "invert_permutation"),
+    "torch.testing": _from(_FUNCTIONS, "assert_allclose"),
     "torch.utils._pytree": {
-        **_from(_HELPERS, "tree_flatten tree_leaves tree_unflatten"),
+        **_from(_HELPERS, "tree_flatten tree_leaves tree_map_only tree_unflatten"),
         "tree_map": At("minigrad._nests:map_leaves"),
     },
     "torch._six": {  # until PyTorch 2
@@ -274,7 +293,10 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.fx._symbolic_trace": {"is_fx_tracing": _NO},
     "torch.onnx": {"is_in_onnx_export": _NO},
     "torch.compiler": _COMPILER,
-    "torch._dynamo": _COMPILER | {"optimize": _answering(lambda function: function)},
+    "torch._dynamo": _COMPILER
+    | {"optimize": _answering(lambda function: function)}
+    | _from(_HELPERS, "OptimizedModule"),
+    "torch._dynamo.eval_frame": _from(_HELPERS, "OptimizedModule"),
     "torch._dynamo.config": {"cache_size_limit": 8, "recompile_limit": 8},
     "torch._inductor.config": {"triton": SimpleNamespace(), "cpp": SimpleNamespace()},
     "torch.distributed": _all(

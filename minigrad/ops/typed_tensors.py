@@ -19,7 +19,8 @@ class _TypedTensor(type):
     dtype: _types.dtype
     is_cuda: bool
 
-    def __call__(cls, *args: Any, device: DeviceLike = None) -> Tensor:
+    def __call__(cls, *args: Any, size: Any = None, device: DeviceLike = None) -> Tensor:
+        args = args if size is None else (*args, _types.Size(size))
         return creation.from_data_or_shape(args, cls.dtype, _types.DEVICES[cls.is_cuda] if device is None else device)
 
     def __instancecheck__(cls, instance: object) -> bool:

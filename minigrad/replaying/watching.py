@@ -20,14 +20,12 @@ import numpy as np
 
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.nn.modules.hooks import _global_forward_hooks, _global_forward_pre_hooks
+from minigrad.nn.modules.hooks import GLOBAL_HOOKS as GLOBAL_HOOKS
 from minigrad.nn.modules.module import Module
 from minigrad.nn.utils.parametrize import _caches
 from minigrad.optim.optimizer import Optimizer
 from minigrad.random import Generator
 from minigrad.replaying.reading import names_in, names_read_in, reads_unnamed_attributes
-
-GLOBAL_HOOKS = _global_forward_pre_hooks, _global_forward_hooks
 
 _STEPS_AWAY = 3  # how far it looks from a named value, through attributes and items
 _FEW_ITEMS = 1024  # of a list or dict, each of which is watched and named by itself

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -45,12 +46,16 @@ def add_hook(hooks: OrderedDict[int, Any], hook: object, prepend: bool = False) 
 
 _global_forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
 _global_forward_hooks: OrderedDict[int, Hook] = OrderedDict()
+_global_backward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+_global_backward_hooks: OrderedDict[int, Hook] = OrderedDict()
+GLOBAL_HOOKS = _global_forward_pre_hooks, _global_forward_hooks, _global_backward_pre_hooks, _global_backward_hooks
+_TABLES = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
 
 
 def _add_global_hook(hooks: OrderedDict[int, Hook], hook: Hook) -> RemovableHandle:
     # `_hooked` becomes a property only now, so that other programs' calls still read a plain attribute.
     ModuleCall._hooked = property(  # type: ignore[assignment]
-        lambda module: vars(module)["_hooked"] or bool(_global_forward_hooks or _global_forward_pre_hooks),
+        lambda module: vars(module)["_hooked"] or any(GLOBAL_HOOKS),
         lambda module, value: vars(module).update(_hooked=value),
     )
     return add_hook(hooks, hook)
@@ -66,8 +71,39 @@ def register_module_forward_hook(hook: Hook) -> RemovableHandle:
     return _add_global_hook(_global_forward_hooks, hook)
 
 
+def register_module_full_backward_pre_hook(hook: Hook) -> RemovableHandle:
+    """`register_full_backward_pre_hook` on every module at once."""
+    return _add_global_hook(_global_backward_pre_hooks, hook)
+
+
+def register_module_full_backward_hook(hook: Hook) -> RemovableHandle:
+    """`register_full_backward_hook` on every module at once."""
+    return _add_global_hook(_global_backward_hooks, hook)
+
+
+def _table(name: str) -> Any:
+    """Programs copy hooks from one table to another, so whoever has reached one may have added to it."""
+
+    def get(module: object) -> Any:
+        if name not in vars(module):
+            raise AttributeError(f"{type(module).__name__} has no hooks before Module.__init__() is called")
+        vars(module)["_hooked"] = True
+        return vars(module)[name]
+
+    return property(get, lambda module, table: vars(module).update({name: table, "_hooked": True}))
+
+
+_tables_in = operator.itemgetter(*_TABLES)
+
+
+class _OnLastOp(functools.partial[Any]):
+    """Marks a hook from `register_backward_hook` among the full ones."""
+
+
 class ModuleCall:
     """The part of `Module` that makes it callable."""
+
+    _forward_pre_hooks, _forward_hooks, _backward_pre_hooks, _backward_hooks = map(_table, _TABLES)
 
     # The ids of the forward hooks that have each option.
     _with_kwargs: frozenset[int] = frozenset()
@@ -75,10 +111,7 @@ class ModuleCall:
 
     def __init__(self) -> None:
         self._hooked = False  # whether there may be any hook, so that a plain call checks one thing
-        self._forward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
-        self._forward_hooks: OrderedDict[int, Hook] = OrderedDict()
-        self._backward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
-        self._backward_hooks: OrderedDict[int, Hook] = OrderedDict()
+        vars(self).update({name: OrderedDict() for name in _TABLES})
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Computes the module's output. Subclasses define it; callers call the module itself, so that hooks run."""
@@ -125,14 +158,7 @@ class ModuleCall:
 
         Unlike a full backward hook, it works beside in-place activations.
         """
-
-        def watch(module: object, args: object, output: Any) -> None:
-            while isinstance(output, tuple | list | dict):
-                output = next(iter(output.values() if isinstance(output, dict) else output))
-            if output.grad_fn is not None:
-                watch_last_op(output, functools.partial(hook, module))
-
-        return self.register_forward_hook(watch)
+        return self._add_call_hook(self._backward_hooks, _OnLastOp(hook), prepend=False)
 
     def _add_call_hook(
         self, hooks: OrderedDict[int, Hook], hook: Hook, prepend: bool, with_kwargs: bool = False, always: bool = False
@@ -146,7 +172,8 @@ class ModuleCall:
         return handle
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not (self._forward_pre_hooks or self._forward_hooks or self._backward_pre_hooks or self._backward_hooks):
+        tables = before, after, before_backward, after_backward = _tables_in(vars(self))
+        if not any(tables):
             self._hooked = False
         output, called = None, set()
 
@@ -157,20 +184,25 @@ class ModuleCall:
 
         # The loops run over copies, because a hook may remove itself.
         try:
-            for number, hook in [*_global_forward_pre_hooks.items(), *self._forward_pre_hooks.items()]:
+            for number, hook in [*_global_forward_pre_hooks.items(), *before.items()]:
                 result = hook(self, args, *[kwargs] * (number in self._with_kwargs))
                 if result is not None and number in self._with_kwargs:
                     args, kwargs = result
                 elif result is not None:
                     args = result if isinstance(result, tuple) else (result,)
-            backward = BackwardHooks(self, list(self._backward_pre_hooks.values()), list(self._backward_hooks.values()))
+            entering = [*_global_backward_pre_hooks.values(), *before_backward.values()]
+            leaving = [*_global_backward_hooks.values(), *after_backward.values()]
+            backward = BackwardHooks(self, entering, [hook for hook in leaving if type(hook) is not _OnLastOp])
             args = backward.watch_inputs(args)
             output = self.forward(*args, **kwargs)
-            for number, hook in [*_global_forward_hooks.items(), *self._forward_hooks.items()]:
+            for number, hook in [*_global_forward_hooks.items(), *after.items()]:
                 output = call(number, hook)
+            for hook in leaving:
+                if type(hook) is _OnLastOp:
+                    watch_last_op(output, functools.partial(hook, self))
             return backward.watch_output(output)
         except Exception:
-            for number, hook in list(self._forward_hooks.items()):
+            for number, hook in list(after.items()):
                 if number in self._always_called and number not in called:
                     output = call(number, hook)
             raise

@@ -36,9 +36,12 @@ class _Unknown(Sequence[Any]):
     __len__ = __getitem__
 
 
-def watch_last_op(output: Tensor, hook: Callable[[Any, Any], Any]) -> None:
-    """Has backward call `hook(grad_input, grad_output)` at the op that made `output`."""
-    entry: Any = output.grad_fn
+def watch_last_op(output: Any, hook: Callable[[Any, Any], Any]) -> None:
+    """Has backward call `hook(grad_input, grad_output)` at the op that made `output`, or the first tensor in it."""
+    while isinstance(output, tuple | list | dict):
+        output = next(iter(output.values() if isinstance(output, dict) else output))
+    if (entry := output.grad_fn) is None:
+        return
     op = entry.op.removesuffix("_")
     is_product = op == "linear" and output.ndim == 2  # addmm(bias, input, weight.T), or mm(input, weight.T)
     if is_product:

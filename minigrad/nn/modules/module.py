@@ -12,7 +12,10 @@ from minigrad.autograd.grad_mode import no_grad
 from minigrad.nn.modules.hooks import ModuleCall
 from minigrad.nn.modules.hooks import register_module_forward_hook as register_module_forward_hook
 from minigrad.nn.modules.hooks import register_module_forward_pre_hook as register_module_forward_pre_hook
+from minigrad.nn.modules.hooks import register_module_full_backward_hook as register_module_full_backward_hook
+from minigrad.nn.modules.hooks import register_module_full_backward_pre_hook as register_module_full_backward_pre_hook
 from minigrad.nn.modules.state import IncompatibleKeys, ModuleState
+from minigrad.nn.modules.tree import ModuleTree
 from minigrad.nn.modules.utils import DeviceLike
 from minigrad.nn.parameter import Parameter, is_lazy
 
@@ -27,14 +30,18 @@ class Module(ModuleCall, ModuleState):
     """
 
     _repr_fields: ClassVar[tuple[str, ...]] = ()  # the attributes that `extra_repr` shows
+    __constants__: ClassVar[list[str]] = []  # for TorchScript; subclasses extend their bases'
+    call_super_init = False  # whether `__init__` goes on to the bases that come after Module
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if args or kwargs:
+        if (args or kwargs) and not self.call_super_init:
             given = ", ".join([*map(repr, args), *(f"{name}=" for name in kwargs)])
             raise TypeError(f"{type(self).__name__}.__init__() got unexpected arguments: {given}")
         self.training = True
         ModuleState.__init__(self)
         ModuleCall.__init__(self)
+        if self.call_super_init:
+            super(ModuleTree, self).__init__(*args, **kwargs)
 
     def train(self, mode: bool = True) -> Self:
         """Sets `training` here and below. Layers such as dropout and batch norm act on it."""

@@ -27,11 +27,18 @@ class _PadNd(Module):
 
 
 class _ConstantPadNd(_PadNd):
-    _repr_fields = ("padding", "value")
+    _repr_fields: ClassVar[tuple[str, ...]] = ("padding", "value")
 
     def __init__(self, padding: Ints, value: float) -> None:
         super().__init__(padding)
         self.value = value
+
+
+class _ZeroPadNd(_ConstantPadNd):
+    _repr_fields = ()
+
+    def __init__(self, padding: Ints) -> None:
+        super().__init__(padding, 0.0)
 
 
 class _ReflectionPadNd(_PadNd):
@@ -58,16 +65,12 @@ class ConstantPad2d(_ConstantPadNd):
     _rank = 2
 
 
-class ZeroPad1d(_PadNd):
+class ZeroPad1d(_ZeroPadNd, ConstantPad1d):
     """Pads the last dimension with zeros."""
 
-    _rank = 1
 
-
-class ZeroPad2d(_PadNd):
+class ZeroPad2d(_ZeroPadNd, ConstantPad2d):
     """Pads the last two dimensions with zeros."""
-
-    _rank = 2
 
 
 class ReflectionPad1d(_ReflectionPadNd):
@@ -100,10 +103,8 @@ class ConstantPad3d(_ConstantPadNd):
     _rank = 3
 
 
-class ZeroPad3d(_PadNd):
+class ZeroPad3d(_ZeroPadNd, ConstantPad3d):
     """Pads the last three dimensions with zeros."""
-
-    _rank = 3
 
 
 class ReflectionPad3d(_ReflectionPadNd):

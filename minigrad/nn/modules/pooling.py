@@ -90,28 +90,6 @@ class MaxUnpool3d(_MaxUnpoolNd):
     _rank = 3
 
 
-class AvgPool1d(Module):
-    """The mean of each window of (N, C, L). By default the windows do not overlap."""
-
-    _repr_fields = ("kernel_size", "stride", "padding")
-
-    def __init__(
-        self,
-        kernel_size: Ints,
-        stride: Ints | None = None,
-        padding: Ints = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-    ) -> None:
-        super().__init__()
-        self.kernel_size, self.padding = _single(kernel_size), _single(padding)
-        self.stride = self.kernel_size if stride is None else _single(stride)
-        self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.avg_pool1d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
-
-
 class _AvgPoolNd(Module):
     _repr_fields = ("kernel_size", "stride", "padding")
 
@@ -128,6 +106,24 @@ class _AvgPoolNd(Module):
         self.kernel_size, self.padding = kernel_size, padding
         self.stride = kernel_size if stride is None else stride
         self.ceil_mode, self.count_include_pad, self.divisor_override = ceil_mode, count_include_pad, divisor_override
+
+
+class AvgPool1d(_AvgPoolNd):
+    """The mean of each window of (N, C, L). By default the windows do not overlap."""
+
+    def __init__(
+        self,
+        kernel_size: Ints,
+        stride: Ints | None = None,
+        padding: Ints = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        stride = None if stride is None else _single(stride)
+        super().__init__(_single(kernel_size), stride, _single(padding), ceil_mode, count_include_pad)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.avg_pool1d(input, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad)
 
 
 class AvgPool2d(_AvgPoolNd):

@@ -9,7 +9,8 @@ from typing import Any, Self, TypeVar
 Value = TypeVar("Value")
 
 
-def _show(owner: object, name: str, value: object) -> None:
+def show(owner: object, name: str, value: object) -> None:
+    """Makes an entry an attribute, unless the class has one of that name."""
     if name in vars(owner) or not hasattr(type(owner), name):
         vars(owner)[name] = value
 
@@ -35,7 +36,7 @@ class Registry(dict[str, Value]):
         registry.release(owner)
         registry._owners.append(weakref.ref(owner))
         for name, value in registry.items():
-            _show(owner, name, value)
+            show(owner, name, value)
         return registry
 
     def release(self, owner: object) -> None:
@@ -52,7 +53,7 @@ class Registry(dict[str, Value]):
     def __setitem__(self, name: str, value: Value) -> None:
         super().__setitem__(name, value)
         for owner in self._live_owners():
-            _show(owner, name, value)
+            show(owner, name, value)
 
     def __delitem__(self, name: str) -> None:
         super().__delitem__(name)

@@ -8,7 +8,7 @@ from types import CodeType
 from typing import Any, TypeAlias, cast
 
 from minigrad._tensor import Tensor
-from minigrad.nn.modules.registry import Registry
+from minigrad.nn.modules.registry import Registry, show
 from minigrad.nn.parameter import Buffer, Parameter
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
@@ -96,6 +96,7 @@ class ModuleTree:
         if name not in vars(self)[registry] and _has_itself(self, name):
             raise KeyError(f"cannot add the {noun} {name!r}: the attribute already exists")
         vars(self)[registry][name] = value
+        show(self, name, value)  # in case the registry is a plain dictionary, or was taken from another module's
 
     def _forget_member(self, name: str, *, but: str = "") -> None:
         for registry in _REGISTRIES:
