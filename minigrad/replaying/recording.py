@@ -72,6 +72,7 @@ def _is_users_array() -> bool:
         "minigrad.ops.creation",
         "minigrad.ops.exchange",
         "minigrad.ops.typed",
+        "minigrad.ops.unsigned",
     )
     while frame and str(frame.f_globals.get("__name__")).startswith(passing):
         frame = frame.f_back

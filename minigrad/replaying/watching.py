@@ -35,7 +35,7 @@ _MOST_ITEMS, _MOST_BYTES = (
 )  # of all larger collections together, and of an array; each call checks them
 _THREAD_PACKAGES = {"threading", "queue", "_queue", "concurrent", "multiprocessing", "asyncio"}
 _THREAD_NAMES = {"Thread", "ThreadPool", "ThreadPoolExecutor", "submit", "start_new_thread", "to_thread"}
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_INSTALLED = re.compile(rf"^{re.escape(sysconfig.get_path('stdlib'))}|/(site|dist)-packages/")
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 _GENERATORS = {"random.Random", "numpy.random._generator.Generator", "numpy.random.mtrand.RandomState"}
 _ANY_NAME = "<any attribute>"  # joins the names once some code reads attributes without naming them
@@ -309,7 +309,7 @@ class Watcher:
                 self._add(Kind.CELL, cell, None, name, cell.cell_contents)
         if is_library(function.__globals__.get("__name__")):
             return
-        if is_wanted or not code.co_filename.startswith(_INSTALLED):
+        if is_wanted or not _INSTALLED.search(code.co_filename):
             defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
             self._waiting += [(value, f"a default of {label}", 0) for value in defaults]
             self._functions.add(function)
