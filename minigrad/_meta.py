@@ -28,18 +28,11 @@ def _no_values(name: str) -> NoReturn:
     raise NotImplementedError(f"{name}: a meta tensor has no values; `to_empty(device=...)` gives a module memory")
 
 
-_data: Any = vars(_C.TensorBase)["data"]
-
-
-def _set_data(x: Tensor, value: Tensor) -> None:
-    if isinstance(value, Tensor) and value.is_meta != x.is_meta:
+def _check_on_meta(attribute: str, x: Tensor) -> None:
+    if not x.is_meta:
         raise RuntimeError(
-            "data: a tensor cannot move to or from the meta device; replace it with a new tensor instead"
+            f"{attribute}: a tensor cannot move to or from the meta device; replace it with a new tensor instead"
         )
-    _data.__set__(x, value)
-
-
-Tensor.data = property(_data.__get__, _set_data)  # type: ignore[assignment]  # the engine's setter would not notice
 
 
 class MetaTensor(Tensor):
@@ -58,7 +51,11 @@ class MetaTensor(Tensor):
 
     @data.setter
     def data(self, value: Tensor) -> None:
-        _set_data(self, value)
+        _check_on_meta("data", value)
+        vars(_C.TensorBase)["data"].__set__(self, value)
+
+    def _before_assignment(self, owner: Tensor, attribute: str) -> None:
+        _check_on_meta(attribute, owner)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

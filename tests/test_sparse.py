@@ -250,3 +250,30 @@ def test_wrong_compressed_indices(arguments):
 def test_the_filler_never_shows(expression):
     with pytest.raises(NotImplementedError, match="to_dense"):
         eval(expression, {"minigrad": minigrad, "s": minigrad.eye(2).to_sparse()})
+
+
+@twin_test
+def test_a_sparse_gradient_can_be_replaced_by_another(lib):
+    table = lib.nn.Embedding.from_pretrained(lib.arange(8.0).view(4, 2), freeze=False, sparse=True)
+    table(lib.tensor([1, 1, 3])).square().sum().backward()
+    table.weight.grad = table.weight.grad.coalesce() * 0.5
+    lib.optim.SGD(table.parameters(), 0.1).step()
+    weight = lib.ones(2, 2, requires_grad=True)
+    weight.grad = lib.eye(2).to_sparse()
+    weight.sum().backward()
+    return table.weight, table.weight.grad.to_dense(), weight.grad
+
+
+@pytest.mark.parametrize("kind", ["sparse", "meta", "unsigned"])
+def test_values_that_the_engine_cannot_see_never_become_a_dense_tensors(kind):
+    value = {
+        "sparse": minigrad.eye(2).to_sparse(),
+        "meta": minigrad.ones(2, 2, device="meta"),
+        "unsigned": minigrad.from_numpy(np.ones((2, 2), "uint16")),
+    }[kind]
+    x, leaf = minigrad.ones(2, 2), minigrad.ones(2, 2, requires_grad=True)
+    uses = [lambda: setattr(x, "data", value), lambda: setattr(x, "grad", value), lambda: minigrad.vmap(abs)(value)]
+    for use in uses + [lambda: leaf.exp().backward(value)] * (kind != "sparse"):
+        with pytest.raises(RuntimeError):
+            use()
+    assert x.sum() == 4 and x.grad is None and leaf.grad is None

@@ -28,6 +28,8 @@ def declaration(kind: str, signature: str, annotations: list[str]) -> str:
     assert isinstance(function, ast.FunctionDef)
     arguments = function.args
     parameters = [*arguments.args, *filter(None, [arguments.vararg]), *arguments.kwonlyargs]
+    if kind == "setter" and annotations[1] == "Any":  # which the binding checks for itself
+        annotations = ["Tensor", "Tensor | None" if function.name == "grad" else "Tensor", "None"]
     for parameter, annotation in zip(parameters, annotations[:-1], strict=True):
         if parameter.arg != "self":
             parameter.annotation = ast.Name(annotation)

@@ -4,6 +4,7 @@
 #include "autograd/history.h"
 #include "python/binder.h"
 #include "python/entry_object.h"
+#include "python/tensor_object.h"
 #include "transforms/transform.h"
 
 namespace mg::python {
@@ -53,7 +54,9 @@ const Family history([](Binder& bind) {
   bind.property(
       "grad", "The gradient that backward passes have accumulated, or None.",
       [](const Tensor& x) { return OptionalTensor(grad_of(x)); },
-      [](const Tensor& x, const OptionalTensor& grad) { set_grad(x, grad.value_or(Tensor())); });
+      [](const Tensor& x, const Object& grad) {
+        set_grad(x, grad.get() == Py_None ? Tensor() : assigned_to(x, "grad", grad));
+      });
   bind.method("requires_grad_(self, requires_grad=True)", "Sets requires_grad, and returns the tensor.",
               [](const Tensor& x, bool value) { return set_requires_grad(x, value), x; });
   bind.method("retain_grad(self)", "Keeps .grad for a tensor that is not a leaf.", retain_grad);

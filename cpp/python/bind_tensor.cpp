@@ -7,6 +7,7 @@
 #include "ops/views.h"
 #include "python/binder.h"
 #include "python/gil.h"
+#include "python/tensor_object.h"
 #include "tensor/overlap.h"
 #include "transforms/transform.h"
 
@@ -64,7 +65,10 @@ const Family attributes([](Binder& bind) {
         data.unbatched().impl()->counts_writes = false;
         return data;
       },
-      [](const Tensor& x, const Tensor& data) { wait_for_other_kernels(), assign_data(x, data); });
+      [](const Tensor& x, const Object& value) {
+        const Tensor data = assigned_to(x, "data", value);
+        wait_for_other_kernels(), assign_data(x, data);
+      });
 
   bind.method("size(self, dim=None)", "The shape, or the size of one dimension.",
               [](const Tensor& x, std::optional<int64_t> dim) {

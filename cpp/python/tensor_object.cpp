@@ -142,6 +142,14 @@ Tensor PythonHook::call(const Tensor& gradient) {
   return dense_gradient(result.get());
 }
 
+Tensor assigned_to(const Tensor& owner, const char* attribute, const Object& value) {
+  check<TypeError>(is_tensor(value.get()), attribute, " must be a Tensor, not ", Py_TYPE(value.get())->tp_name);
+  if (!is_plain_tensor(value.get()))
+    Object::steal(
+        PyObject_CallMethod(value.get(), "_before_assignment", "Os", Convert<Tensor>::to(owner).get(), attribute));
+  return Convert<Tensor>::from(value.get());
+}
+
 Tensor dense_gradient(PyObject* gradient) {
   const bool is_sparse =
       !is_plain_tensor(gradient) && Object::steal(PyObject_GetAttrString(gradient, "is_sparse")).get() == Py_True;

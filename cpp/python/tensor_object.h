@@ -26,6 +26,9 @@ struct PythonRule {
   Entry* entry;
 };
 
+// The value of `owner.data = value` or `owner.grad = value`. A subclass whose values the engine cannot see may refuse.
+Tensor assigned_to(const Tensor& owner, const char* attribute, const Object& value);
+
 // A gradient that Python's code returned. The engine would see only the shape of a sparse one.
 Tensor dense_gradient(PyObject* gradient);
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from minigrad import _C
 from minigrad._tensor import Tensor
-from minigrad.autograd.levels import for_this_level, modes_may_differ
+from minigrad.autograd.levels import for_this_level, modes_may_differ, require_values
 from minigrad.ops.arguments import add_methods
 
 
@@ -161,6 +161,7 @@ def _roots_and_gradients(op: str, tensors: Any, given: Any) -> tuple[tuple[Any, 
 
 
 def _dense(gradient: Any) -> Any:
+    require_values("backward", gradient)
     return gradient.to_dense() if getattr(gradient, "is_sparse", False) else gradient
 
 

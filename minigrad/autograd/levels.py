@@ -15,9 +15,16 @@ from minigrad.ops.unsigned import refuse_unsigned
 _Result = TypeVar("_Result")
 
 
+def require_values(op: str, x: Tensor) -> None:
+    """For a tensor that reaches the engine outside any op, where its class cannot step in."""
+    refuse_unsigned(op, x)
+    if getattr(x, "is_meta", False):
+        raise NotImplementedError(f"{op}: a meta tensor has no values")
+
+
 def dense(op: str, x: Tensor) -> Tensor:
     """`x`, which goes into or comes out of a transform. The engine sees only the shape of a sparse tensor."""
-    refuse_unsigned(op, x)
+    require_values(op, x)
     if x.is_sparse:
         raise NotImplementedError(f"{op}: a sparse tensor cannot be transformed; use its values(), or to_dense()")
     return x

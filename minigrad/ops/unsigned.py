@@ -95,6 +95,9 @@ class UnsignedTensor(Tensor, is_rare=True):
     def as_subclass(self, cls: Any) -> Any:
         return refuse_unsigned("as_subclass", self)
 
+    def _before_assignment(self, owner: Tensor, attribute: str) -> None:
+        refuse_unsigned(attribute, self)
+
     def widened(self) -> Tensor:
         """The same numbers as int64."""
         return self.bits.to(_INT64).bitwise_and_(256**self.dtype.itemsize - 1)

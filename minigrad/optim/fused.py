@@ -13,7 +13,8 @@ from minigrad._deferred import runs_in_replays
 from minigrad._tensor import Tensor
 from minigrad.autograd.grad_mode import enable_grad
 from minigrad.optim.optimizer import Group, Optimizer, Params
-from minigrad.sparse.gradients import dense_gradients, kept_gradients
+from minigrad.sparse.gradients import dense_gradients
+from minigrad.sparse.kept import kept_gradients
 
 _NOT_NEGATIVE = (
     "lr", "lr_decay", "eps", "weight_decay", "momentum", "momentum_decay", "alpha", "rho", "initial_accumulator_value",

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from minigrad import _C, ops
 from minigrad._tensor import Tensor
+from minigrad.sparse.kept import make_dense
 from minigrad.sparse.tensor import SparseTensor
 
-# The engine keeps a gradient's memory but not its Python object, so each sparse one is kept here, by its weight's id.
-kept_gradients: dict[int, Tensor | None] = {}
 # `latest.gradient` is what the last rule added. That passed the engine by, so a tape learns of it here.
 latest = threading.local()
 
@@ -32,27 +30,13 @@ def embedding(input: Tensor, weight: Tensor, padding: int | None) -> Tensor:
         if not needed[1]:
             return ops.zeros_like(weight).index_add_(0, labels, g), None
         latest.gradient = SparseTensor(labels.unsqueeze(0).clone(), g.clone(), weight.shape)
-        _accumulate(weight, latest.gradient)
+        _C.refuse_replay("makes a sparse gradient")
+        weight.grad = latest.gradient if weight.grad is None else weight.grad.add_(latest.gradient)
         return None, None
 
     formula = "dweight = the rows of g, at the indices, as a sparse tensor"
     _C.record_custom("sparse_embedding", formula, [weight, every_leaf], [rows], [input], rule)
     return rows
-
-
-def _accumulate(weight: Tensor, gradient: SparseTensor) -> None:
-    _C.refuse_replay("makes a sparse gradient")
-    if id(weight) not in kept_gradients:
-        weakref.finalize(weight, kept_gradients.pop, id(weight))
-        owner = weakref.ref(weight)
-        weight.register_hook(lambda g: _make_dense(owner()))
-    weight.grad = kept_gradients[id(weight)] = gradient if weight.grad is None else weight.grad.add_(gradient)
-
-
-def _make_dense(weight: Tensor | None) -> None:
-    """Before the engine adds a dense gradient, as from a penalty on the whole table."""
-    if weight is not None and weight.grad is not None:
-        weight.grad = weight.grad.to_dense()
 
 
 @contextmanager
@@ -62,7 +46,7 @@ def dense_gradients(parameters: Iterable[Tensor], already_moved: Sequence[Tensor
     for parameter, _ in sparse:
         if any(parameter is other for other in already_moved):
             parameter.grad = None
-        _make_dense(parameter)
+        make_dense(parameter)
     try:
         yield
     finally:

@@ -10,6 +10,7 @@ from minigrad import _C, _seam, _types, ops
 from minigrad._nests import leaves_of
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import is_tensor, unpacked
+from minigrad.sparse.kept import keep
 
 sparse_coo = "sparse_coo"  # the layout
 
@@ -215,6 +216,12 @@ class SparseTensor(Tensor, is_rare=True):
     @grad.setter
     def grad(self, value: Tensor | None) -> None:
         self.entries.grad = None if value is None else self.at_entries(value)
+
+    def _before_assignment(self, owner: Tensor, attribute: str) -> None:
+        if attribute == "grad":
+            keep(owner, self)
+        elif not owner.is_sparse:
+            raise RuntimeError("the data of a dense tensor must be dense; call to_dense() first")
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return SparseTensor, (self.coordinates, self.entries, tuple(self.shape), self.is_sorted)
