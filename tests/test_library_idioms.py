@@ -107,6 +107,26 @@ def test_a_compiled_module_is_a_wrapper(lib):
 
 
 @on_both
+def test_settings_that_are_changed_later(lib):
+    cell, conv = filled(lib, lib.nn.RNNCell(2, 3)), filled(lib, lib.nn.Conv1d(2, 2, 3, padding=1))
+    cell.nonlinearity, conv.padding_mode, conv.padding = "relu", "circular", (0,)
+    return cell(sample(lib, 2)), conv(sample(lib, 2, 4))
+
+
+@on_both
+def test_the_class_of_an_entry_has_its_name(lib):
+    node = sample(lib, 2).requires_grad_().exp().grad_fn
+    return node.__class__.__name__, node.next_functions[0][0].__class__.__name__
+
+
+@on_both
+def test_an_optional_library_of_ops_is_missing(lib):
+    with pytest.raises(OSError):
+        lib.ops.load_library("unheard.so")
+    return lib.is_inference(sample(lib, 1))
+
+
+@on_both
 def test_kinds_of_layers(lib):
     class Named:
         def __init__(self, name):

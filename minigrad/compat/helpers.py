@@ -122,6 +122,11 @@ def on_gpu(device: DeviceLike) -> Iterator[None]:
     yield
 
 
+def load_library(path: str) -> None:
+    """Raises what a missing library raises, so that a package falls back on its ops in Python."""
+    raise OSError(f"minigrad lacks torch.ops.load_library: {path} is compiled against PyTorch")
+
+
 def profile(enabled: bool = True, **options: object) -> contextlib.nullcontext[None]:
     """PyTorch's profiler, while it is switched off."""
     if enabled:

@@ -182,7 +182,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(_LOSSES, "binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss kl_div"),
         **_from(_LOSSES, "margin_ranking_loss poisson_nll_loss triplet_margin_loss"),
         **{f"unsafe_{name}": At(f"minigrad:{name}") for name in ("chunk", "split")},
-        **{name: At(f"minigrad:Tensor.{name}") for name in ("as_strided_", "is_signed")},
+        **{name: At(f"minigrad:Tensor.{name}") for name in ("as_strided_", "is_inference", "is_neg", "is_signed", "resolve_neg")},
         **_from("minigrad.autograd", "is_anomaly_enabled"),
         **_from(_FUNCTIONS, "ByteStorage frexp frobenius_norm nuclear_norm"),
         "torch": At("minigrad"),
@@ -193,7 +193,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(_F, "celu selu prelu rrelu threshold hardshrink pixel_shuffle pixel_unshuffle channel_shuffle"),
         **_from(_F, "celu_ selu_ rrelu_ threshold_"),
     },
-    "torch.ops": {"aten": At("minigrad.compat.aten")},
+    "torch.ops": {"aten": At("minigrad.compat.aten")} | _from(_HELPERS, "load_library"),
     "torch.types": {
         **_all("Number", int | float | bool),
         **_all("Device _size Storage", Any),

@@ -6,13 +6,11 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from minigrad import _C
-
 MODULE = "torchviz.dot"
 
 
 def _type_of(obj: object) -> type:
-    return type(obj.name(), (), {}) if isinstance(obj, _C.Entry) else type(obj)
+    return obj.__class__
 
 
 class _Loader(SourceFileLoader):

@@ -42,6 +42,7 @@ class _ConvNd(Module):
         self.transposed, self.output_padding = transposed, per_dimension(output_padding)
         self.padding_mode = padding_mode
         self._check_settings()
+        self._reversed_padding_repeated_twice  # noqa: B018  # As in PyTorch, it does not follow a later `padding`.
         rows, columns = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         self.weight: Parameter = new_parameter((rows, columns // groups, *self.kernel_size), device, dtype)
         self.register_parameter("bias", new_parameter(out_channels, device, dtype, bias))

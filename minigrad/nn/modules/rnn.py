@@ -308,7 +308,16 @@ class RNNCell(RNNCellBase):
         device: DeviceLike = None, dtype: DType = None,
     ) -> None:  # fmt: skip
         super().__init__(input_size, hidden_size, bias, 1, device, dtype)
-        self.mode, self.nonlinearity = _elman_mode(nonlinearity), nonlinearity
+        self.nonlinearity = nonlinearity
+
+    @property
+    def nonlinearity(self) -> str:
+        """Either "tanh" or "relu". It may be changed."""
+        return self.mode.removeprefix("RNN_").lower()
+
+    @nonlinearity.setter
+    def nonlinearity(self, name: str) -> None:
+        self.mode = _elman_mode(name)
 
     def extra_repr(self) -> str:
         return self._describe(bias=True, nonlinearity="tanh")
