@@ -15,7 +15,8 @@ def missing_name(owner: str, lazy: Collection[str] = ()) -> Callable[[str], Any]
         try:
             value = importlib.import_module("minigrad.compat.stand_ins").find(owner, name)
         except KeyError:
-            if (unused := importlib.import_module("minigrad.compat.unused_imports").stand_in(name)) is not None:
+            unused = importlib.import_module("minigrad.compat.unused_imports").stand_in(owner, name)
+            if unused is not None:
                 return unused
             raise AttributeError(f"minigrad lacks {owner.replace('.compat', '')}.{name}") from None
         return vars(sys.modules[owner]).setdefault(name, value)

@@ -55,7 +55,7 @@ def test_every_way_to_import_gives_minigrad(script, tmp_path, capsys):
     [
         ("torch.unheard_of", "unheard_of"),
         ("import torch.monitor; torch.monitor.Event", "monitor.Event"),
-        ("import torch.nn.init.deeper", "torch.nn.init.deeper"),
+        ("from torch.nn.init.deeper import f; f()", "torch.nn.init.deeper"),
         ("from torch.nn import Unheard; Unheard()", "torch.nn.Unheard"),
         ("torch.ones(2).to_mkldnn()", "torch.Tensor.to_mkldnn"),
         ("torch.onnx.export(None, (), 'a.onnx')", "torch.onnx.export: .*state_dict"),

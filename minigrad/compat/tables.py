@@ -182,10 +182,14 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(_LOSSES, "binary_cross_entropy_with_logits cosine_embedding_loss hinge_embedding_loss kl_div"),
         **_from(_LOSSES, "margin_ranking_loss poisson_nll_loss triplet_margin_loss"),
         **{f"unsafe_{name}": At(f"minigrad:{name}") for name in ("chunk", "split")},
-        **{name: At(f"minigrad:Tensor.{name}") for name in ("as_strided_", "is_inference", "is_neg", "is_signed", "resolve_neg")},
+        **{
+            name: At(f"minigrad:Tensor.{name}")
+            for name in ("as_strided_", "is_inference", "is_neg", "is_signed", "resolve_neg")
+        },
         **_from("minigrad.autograd", "is_anomaly_enabled"),
         **_from(_FUNCTIONS, "ByteStorage frexp frobenius_norm nuclear_norm"),
         "torch": At("minigrad"),
+        "_disable_dynamo": _UNCOMPILED,
         "resize_as_": At("minigrad:Tensor.resize_as_"),
         # These take their arguments as `nn.functional`'s do.
         **_from(_F, "adaptive_avg_pool1d avg_pool1d max_pool1d max_pool2d max_pool3d bilinear pairwise_distance pdist"),
@@ -270,7 +274,11 @@ NAMES: dict[str, dict[str, Any]] = {
     },
     "torch._jit_internal": {
         **_from("typing", "Dict Final List Optional Tuple"),
-        "_copy_to_script_wrapper": _UNCOMPILED,
+        **_all("_copy_to_script_wrapper _overload _overload_method export ignore unused", _UNCOMPILED),
+        "is_scripting": _NO,
+    },
+    "torch._torch_docs": {  # which copies of PyTorch's layers put in their docstrings
+        "reproducibility_notes": {f"{kind}_reproducibility_note": "" for kind in ("forward", "backward", "cudnn")}
     },
     "torch.__config__": _all("show parallel_info", _answering("minigrad")),
     "torch.jit": {
@@ -351,7 +359,8 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from(_HELPERS, "_use_grad_for_differentiable"),
     },
     "torch.optim.lbfgs": _from(_HELPERS, "_strong_wolfe"),
-    "torch.utils._foreach_utils": _from(_HELPERS, "_group_tensors_by_device_and_dtype"),
+    "torch.utils._foreach_utils": _from(_HELPERS, "_group_tensors_by_device_and_dtype")
+    | _all("_has_foreach_support _device_has_foreach_support", _NO),
     "torch.utils.checkpoint": _from(_HELPERS, "get_device_states set_device_states detach_variable"),
     "torch._vmap_internals": _all("_vmap vmap", At("minigrad.func:vmap")),
     "torch.utils.hooks": {"RemovableHandle": At("minigrad.nn.modules.hooks:RemovableHandle")},

@@ -36,9 +36,11 @@ def is_module_wanted(module: str) -> bool:
     return f"{_statement()[0]}.".startswith(f"{as_pytorch(module)}.")
 
 
-def stand_in(name: str) -> Any:
-    """What to give for a missing name if the program would stop now for lack of it, and otherwise None."""
+def stand_in(module: str, name: str) -> Any:
+    """What to give for `module.name` if the program would stop now for lack of it, and otherwise None."""
     source, wanted = _statement()
+    if name == "__path__" and source.startswith(f"{as_pytorch(module)}."):  # PyTorch's module is a package
+        return []
     if wanted != name or source.partition(".")[0] not in ("torch", "torchvision"):
         return None
     return Unknown(name, (), {"path": f"{source}.{name}", "reason": _REASON})
