@@ -101,3 +101,17 @@ def test_spreads_and_products_of_large_windows():
         return windows.std(2), windows.var((0, 2)), windows @ weight.T, lib.nn.functional.linear(windows, weight, bias)
 
     check_against_torch(call, [normal(5, 4001), normal(3, 70), normal(3)], order=1)
+
+
+@pytest.mark.parametrize(
+    ("call", "most"),  # in sizes of x, beside x itself
+    [
+        ("x.median()", 2),
+        ("x.hypot(x)", 1.1),
+        ("F.grid_sample(x.view(4, 16, 256, 256).requires_grad_(), grid, align_corners=True).sum().backward()", 3.5),
+    ],
+)
+def test_dense_ops_keep_few_temporaries(call, most):
+    program = f"""import minigrad as mg; from minigrad.nn import functional as F
+x, grid = mg.randn(2**22), mg.rand(4, 256, 256, 2); {call}; print(mg._C.memory_use("cpu")[1] / x.nbytes)"""
+    assert float(subprocess.check_output([sys.executable, "-c", program])) < 1.2 + most
