@@ -58,7 +58,7 @@ MG_INLINE int64_t resolve(int64_t index, int64_t length) {
 
 constexpr int rows_together = 4;
 
-// Rows that have the same indices read them once. Where those count upward, as in padding, a whole run moves at once.
+// Rows that have the same indices read them once. Where those count upward, a whole run moves at once.
 template <Action action, class T>
 [[gnu::noinline]] void move_rows(const Loop& outer, int64_t count, int64_t length, T* __restrict table,
                                  const int64_t* index, T* __restrict values) {

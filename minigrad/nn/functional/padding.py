@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,9 +26,12 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     if mode == "constant":
         untouched = (0,) * (input.ndim - len(pad) // 2)
         return _C.constant_pad(input, (*untouched, *pad[-2::-2]), (*untouched, *pad[::-2]), value or 0)
-    rank = len(pad) // 2
-    sources, size = _sources(input.shape[-rank:], tuple(pad), mode, input.device)
-    return input.flatten(-rank).index_select(-1, sources).view(*input.shape[:-rank], *size)
+    batch, own = input.shape[: -len(pad) // 2], input.shape[-len(pad) // 2 :]
+    rows, columns, size = _sources(own, tuple(pad), mode, input.device)
+    matrices = input.reshape(math.prod(batch), math.prod(own[:-1]), own[-1])
+    if input.is_cpu and 0 not in own:
+        return _C.take_grid(matrices, rows, columns).view(*batch, *size)
+    return matrices.index_select(1, rows).index_select(2, columns).view(*batch, *size)
 
 
 def _check(input: Tensor, pad: Sequence[int], mode: str, value: float | None) -> None:
@@ -49,14 +53,20 @@ def _check(input: Tensor, pad: Sequence[int], mode: str, value: float | None) ->
 
 
 @functools.lru_cache(16)
-def _sources(shape: tuple[int, ...], pad: tuple[int, ...], mode: str, device: Any) -> tuple[Tensor, tuple[int, ...]]:
-    """The flat position in `shape` that each padded element copies, and the padded shape."""
-    flat = np.zeros((), np.int64)
-    for size, before, after in zip(shape, pad[-2::-2], pad[::-2], strict=True):
-        flat = np.add.outer(flat * size, _sources_along(size, int(before), int(after), mode))
-    if not flat.size and mode != "circular":
+def _sources(
+    shape: tuple[int, ...], pad: tuple[int, ...], mode: str, device: Any
+) -> tuple[Tensor, Tensor, tuple[int, ...]]:
+    """The row and the column that each padded one copies, and the padded shape. A volume's rows are counted through."""
+    *outer, columns = (
+        _sources_along(size, int(before), int(after), mode)
+        for size, before, after in zip(shape, pad[-2::-2], pad[::-2], strict=True)
+    )
+    rows = np.zeros((), np.int64)
+    for size, sources in zip(shape, outer, strict=False):
+        rows = np.add.outer(rows * size, sources)
+    if not rows.size * columns.size and mode != "circular":
         raise RuntimeError(f"pad: padding {pad} leaves nothing of a size of {tuple(shape)}")
-    return _C.from_numpy(flat.reshape(-1)).to(device), flat.shape
+    return _C.from_numpy(rows.reshape(-1)).to(device), _C.from_numpy(columns).to(device), (*rows.shape, len(columns))
 
 
 def _sources_along(size: int, before: int, after: int, mode: str) -> Any:
