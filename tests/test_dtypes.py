@@ -184,3 +184,13 @@ def test_layers_run_in_16_bits(name, layer):
     for wanted, got in zip(results(copy.deepcopy(narrow).double(), x.double()), results(narrow, x), strict=True):
         assert got.dtype is x.dtype
         assert (got - wanted).abs().max() <= 4 * minigrad.finfo(x.dtype).eps * wanted.abs().max()
+
+
+@pytest.mark.parametrize("source", ["float32", "float64"])
+@pytest.mark.parametrize("target", ["int8", "uint8", "int16", "int32"])
+def test_a_long_run_of_floats_becomes_integers_as_single_ones_do(source, target):
+    x = (minigrad.linspace(-9, 9, 600) ** 9).to(getattr(minigrad, source))
+    x[300], x[400], x[401] = float("nan"), 2.0**31 + 256, -1e30
+    dtype = getattr(minigrad, target)
+    for start in 0, 301, 402:
+        assert x[start:].to(dtype).tolist() == [value.to(dtype).item() for value in x[start:]]

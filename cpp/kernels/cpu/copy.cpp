@@ -1,5 +1,8 @@
 #include "kernels/cpu/copy.h"
 
+#include <cmath>
+#include <concepts>
+
 #include "kernels/cpu/runtime/thread_pool.h"
 #include "kernels/cpu/transpose.h"
 #include "kernels/walk.h"
@@ -31,6 +34,21 @@ int64_t cast_in_hardware(To*, const From*, int64_t) {
   return 0;
 }
 
+// Floats that fit in an int32 go through one, a block at a time.
+template <std::integral To, std::floating_point From>
+  requires(sizeof(To) <= 4 && !std::is_same_v<To, bool>)
+int64_t cast_in_hardware(To* __restrict to, const From* __restrict from, int64_t count) {
+  constexpr int64_t block = 128;
+  int64_t i = 0;
+  for (; i + block <= count; i += block) {
+    int32_t misfits = 0;
+    for (int64_t j = 0; j < block; ++j) misfits |= -int32_t(!(std::fabs(from[i + j]) < From(0x1p31)));
+    if (misfits) break;
+    for (int64_t j = 0; j < block; ++j) to[i + j] = To(int32_t(from[i + j]));
+  }
+  return i;
+}
+
 #ifdef __AVX2__  // Every processor that has it has F16C too.
 [[gnu::target("f16c")]] int64_t cast_in_hardware(float* to, const Half* from, int64_t count) {
   int64_t i = 0;
@@ -56,7 +74,8 @@ void copy_row(void* to_row, int64_t to_stride, const void* from_row, int64_t fro
     fill_row(to, convert<To>(*from), count);
   } else if (std::is_same_v<To, From> && to_stride == 1 && from_stride == 1 && count * sizeof(To) <= 256) {
     std::memcpy(to_row, from_row, count * sizeof(To));  // which has no loop over a short row's tail
-  } else if (is_common && to_stride == 1 && from_stride == 1) {
+  } else if ((is_common || (std::is_arithmetic_v<To> && std::is_arithmetic_v<From>)) && to_stride == 1 &&
+             from_stride == 1) {
     for (int64_t i = cast_in_hardware(to, from, count); i < count; ++i) to[i] = convert<To>(from[i]);
   } else if (std::is_same_v<To, From> && to_stride == 1 && from_stride == -1) {
     for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[-i]);

@@ -3,6 +3,14 @@
 #include "ops/elementwise/definitions.h"
 
 namespace mg {
+
+template <>
+inline constexpr bool cpu::MG_TARGET::is_one_instruction<elementwise::Add> = true;
+template <>
+inline constexpr bool cpu::MG_TARGET::is_one_instruction<elementwise::Sub> = true;
+template <>
+inline constexpr bool cpu::MG_TARGET::is_one_instruction<elementwise::Mul> = true;
+
 namespace {
 
 template <class Definition>
