@@ -92,7 +92,6 @@ from minigrad.ops.pointwise import isclose as _method_isclose
 from minigrad.ops.pointwise import isneginf as _method_isneginf
 from minigrad.ops.pointwise import isposinf as _method_isposinf
 from minigrad.ops.complex_numbers import isreal as _method_isreal
-from minigrad.ops.products import kron as _method_kron
 from minigrad.ops.statistics import kthvalue as _method_kthvalue
 from minigrad.ops.pointwise import lcm as _method_lcm
 from minigrad.ops.pointwise import ldexp as _method_ldexp
@@ -348,6 +347,7 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "kron",
     "le",
     "lerp",
     "lgamma",
@@ -1000,6 +1000,8 @@ class TensorBase:
         Backward: no derivative"""
     def item(self) -> Any:
         """The only element, as a Python number."""
+    def kron(self, other: Tensor) -> Tensor:
+        """The Kronecker product: one copy of `other` for each element of `input`, scaled by that element."""
     def le(self, other: Tensor | float) -> Tensor:
         """Where input <= other.
 
@@ -1688,7 +1690,6 @@ class TensorBase:
     isneginf = _method_isneginf
     isposinf = _method_isposinf
     isreal = _method_isreal
-    kron = _method_kron
     kthvalue = _method_kthvalue
     lcm = _method_lcm
     def lcm_(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -2866,8 +2867,8 @@ def has_finite_sum(input: Tensor) -> bool:
 def hide_tangents(below: int | None = None) -> int:
     """From the levels below one, or from all that are open. Returns the last."""
 
-def householder_qr(A: Tensor, complete: bool) -> Sequence[Tensor]:
-    """Q and R."""
+def householder_qr(A: Tensor, complete: bool, has_q: bool = True) -> Sequence[Tensor]:
+    """Q and R, or only R."""
 
 def huber(input: Tensor | float, delta: Tensor | float) -> Tensor:
     """input^2 / 2 up to delta, and linear beyond it.
@@ -3007,6 +3008,9 @@ def isnan_(input: Tensor) -> Tensor:
     """Where input is NaN.
 
     Backward: no derivative"""
+
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: one copy of `other` for each element of `input`, scaled by that element."""
 
 def layer_norm(
     input: Tensor,
@@ -3973,6 +3977,11 @@ def t(input: Tensor) -> Tensor:
 
 def take_carried(input: Tensor, source: Tensor) -> None:
     """Gives a tensor the tangents of the one whose data it has taken."""
+
+def take_grid(input: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """These rows and columns of each matrix. See `F.pad`.
+
+    Backward: dx = 0, then dx[:, rows, columns] += g"""
 
 def tan(input: Tensor) -> Tensor:
     """The tangent of each element.

@@ -154,6 +154,7 @@ from minigrad._C import is_grad_enabled as is_grad_enabled
 from minigrad._C import isfinite as isfinite
 from minigrad._C import isinf as isinf
 from minigrad._C import isnan as isnan
+from minigrad._C import kron as kron
 from minigrad._C import le as le
 from minigrad._C import le as less_equal
 from minigrad._C import lerp as lerp
@@ -422,7 +423,6 @@ from minigrad.ops.products import addmv as addmv
 from minigrad.ops.products import addr as addr
 from minigrad.ops.products import baddbmm as baddbmm
 from minigrad.ops.products import inner as inner
-from minigrad.ops.products import kron as kron
 from minigrad.ops.products import outer as ger
 from minigrad.ops.products import outer as outer
 from minigrad.ops.products import tensordot as tensordot

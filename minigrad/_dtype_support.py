@@ -26,8 +26,8 @@ _FOR_REAL_NUMBERS = "ops linalg special distances nn.functional"  # apart from t
 _TAKE_COMPLEX = """
     ops.arguments ops.buffers ops.complex_numbers ops.conversion ops.creation ops.diagonals ops.einsum ops.exchange
     ops.printing ops.shapes ops.spellings linalg.eigen nn.functional.padding nn.functional.patches addbmm addmv addr all
-    allclose any argwhere baddbmm count_nonzero cross cumprod cumulative_trapezoid diagonal diagonal_scatter diff dist
-    equal exp2 inner is_nonzero is_same_size isclose kron l1_loss logical_xor masked_scatter matmul matrix_norm
+    allclose any argwhere baddbmm count_nonzero cumprod cumulative_trapezoid diagonal diagonal_scatter diff dist
+    equal exp2 inner is_nonzero is_same_size isclose l1_loss logical_xor masked_scatter matmul matrix_norm
     matrix_power multi_dot nonzero norm outer pairwise_distance positive put renorm select_scatter slice_scatter
     std_mean take take_along_dim tensordot trapezoid var_mean vector_norm where"""
 

@@ -274,7 +274,7 @@ class Tensor(_C.TensorBase):
         """Replaces each element with what a Python function gives for it, one call at a time."""
         if self.requires_grad:
             raise RuntimeError("apply_: it has no derivative, but the tensor requires grad; detach() it first")
-        self.copy_(self.new_tensor([callable(x) for x in self.flatten().tolist()]).view(self.shape))
+        self.copy_(self.new_tensor([*map(callable, self.flatten().tolist())]).view(self.shape))
         return self
 
     @op

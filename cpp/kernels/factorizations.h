@@ -52,7 +52,8 @@ struct CholeskySolve {
   void operands(OperandVisitor& visit) { visit.read(matrices, in).write(out); }
 };
 
-// in[m, n] = q[m, k] r[k, n], where k is m or the smaller of m and n. A matrix that is not finite gives NaN.
+// in[m, n] = q[m, k] r[k, n], where k is m or the smaller of m and n. `q` is optional. A matrix that is not
+// finite gives NaN.
 struct Qr {
   int64_t count, m, n, k;
   Tensor in, q, r;

@@ -234,16 +234,17 @@ Tensor cholesky_inverse(const Tensor& lower) {
 
 // The rest give values only. Their rules are in minigrad/linalg/decompositions.py.
 
-Tensors qr(const Tensor& a, bool is_complete);
-const Op qr_op{qr, {"householder_qr(A, complete)", "Q and R.", "", package_only | batch::matrices}};
+Tensors qr(const Tensor& a, bool is_complete, bool has_q);
+const Op qr_op{qr,
+               {"householder_qr(A, complete, has_q=True)", "Q and R, or only R.", "", package_only | batch::matrices}};
 
-Tensors qr(const Tensor& a, bool is_complete) {
-  if (interceptor) return qr_op.intercept<Tensors>(a, is_complete);
+Tensors qr(const Tensor& a, bool is_complete, bool has_q) {
+  if (interceptor) return qr_op.intercept<Tensors>(a, is_complete, has_q);
   const int64_t count = check_matrices("qr", a), m = a.size(-2), n = a.size(-1), k = is_complete ? m : std::min(m, n);
-  const Tensor q = empty(a.shape().with(a.ndim() - 1, k), a.dtype(), Device::cpu);
-  const Tensor r = empty_as(q, a.shape().with(a.ndim() - 2, k));
-  if (q.numel()) launch(Device::cpu, kernels::Qr{count, m, n, k, on_host(a), q, r});
-  return moved_to(a.device(), {q, r});
+  const Tensor r = empty(a.shape().with(a.ndim() - 2, k), a.dtype(), Device::cpu);
+  const Tensor q = has_q ? empty_as(r, a.shape().with(a.ndim() - 1, k)) : Tensor();
+  if (count > 0 && m > 0 && k > 0) launch(Device::cpu, kernels::Qr{count, m, n, k, on_host(a), q, r});
+  return moved_to(a.device(), has_q ? Tensors{q, r} : Tensors{r});
 }
 
 Tensors diagonalize(const Tensor& a, bool is_symmetric, bool has_vectors);

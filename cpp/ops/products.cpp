@@ -300,6 +300,22 @@ static Tensor cross(const Tensor& x, const Tensor& y, std::optional<int64_t> dim
   return stack({a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]}, d);
 }
 
+static Tensor kron(const Tensor& x, const Tensor& y) {
+  Shape of_x, of_y, shape;
+  for (int d = -std::max(x.ndim(), y.ndim()); d < 0; ++d) {
+    const int64_t outer = d >= -x.ndim() ? x.size(d) : 1, inner = d >= -y.ndim() ? y.size(d) : 1;
+    shape.push_back(checked_multiply(outer, inner));
+    of_x.push_back(outer), of_y.push_back(inner == 1 || outer == 1 ? inner : 1);
+    if (inner != 1 && outer != 1) of_x.push_back(1), of_y.push_back(inner);
+  }
+  return reshape(reshape(x, of_x) * reshape(y, of_y), shape);
+}
+
+const Op kron_op{kron,
+                 {"kron(input, other)",
+                  "The Kronecker product: one copy of `other` for each element of `input`, scaled by that element.", "",
+                  is_composed}};
+
 const Op cross_op{cross,
                   {"cross(input, other, dim=None)",
                    "The cross product of the vectors along `dim`, which by default is the first dimension of size 3.",

@@ -81,7 +81,7 @@ def _frequencies(cycles: Tensor, duration: float, dtype: _types.dtype | None, re
     dtype = dtype or ops.get_default_dtype()
     if not dtype.to_real().is_floating_point:
         raise RuntimeError(f"frequencies need a floating-point dtype, but got {dtype}")
-    return (cycles.double() / duration).to(dtype).requires_grad_(requires_grad)
+    return cycles.div_(duration).to(dtype).requires_grad_(requires_grad)
 
 
 @op
@@ -94,8 +94,9 @@ def fftfreq(
     requires_grad: bool = False,
 ) -> Tensor:
     """The frequency of each element of the `fft` of `n` samples that are `d` apart."""
-    cycles = ops.arange(n, device=device)
-    return _frequencies(ops.where(2 * cycles < n, cycles, cycles - n), n * d, dtype, requires_grad)
+    cycles = ops.arange(n, dtype=ops.float64, device=device)
+    cycles[(n + 1) // 2 :].sub_(n)
+    return _frequencies(cycles, n * d, dtype, requires_grad)
 
 
 @op
@@ -108,4 +109,4 @@ def rfftfreq(
     requires_grad: bool = False,
 ) -> Tensor:
     """The frequency of each element of the `rfft` of `n` samples that are `d` apart."""
-    return _frequencies(ops.arange(n // 2 + 1, device=device), n * d, dtype, requires_grad)
+    return _frequencies(ops.arange(n // 2 + 1, dtype=ops.float64, device=device), n * d, dtype, requires_grad)

@@ -55,9 +55,9 @@ def _refuse_nan(name: str, has_nan: Tensor) -> None:
 def _own_svd(A: Tensor, full_matrices: bool, has_vectors: bool) -> tuple[Tensor, ...]:
     """QR first makes a tall matrix square."""
     rows, columns = A.shape[-2:]
-    Q, R = (None, A) if rows == columns else _C.householder_qr(A, full_matrices)
     if not has_vectors:
-        return tuple(_C.diagonalize(R, False, False))
+        return tuple(_C.diagonalize(A if rows == columns else _C.householder_qr(A, False, False)[0], False, False))
+    Q, R = (None, A) if rows == columns else _C.householder_qr(A, full_matrices)
     S, U, V = _C.diagonalize(R[..., :columns, :], False, True)
     if Q is not None:
         U = _C.cat([Q[..., :columns] @ U, Q[..., columns:]], -1) if full_matrices else Q @ U

@@ -9,17 +9,7 @@ from minigrad._tensor import Tensor
 from minigrad.ops.arguments import method, op, wrap_dims
 from minigrad.ops.einsum import einsum
 
-__all__ = ["addbmm", "addmv", "addr", "baddbmm", "inner", "kron", "outer", "tensordot"]
-
-
-@method
-def kron(input: Tensor, other: Tensor) -> Tensor:
-    """The Kronecker product: one copy of `other` for each element of `input`, scaled by that element."""
-    ndim = max(input.ndim, other.ndim)
-    outer_sizes, inner_sizes = ((1,) * (ndim - x.ndim) + x.shape for x in (input, other))
-    blocks = input.reshape([n for size in outer_sizes for n in (size, 1)])
-    product = blocks * other.reshape([n for size in inner_sizes for n in (1, size)])
-    return product.reshape([a * b for a, b in zip(outer_sizes, inner_sizes, strict=True)])
+__all__ = ["addbmm", "addmv", "addr", "baddbmm", "inner", "outer", "tensordot"]
 
 
 @method

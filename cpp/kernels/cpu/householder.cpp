@@ -51,7 +51,7 @@ void join(const T* v, const T* factors, T* w, int64_t size, int64_t length, int6
 template <class T>
 void run(const kernels::Qr& job, int64_t item, T* room, int64_t stride) {
   const int64_t m = job.m, n = job.n, k = job.k, steps = std::min(m, n), height = round_up(m, lanes<T>);
-  T *const q = job.q.data<T>() + item * m * k, *const r = job.r.data<T>() + item * k * n;
+  T *const q = job.q.defined() ? job.q.data<T>() + item * m * k : nullptr, *const r = job.r.data<T>() + item * k * n;
   T *const x = room, *const v = x + std::max(n, k) * stride, *const w = v + steps * stride;
   T* const factors = w + steps * stride;
   for (int64_t j = 0; j < n; ++j) store<T>(x + j * stride + height - lanes<T>, Vec<T>{});
@@ -60,7 +60,7 @@ void run(const kernels::Qr& job, int64_t item, T* room, int64_t stride) {
   for (int64_t j = 0; j < n; ++j)
     for (int64_t i = 0; i < height; i += lanes<T>) is_bad |= load(x + j * stride + i) * 0 != 0;
   if (any_lane(is_bad)) {
-    std::fill_n(q, m * k, NAN);
+    if (q) std::fill_n(q, m * k, NAN);
     std::fill_n(r, k * n, NAN);
     return;
   }
@@ -81,6 +81,7 @@ void run(const kernels::Qr& job, int64_t item, T* room, int64_t stride) {
   }
   copy_transposed(n, k, x, stride, r, n);
   for (int64_t i = 1; i < k; ++i) std::fill_n(r + i * n, std::min(i, n), T{});
+  if (!q) return;
 
   // Q is the identity, reflected in reverse.
   std::fill_n(x, k * stride, T{});

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
+import random
 from collections.abc import Mapping
 from typing import Any
 
 from minigrad._nests import map_leaves
 from minigrad._tensor import Tensor
-from minigrad.distributions import Beta
 from minigrad.nn.functional import one_hot
 from minigrad.vision.transforms.base import Transform, uniform
 from minigrad.vision.transforms.v2.samples import _sample, images_of
@@ -47,7 +47,8 @@ class _Mixing(Transform):
             raise ValueError(
                 f"{name} needs one batch of {len(labels)} images (N, C, H, W); apply it after the DataLoader"
             )
-        mixed, share = self._mixed(images, float(Beta(self.alpha, self.alpha).sample()))
+        draws = random.Random(uniform(0, 1))  # for one number, far quicker than tensors
+        mixed, share = self._mixed(images, draws.betavariate(self.alpha, self.alpha))
         targets = one_hot(labels, self.num_classes or -1) if labels.ndim == 1 else labels
         targets = targets * share + targets.roll(1, 0) * (1 - share)
         return map_leaves(lambda x: mixed if x is images else targets if x is labels else x, sample)
