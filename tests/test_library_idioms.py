@@ -127,6 +127,15 @@ def test_an_optional_library_of_ops_is_missing(lib):
 
 
 @on_both
+def test_a_child_that_took_over_anothers_attributes(lib):
+    original, twin, x = filled(lib, lib.nn.Linear(2, 2)), lib.nn.Linear(2, 2), sample(lib, 2)
+    vars(twin).update(vars(original))
+    net = lib.nn.Sequential(twin)
+    original.weight = lib.nn.Parameter(-original.weight)
+    return net(x), lib.func.functional_call(net, {"0.bias": x}, x)
+
+
+@on_both
 def test_kinds_of_layers(lib):
     class Named:
         def __init__(self, name):
@@ -165,7 +174,12 @@ def test_old_spellings(lib):
     lib.testing.assert_allclose(x.float(), x + 1e-6)
     with pytest.raises(AssertionError):
         lib.testing.assert_allclose(x, x + 1e-3)
+    leaf = x.sigmoid().requires_grad_()
+    lib.autograd.backward([leaf * leaf], grad_variables=[x])
     return [
+        leaf.grad,
+        lib.autograd.grad(leaf.bernoulli().sum(), leaf, only_inputs=False),
+        lib.nn.functional.log_softmax(x, 0, _stacklevel=5),
         lib.frobenius_norm(x, [0, 1]),
         lib.nuclear_norm(x),
         lib.nn.utils.rnn.invert_permutation(lib.tensor([2, 0, 1])),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -31,7 +32,7 @@ def backward(
     grad_tensors: Tensor | Iterable[Tensor | None] | None = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
-    grad_variables: None = None,
+    grad_variables: Tensor | Iterable[Tensor | None] | None = None,
     inputs: Tensor | Iterable[Tensor] | Mapping[str, Tensor] | None = None,
 ) -> None:
     """Adds the gradient of `tensors` to the `.grad` of every leaf, or of `inputs` alone.
@@ -39,8 +40,9 @@ def backward(
     A tensor with several elements needs its own gradient in `grad_tensors`. With `create_graph` the pass is recorded,
     so that the gradients can be differentiated in turn.
     """
-    if grad_variables is not None:
-        raise TypeError("backward: use grad_tensors instead of grad_variables")
+    if grad_variables is not None and grad_tensors is not None:
+        raise RuntimeError("backward: grad_variables is the old name of grad_tensors; give only one")
+    grad_tensors = grad_variables if grad_tensors is None else grad_tensors
     roots, gradients = _roots_and_gradients("backward", tensors, grad_tensors)
     targets = () if inputs is None else _targets("backward", inputs)
     _C.run_backward(
@@ -127,7 +129,7 @@ def grad(
     `materialize_grads`. With `is_grads_batched`, `grad_outputs` and the results have a leading batch dimension.
     """
     if not only_inputs:
-        raise ValueError("grad: only_inputs=False is not supported; use backward() to fill each leaf's .grad")
+        warnings.warn("grad: only_inputs=False is ignored; backward() fills each leaf's .grad", FutureWarning, 2)
     if materialize_grads and allow_unused is False:
         raise ValueError("grad: materialize_grads=True contradicts allow_unused=False")
     roots, gradients = _roots_and_gradients("grad", outputs, grad_outputs)

@@ -15,7 +15,7 @@ def speak_as(library: str) -> None:
     Parameter.__module__ = f"{library}.nn.parameter"
     if library == "torch":
         give_modules_getattr()
-    _C.Entry.__getattribute__ = _attribute_of_entry if library == "torch" else object.__getattribute__  # type: ignore[method-assign]
+    _C.Entry.__getattribute__ = _attribute_of_entry if library == "torch" else object.__getattribute__  # type: ignore[method-assign, assignment]
 
 
 @functools.cache

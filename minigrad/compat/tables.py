@@ -223,6 +223,8 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from("minigrad.compat.attention", "_canonical_mask _mha_shape_check _none_or_dtype"),
         **_from("minigrad.compat.attention", "_in_projection _in_projection_packed"),
         **_all("fractional_max_pool2d fractional_max_pool3d", _NO_LAYER),
+        **_from("minigrad.nn.modules.utils", "_single _pair _triple"),
+        "_get_softmax_dim": lambda name, ndim, stacklevel: int(ndim not in (0, 1, 3)),
         "_Reduction": At("minigrad.nn:_reduction"),
         "Tensor": At("minigrad:Tensor"),
         **{"torch": At("minigrad"), "math": At("math"), "grad": At("minigrad.nn:grad")},

@@ -105,7 +105,8 @@ def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | N
     """1 with each element of `input` as its probability, or with probability `p`, and otherwise 0."""
     if p is None:
         check_floating("bernoulli", input)
-    return _C.empty_like(input).bernoulli_(input.detach() if p is None else p, generator=generator)
+    draws = _C.empty_like(input).bernoulli_(input.detach() if p is None else p, generator=generator)
+    return draws + 0 * input.sign() if input.requires_grad else draws  # on the tape, with a gradient of 0
 
 
 def _exponentials(like: Tensor, generator: Generator | None) -> Tensor:

@@ -220,19 +220,21 @@ def _implicit_dim(name: str, input: Tensor) -> int:
 
 
 @op
-def softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None) -> Tensor:
+def softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _types.dtype | None = None) -> Tensor:
     """exp(input), scaled to sum to 1 along `dim`. The input is first cast to `dtype`, if that is given."""
     return input.softmax(_implicit_dim("softmax", input) if dim is None else dim, dtype=dtype)
 
 
 @op
-def softmin(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None) -> Tensor:
+def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _types.dtype | None = None) -> Tensor:
     """The softmax of -input."""
     return softmax(-input, dim, dtype=dtype)
 
 
 @op
-def log_softmax(input: Tensor, dim: int | None = None, *, dtype: _types.dtype | None = None) -> Tensor:
+def log_softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: _types.dtype | None = None
+) -> Tensor:
     """The logarithm of the softmax, without overflow."""
     return input.log_softmax(_implicit_dim("log_softmax", input) if dim is None else dim, dtype=dtype)
 

@@ -39,6 +39,10 @@ class Registry(dict[str, Value]):
             show(owner, name, value)
         return registry
 
+    def has_owner(self, owner: object) -> bool:
+        """Whether changes reach the attributes of `owner`."""
+        return id(owner) in map(id, self._live_owners())
+
     def release(self, owner: object) -> None:
         """Leaves `owner` out of later changes."""
         self._owners = [other for other in self._owners if other() is not owner and other() is not None]

@@ -24,6 +24,8 @@ _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 class _Recurrent(Module):
     """What layers and cells share. A set of weights is told apart by the suffix of their names, such as "_l0"."""
 
+    proj_size = 0
+
     def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
         if mode not in _GATE_COUNTS:
@@ -59,7 +61,8 @@ class _Recurrent(Module):
         self, suffix: str, x: Tensor, states: Sequence[Tensor], batch_sizes: Tensor | None = None, **layout: bool
     ) -> tuple[Tensor, ...]:
         """The outputs and the final states of one set of weights. No initial states stand for zeros."""
-        weight_ih, weight_hh, bias_ih, bias_hh, weight_hr = [self._weight(name + suffix) for name in _WEIGHTS]
+        weight_ih, weight_hh, bias_ih, bias_hh = [self._weight(name + suffix) for name in _WEIGHTS[:4]]
+        weight_hr = self._weight("weight_hr" + suffix) if self.proj_size else None
         if bias_ih is not None and bias_hh is not None and self.mode != "GRU":  # only a GRU keeps the two apart
             bias_ih, bias_hh = bias_ih + bias_hh, None
         h, c, *_ = *states, None, None

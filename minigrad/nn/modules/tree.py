@@ -79,6 +79,8 @@ class ModuleTree:
     def add_module(self, name: str, module: Module | None) -> None:
         """Adds a child, which becomes the attribute `name`."""
         self._register_member("_modules", name, module, ModuleTree)
+        if module is not None:
+            module._join_registries()
 
     register_module = add_module
 
@@ -153,6 +155,12 @@ class ModuleTree:
     def _own_registries(self) -> None:
         for name in vars(self).keys() & _REGISTRIES:
             vars(self)[name] = Registry.owned_by(self, vars(self)[name])
+
+    def _join_registries(self) -> None:
+        """`vars(a).update(vars(b))` gives `a` the registries of `b` unseen, so this is done when `a` is put to use."""
+        for name in _REGISTRIES:
+            if isinstance(registry := vars(self).get(name), Registry) and not registry.has_owner(self):
+                Registry.owned_by(self, registry)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The direct children with their names. A child that has two names comes once."""
