@@ -99,7 +99,9 @@ def test_backward_hooks_on_every_module(lib):
 @on_both
 def test_a_compiled_module_is_a_wrapper(lib):
     layer = filled(lib, lib.nn.Linear(2, 2))
-    compiled = lib.compile(layer, backend="eager").eval()
+    with pytest.MonkeyPatch.context() as patch:  # PyTorch's `compile` turns this off for the whole process
+        patch.setattr(lib.distributions.Distribution, "_validate_args", True)
+        compiled = lib.compile(layer, backend="eager").eval()
     compiled.note = 3
     copied = copy.deepcopy(compiled)
     facts = compiled._orig_mod is layer, layer.note, layer.training, compiled.training, compiled.in_features
