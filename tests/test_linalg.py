@@ -71,6 +71,15 @@ def test_decompositions_of_awkward_matrices(shape, dtype):
     assert (values.diff() >= 0).all()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_spectra_of_matrices_that_take_several_bands_of_rotations(dtype):
+    a = awkward_matrices(200, 200)[[0, 3, 5, 9]].astype(dtype)
+    u, s, vh = linalg.svd(minigrad.tensor(a))
+    assert_factors(a, u, s[..., None] * vh)
+    values, vectors = linalg.eigh(minigrad.tensor(a + a.mT))
+    assert_factors(a + a.mT, vectors, values[..., None] * vectors.mT)
+
+
 @pytest.mark.parametrize("n", [3, 20])
 @pytest.mark.parametrize("decompose", [linalg.qr, linalg.svd, lambda a: [linalg.svdvals(a)]])
 def test_an_infinite_matrix_gives_nan_and_spares_its_neighbours(decompose, n):

@@ -49,7 +49,7 @@ class Basis {
   void begin_sweep(int64_t low, int64_t high) {
     if (n_ == 0) return;
     if (rotation_count_ + high - low > capacity_) catch_up();
-    sweeps_[sweep_count_++] = {int32_t(low), int32_t(high)};
+    sweeps_[sweep_count_++] = {int32_t(low), int32_t(high), int32_t(rotation_count_)};
   }
 
   // Makes the sweep's next row c row + s below, and the one below it c below - s row.
@@ -58,11 +58,21 @@ class Basis {
   }
 
   // Column k of `out` = row order[k], times signs[k] if those are given.
+  // The cosine of a tiny angle rounds up to 1, so over many rotations the rows grow, which this undoes.
   void finish(T* out, const int32_t* order, const T* signs) {
     catch_up();
-    for_each_strip(8 * n_, [=, n = n_](T* rows, int64_t first) {
+    const Scratch<T> scales(n_);
+    for (int64_t k = 0; k < n_; ++k) {
+      Vec<T> squares{};
+      for (int64_t strip = 0; strip < strips_; ++strip) {
+        const T* const row = &elements_[(strip * n_ + order[k]) * width];
+        unrolled<vectors_wide>([&](int j) { squares += load(row + j * lanes<T>) * load(row + j * lanes<T>); });
+      }
+      scales[k] = (signs ? signs[k] : 1) * (3 - sum_lanes(squares)) / 2;
+    }
+    for_each_strip(8 * n_, [=, n = n_, scale = scales.data()](T* rows, int64_t first) {
       for (int64_t j = 0; j < std::min(width, n - first); ++j)
-        for (int64_t k = 0; k < n; ++k) out[(first + j) * n + k] = rows[order[k] * width + j] * (signs ? signs[k] : 1);
+        for (int64_t k = 0; k < n; ++k) out[(first + j) * n + k] = rows[order[k] * width + j] * scale[k];
     });
   }
 
@@ -74,7 +84,7 @@ class Basis {
     T c, s;
   };
   struct Sweep {
-    int32_t low, high;
+    int32_t low, high, first_rotation;
   };
 
   // `steps` is about how many times the body visits a row.
@@ -84,23 +94,33 @@ class Basis {
     });
   }
 
+  // Rotates rows `low` to `high`.
+  MG_INLINE static void rotate_rows(T* rows, int64_t low, int64_t high, const Rotation* rotation) {
+    T* row = rows + low * width;
+    Vec<T> carried[vectors_wide];
+    unrolled<vectors_wide>([&](int j) { carried[j] = load(row + j * lanes<T>); });
+    for (; row < rows + high * width; row += width, ++rotation) {
+      const Vec<T> cosine = broadcast(rotation->c), sine = broadcast(rotation->s);
+      unrolled<vectors_wide>([&](int j) {
+        const Vec<T> below = load(row + width + j * lanes<T>);
+        store<T>(row + j * lanes<T>, cosine * carried[j] + sine * below);
+        carried[j] = -sine * carried[j] + cosine * below;
+      });
+    }
+    unrolled<vectors_wide>([&](int j) { store<T>(row + j * lanes<T>, carried[j]); });
+  }
+
+  // A sweep need only stay one row behind the last, so all of them cross one band of rows before the next.
   void catch_up() {
+    constexpr int64_t band = 20480 / sizeof(T) / width;  // fits in the nearest cache
     for_each_strip(rotation_count_, [this](T* rows, int64_t) {
-      const Rotation* rotation = rotations_.data();
-      for (const Sweep sweep : std::span(sweeps_.data(), sweep_count_)) {
-        T* row = rows + sweep.low * width;
-        Vec<T> carried[vectors_wide];
-        unrolled<vectors_wide>([&](int j) { carried[j] = load(row + j * lanes<T>); });
-        for (; row < rows + sweep.high * width; row += width) {
-          const auto [c, s] = *rotation++;
-          const Vec<T> cosine = broadcast(c), sine = broadcast(s);
-          unrolled<vectors_wide>([&](int j) {
-            const Vec<T> below = load(row + width + j * lanes<T>);
-            store<T>(row + j * lanes<T>, cosine * carried[j] + sine * below);
-            carried[j] = -sine * carried[j] + cosine * below;
-          });
+      for (int64_t top = 0; top < n_ + sweep_count_; top += band) {
+        for (int64_t s = std::max<int64_t>(top - n_, 0); s < std::min(sweep_count_, top + band); ++s) {
+          const Sweep sweep = sweeps_[s];
+          const int64_t low = std::max<int64_t>(sweep.low, top - s),
+                        high = std::min<int64_t>(sweep.high, top + band - s);
+          if (low < high) rotate_rows(rows, low, high, &rotations_[sweep.first_rotation + low - sweep.low]);
         }
-        unrolled<vectors_wide>([&](int j) { store<T>(row + j * lanes<T>, carried[j]); });
       }
     });
     rotation_count_ = sweep_count_ = 0;

@@ -25,8 +25,9 @@ void reflect(T* x, const T* v, T factor, int64_t length) {
 }
 
 // Fills `v` with the reflection that leaves x zero after `head`, and returns its factor. It sets x[head] to the result.
+// If nothing after `head` is larger than `negligible`, the factor is 0.
 template <class T>
-T find_reflection(T* x, int64_t head, T* v, int64_t length) {
+T find_reflection(T* x, int64_t head, T* v, int64_t length, T negligible = 0) {
   Vec<T> sizes{};
   for (int64_t i = 0; i < length; i += lanes<T>) {
     const Vec<T> tail = first_lanes<T>(std::max<int64_t>(head + 1 - i, 0)) ? 0 : load(x + i);
@@ -34,7 +35,7 @@ T find_reflection(T* x, int64_t head, T* v, int64_t length) {
     sizes = tail > sizes ? tail : -tail > sizes ? -tail : sizes;
   }
   const T largest = fold_lanes(sizes, [](auto a, auto b) { return a > b ? a : b; });
-  if (largest == 0) return 0;
+  if (largest <= negligible) return 0;
   const T unit = std::max(largest, std::fabs(x[head])),
           first = x[head] / unit;  // so that no square overflows or vanishes
   for (int64_t i = 0; i < length; i += lanes<T>) store<T>(v + i, load(v + i) / unit);

@@ -34,7 +34,7 @@ struct Reflections {
   // Finds the k-th, which leaves x zero after `head`, and returns what it leaves there.
   T find(int64_t k, T* x, int64_t head) {
     const int64_t first = head / lanes<T> * lanes<T>;
-    factors[0][k] = find_reflection(x + first, head - first, vectors[k] + first, length - first);
+    factors[0][k] = find_reflection(x + first, head - first, vectors[k] + first, length - first, T(negligible));
     return x[head];
   }
 
@@ -146,15 +146,19 @@ void bidiagonalize(int64_t n, const Rows<T>& a, double* d, double* e, Basis<T>& 
   of_columns.start(right, 0);
 }
 
-// The rotation that takes (x, z) to (r, 0).
+// The rotation that takes (x, z) to (r, 0), for a matrix of T.
+template <class T>
 struct Turn {
   double c = 1, s = 0, r;
 
   MG_INLINE Turn(double x, double z) : r(x) {
     const double square = x * x + z * z;
     if (square < 1e-290) return;
-    const double inverse = 1 / square;  // which does not wait for the root
-    r = std::sqrt(square), c = x * inverse * r, s = z * inverse * r;
+    r = std::sqrt(square);
+    if constexpr (std::is_same_v<T, double>)
+      c = x / r, s = z / r;
+    else  // These round more often, but do not wait for the root.
+      c = x * (1 / square) * r, s = z * (1 / square) * r;
   }
 };
 
@@ -170,7 +174,7 @@ void symmetric_sweep(double* d, double* e, int64_t low, int64_t high, Basis<T>& 
   double x = d[low] - shift_of(d[high - 1], e[high - 1], d[high]), bulge = e[low], side = e[low], top = d[low];
   basis.begin_sweep(low, high);
   for (int64_t k = low; k < high; ++k) {
-    const Turn turn(x, bulge);
+    const Turn<T> turn(x, bulge);
     if (k > low) e[k - 1] = turn.r;
     const double change = turn.s * (d[k + 1] - top) + turn.c * (2 * side);
     d[k] = top + turn.s * change, top = d[k + 1] - turn.s * change;
@@ -188,11 +192,11 @@ void bidiagonal_sweep(double* d, double* e, int64_t low, int64_t high, Basis<T>&
   double* const zero = std::find_if(d + low, d + high + 1, [](double x) { return std::fabs(x) < negligible; });
   if (zero <= d + high) {
     *zero = 0;
-    Turn rows(1, 0), columns(1, 0);
+    Turn<T> rows(1, 0), columns(1, 0);
     for (int64_t k = low; k < high; ++k) {
-      rows = Turn(d[k] * rows.c, e[k]);
+      rows = Turn<T>(d[k] * rows.c, e[k]);
       if (k > low) e[k - 1] = columns.s * rows.r;
-      columns = Turn(columns.c * rows.r, d[k + 1] * rows.s);
+      columns = Turn<T>(columns.c * rows.r, d[k + 1] * rows.s);
       d[k] = columns.r;
       left.rotate(rows.c, rows.s), right.rotate(columns.c, columns.s);
     }
@@ -203,9 +207,9 @@ void bidiagonal_sweep(double* d, double* e, int64_t low, int64_t high, Basis<T>&
   const double shift = shift_of(square(high - 1), d[high - 1] * e[high - 1], square(high));
   double x = square(low) - shift, bulge = d[low] * e[low], side = e[low], top = d[low];
   for (int64_t k = low; k < high; ++k) {
-    const Turn rows(x, bulge);
+    const Turn<T> rows(x, bulge);
     if (k > low) e[k - 1] = rows.r;
-    const Turn columns(rows.c * top + rows.s * side, rows.s * d[k + 1]);
+    const Turn<T> columns(rows.c * top + rows.s * side, rows.s * d[k + 1]);
     const double below = rows.c * side - rows.s * top, corner = rows.c * d[k + 1];
     d[k] = columns.r, top = columns.c * corner - columns.s * below;
     x = columns.c * below + columns.s * corner, bulge = columns.s * e[k + 1], side = columns.c * e[k + 1];
@@ -243,8 +247,7 @@ bool diagonalize(int64_t n, bool is_symmetric, const T* in, T* left_out, T* valu
   is_symmetric ? tridiagonalize(n, a, d, e, left) : bidiagonalize(n, a, d, e, left, right);
 
   const auto is_lost = [&](int64_t k) {
-    return std::fabs(e[k]) <=
-           std::numeric_limits<T>::epsilon() / 4 * (std::fabs(d[k]) + std::fabs(d[k + 1])) + negligible;
+    return std::fabs(e[k]) <= std::numeric_limits<T>::epsilon() * (std::fabs(d[k]) + std::fabs(d[k + 1])) + negligible;
   };
   for (int64_t high = n - 1, sweeps = 0; high > 0;) {
     int64_t low = high;
