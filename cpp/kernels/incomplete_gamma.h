@@ -58,8 +58,8 @@ struct GammaShare {
     // The series goes further, since for a tiny a its complement is tiny.
     constexpr double of_series = is_rough ? 1e-13 : 1e-17, of_fraction = is_rough ? 1e-9 : 1e-17;
     const auto is_left = x < a + 1, is_right = x >= a + 1;
-    const auto is_near_peak = (a > (is_rough ? 30. : 500.)) & (abs(x - a) < (is_rough ? 0.3 : 0.2) * a),
-               is_plain = is_near_peak == 0;
+    const auto is_near_peak = (a > (is_rough ? 30. : 500.)) & (abs(x - a) < (is_rough ? 0.3 : 0.2) * a);
+    const auto is_plain = is_near_peak == 0;
     const V height = exp(a * log(x) - x - (is_rough ? stirling_lgamma(a + 1) : lgamma(a + 1)));
     V tail = height * (gamma_series(a, x, is_left & is_plain, of_series) +
                        a * gamma_fraction(a, x, is_right & is_plain, of_fraction));
