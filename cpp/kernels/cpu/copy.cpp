@@ -52,12 +52,14 @@ int64_t cast_in_hardware(To* __restrict to, const From* __restrict from, int64_t
 #ifdef __AVX2__  // Every processor that has it has F16C too.
 [[gnu::target("f16c")]] int64_t cast_in_hardware(float* to, const Half* from, int64_t count) {
   int64_t i = 0;
+#pragma GCC unroll 4
   for (; i + 8 <= count; i += 8) _mm256_storeu_ps(to + i, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(from + i))));
   return i;
 }
 
 [[gnu::target("f16c")]] int64_t cast_in_hardware(Half* to, const float* from, int64_t count) {
   int64_t i = 0;
+#pragma GCC unroll 4
   for (; i + 8 <= count; i += 8)
     _mm_storeu_si128((__m128i*)(to + i), _mm256_cvtps_ph(_mm256_loadu_ps(from + i), _MM_FROUND_TO_NEAREST_INT));
   return i;

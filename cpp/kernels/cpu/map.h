@@ -31,11 +31,7 @@ inline constexpr bool uses_vectors = std::is_floating_point_v<Result> && std::is
 template <class Result, class First>
 inline constexpr int step_length = uses_vectors<Result, First> ? lanes<Result> : 512;
 
-// Whether a binary op costs less than a turn of its loop, which is then unrolled.
-template <class Op>
-inline constexpr bool is_one_instruction = false;
-
-template <class Op, class Result, class First, class T, int... others>
+template <class Op, bool is_unrolled, class Result, class First, class T, int... others>
 void run_span(void* result, const void* const* spans, unsigned repeated, int64_t count) {
   constexpr int step = step_length<Result, First>;
   Result* const out = static_cast<Result*>(result);
@@ -44,13 +40,14 @@ void run_span(void* result, const void* const* spans, unsigned repeated, int64_t
   int64_t i = 0;
   if constexpr (uses_vectors<Result, First>) {
     const auto at = [&](int operand) { return static_cast<const T*>(in[operand]) + (i & moves[operand]); };
-    if constexpr (is_one_instruction<Op>) {
-      const T *a = at(0), *b = at(1);
-      for (const int64_t a_step = step & moves[0], b_step = step & moves[1]; i + 4 * step <= count; i += 4 * step) {
+    if constexpr (is_unrolled) {
+      const int64_t steps[] = {step & moves[0], (step & moves[others + 1])...};
+      for (; i + 4 * step <= count; i += 4 * step) {
+        const T* const from[] = {at(0), at(others + 1)...};
 #pragma GCC unroll 4
         for (int k = 0; k < 4; ++k)
-          store<T>(out + i + k * step, Op::forward(load(a + k * a_step), load(b + k * b_step)));
-        a += 4 * a_step, b += 4 * b_step;
+          store<T>(out + i + k * step,
+                   Op::forward(load(from[0] + k * steps[0]), load(from[others + 1] + k * steps[others + 1])...));
       }
     }
     for (; i + step <= count; i += step) store<T>(out + i, Op::forward(load(at(0)), load(at(others + 1))...));
@@ -67,11 +64,11 @@ void run_span(void* result, const void* const* spans, unsigned repeated, int64_t
   }
 }
 
-template <class Op, class Result, class First, class T>
+template <class Op, bool is_unrolled, class Result, class First, class T>
 constexpr SpanLoop span_loop() {
   return []<int... others>(std::integer_sequence<int, others...>) {
-    return SpanLoop{run_span<Op, Result, First, T, others...>, dtype_of<Result>, dtype_of<First>, dtype_of<T>,
-                    step_length<Result, First>};
+    return SpanLoop{run_span<Op, is_unrolled, Result, First, T, others...>, dtype_of<Result>, dtype_of<First>,
+                    dtype_of<T>, step_length<Result, First>};
   }(std::make_integer_sequence<int, Op::arity - 1>{});
 }
 

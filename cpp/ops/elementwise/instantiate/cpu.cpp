@@ -4,14 +4,17 @@
 
 namespace mg {
 
-template <>
-inline constexpr bool cpu::MG_TARGET::is_one_instruction<elementwise::Add> = true;
-template <>
-inline constexpr bool cpu::MG_TARGET::is_one_instruction<elementwise::Sub> = true;
-template <>
-inline constexpr bool cpu::MG_TARGET::is_one_instruction<elementwise::Mul> = true;
-
 namespace {
+
+template <class Op, class... Listed>
+constexpr bool is_one_of = (std::is_same_v<Op, Listed> || ...);
+
+// These cost less than a turn of their loop.
+template <class Op>
+constexpr bool is_unrolled = [] {
+  using namespace elementwise;
+  return is_one_of<Op, Add, Sub, Mul, Square, Relu, ReluBackward, Maximum, Minimum>;
+}();
 
 template <class Definition>
 cpu::SpanLoop loop_for(DType dtype) {
@@ -19,7 +22,7 @@ cpu::SpanLoop loop_for(DType dtype) {
     if constexpr (elementwise::computes_in(Definition::domain, dtype_of<T>)) {
       using First = std::conditional_t<Definition::first_is_condition, bool, T>;
       using Result = std::conditional_t<Definition::gives_bool, bool, T>;
-      return cpu::span_loop<Definition, Result, First, T>();
+      return cpu::span_loop<Definition, is_unrolled<Definition>, Result, First, T>();
     } else {
       return {};
     }

@@ -11,7 +11,7 @@ constexpr cpu::SpanLoop loop_for() {
   if constexpr (elementwise::takes_complex(index)) {
     using First = std::conditional_t<Definition::first_is_condition, bool, Complex<T>>;
     using Result = std::conditional_t<Definition::gives_bool, bool, Complex<T>>;
-    return cpu::span_loop<Definition, Result, First, Complex<T>>();
+    return cpu::span_loop<Definition, false, Result, First, Complex<T>>();
   } else {
     return {};
   }
