@@ -32,13 +32,13 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 @op
 def block_diag(*tensors: Tensor) -> Tensor:
     """A matrix with these matrices along its diagonal, and zeros elsewhere. A vector counts as a row."""
-    blocks = [atleast_2d(tensor) for tensor in tensors]
+    blocks = [x if x.ndim == 2 else atleast_2d(x) for x in tensors]
     if any(block.ndim > 2 for block in blocks):
         raise RuntimeError(f"block_diag: expected matrices, but got shapes {[list(x.shape) for x in tensors]}")
     bands, left, width = [], 0, sum(block.size(1) for block in blocks)
     for block in blocks:
         right = width - left - block.size(1)
-        bands.append(_C.cat([block.new_zeros(len(block), left), block, block.new_zeros(len(block), right)], 1))
+        bands.append(_C.constant_pad(block, (0, left), (0, right), 0))
         left += block.size(1)
     return _C.cat(bands, 0)
 

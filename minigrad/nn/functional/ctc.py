@@ -83,15 +83,11 @@ def _forward(log_probs: Tensor, states: Tensor) -> Tensor:
     count, size = states.shape
     emissions = log_probs.gather(2, states.expand(len(log_probs), -1, -1)).clamp_min(_NEVER).transpose(1, 2)
     # A walk stays, moves on by one state, or skips a blank that lies between two different labels.
-    moves = ops.arange(3, device=states.device).unsqueeze(1)
-    sources = ops.arange(size, device=states.device) - moves  # (3, S)
-    is_repeat = (moves == 2).unsqueeze(2) & (states.T[sources.clamp_min(0)] == states.T)
-    barriers = ((sources < 0).unsqueeze(2) | is_repeat).to(log_probs.dtype) * _NEVER
-    sources = sources.clamp_min(0).flatten()
+    is_repeat = _C.constant_pad(states.T, (2, 0), (0, 0), -1)[:size] == states.T
+    barriers = is_repeat.to(log_probs.dtype).contiguous() * _NEVER
 
     alphas = [_C.constant_pad(log_probs.new_zeros(1, count), (0, 0), (size - 1, 0), _NEVER)]
     for emission in emissions.contiguous().unbind():
-        ways = alphas[-1].index_select(0, sources).view(3, size, count) + barriers
-        best = ways.detach().amax(0)
-        alphas.append((ways - best).exp_().sum(0).log() + (best + emission))
+        earlier = _C.constant_pad(alphas[-1], (2, 0), (0, 0), _NEVER)
+        alphas.append(alphas[-1].logaddexp(earlier[1:-1]).logaddexp(earlier[:size] + barriers) + emission)
     return _C.stack(alphas)
