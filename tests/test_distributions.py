@@ -174,6 +174,7 @@ def test_masked_classes_and_quantiles(lib):
 
 @twin_test
 def test_invalid_arguments(lib):
+    lib.distributions.Distribution.set_default_validate_args(True)  # PyTorch's `compile`, in any test, turns it off
     d, probs = lib.distributions, lib.tensor([0.5, 0.5])
     errors = [
         raised(call)

@@ -99,9 +99,7 @@ def test_backward_hooks_on_every_module(lib):
 @on_both
 def test_a_compiled_module_is_a_wrapper(lib):
     layer = filled(lib, lib.nn.Linear(2, 2))
-    with pytest.MonkeyPatch.context() as patch:  # PyTorch's `compile` turns this off for the whole process
-        patch.setattr(lib.distributions.Distribution, "_validate_args", True)
-        compiled = lib.compile(layer, backend="eager").eval()
+    compiled = lib.compile(layer, backend="eager").eval()
     compiled.note = 3
     copied = copy.deepcopy(compiled)
     facts = compiled._orig_mod is layer, layer.note, layer.training, compiled.training, compiled.in_features
@@ -356,7 +354,16 @@ def test_helpers_of_optimizers_and_reversible_nets(lib):
     search = importlib.import_module("torch.optim.lbfgs")._strong_wolfe
     loss, gradient, step, trials = search(quartic, x, 1.0, -g, f, g, -g.dot(g))
     states = importlib.import_module("torch.utils.checkpoint").get_device_states(*xs)
-    return lists, indices, lib.tensor([loss, float(step)]).double(), gradient, trials, states
+    factor = importlib.import_module("torch.distributions.multivariate_normal")._precision_to_scale_tril
+    return (
+        factor(x.outer(x) + lib.eye(3)),
+        lists,
+        indices,
+        lib.tensor([loss, float(step)]).double(),
+        gradient,
+        trials,
+        states,
+    )
 
 
 @on_both

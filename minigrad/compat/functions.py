@@ -179,6 +179,11 @@ def _standard_gamma(input: Tensor) -> Tensor:
     return distributions.Gamma(input, 1.0).rsample()
 
 
+def _precision_to_scale_tril(precision: Tensor) -> Tensor:
+    mean = precision.new_zeros(precision.size(-1))
+    return distributions.MultivariateNormal(mean, precision_matrix=precision, validate_args=False).scale_tril
+
+
 def _sample_dirichlet(input: Tensor) -> Tensor:
     return distributions.Dirichlet(input).sample()
 

@@ -427,6 +427,7 @@ NAMES: dict[str, dict[str, Any]] = {
         _IN_TIMM,
     ),
     "torch.distributions": _all("GeneralizedPareto LKJCholesky Wishart", _NO_FAMILY),
+    "torch.distributions.multivariate_normal": _from(_FUNCTIONS, "_precision_to_scale_tril"),
     "torch.utils.deterministic": {"fill_uninitialized_memory": False},
     "torchvision.datasets": _all(
         "CLEVRClassification CREStereo Caltech101 Caltech256 CarlaStereo Cityscapes CocoCaptions CocoDetection "
