@@ -1492,6 +1492,8 @@ class TensorBase:
         """A view with two dimensions swapped.
 
         Backward: dx = g, transposed back"""
+    def transpose_(self, dim0: int, dim1: int) -> Tensor:
+        """transpose, in place."""
     def tril(self, diagonal: int = 0) -> Tensor:
         """Zeroes what lies above a diagonal; those above the main one are positive.
 
@@ -1791,8 +1793,7 @@ class TensorBase:
     svd = _method_svd
     swapaxes = _method_swapaxes
     swapdims = transpose
-    def swapdims_(self, *args: Any, **kwargs: Any) -> Tensor:
-        "`transpose`, in place, for a tensor that does not require grad."
+    swapdims_ = transpose_
     take = _method_take
     take_along_dim = _method_take_along_dim
     tensor_split = _method_tensor_split

@@ -18,8 +18,8 @@ _FLOAT32 = _types.DTYPES["float32"]
 # Names of ops, and of modules of the package, which stand for all ops in them.
 _COMPUTED_IN_FLOAT32 = """
     distances special ops.calculus linalg.norms nn.functional.ctc nn.functional.likelihoods nn.functional.losses
-    nn.functional.ranking nn.functional.warping corrcoef cosine_similarity cov cumprod dist fmod interpolate
-    local_response_norm logaddexp2 logcumsumexp logit logsumexp lp_pool1d lp_pool2d nanmean norm normalize
+    nn.functional.ranking nn.functional.warping addbmm addmv baddbmm corrcoef cosine_similarity cov cumprod dist fmod
+    interpolate local_response_norm logaddexp2 logcumsumexp logit logsumexp lp_pool1d lp_pool2d nanmean norm normalize
     pairwise_distance pdist renorm vander"""
 
 _FOR_REAL_NUMBERS = "ops linalg special distances nn.functional"  # apart from these:

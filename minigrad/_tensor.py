@@ -237,14 +237,9 @@ class Tensor(_C.TensorBase):
         return self
 
     @op
-    def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> Self:
-        """`transpose`, in place, for a tensor that does not require grad."""
-        return self._become("transpose", self.transpose(dim0, dim1))
-
-    @op
-    def t_(self) -> Self:
-        """`t`, in place, for a tensor that does not require grad."""
-        return self._become("t", self.t())
+    def t_(self) -> Tensor:
+        """`t`, in place."""
+        return self.transpose_(0, -1) if self.ndim <= 2 else self.t()  # which raises
 
     @op
     def as_strided_(self, size: Any, stride: Any, storage_offset: builtins.int | None = None) -> Self:
@@ -304,7 +299,7 @@ class Tensor(_C.TensorBase):
 
     ndimension = _C.TensorBase.dim
     nelement = _C.TensorBase.numel
-    swapdims_ = swapaxes_ = transpose_
+    swapdims_ = swapaxes_ = _C.TensorBase.transpose_
 
 
 _C.set_tensor_class(Tensor)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from nn_twins import twin_test
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import minigrad
@@ -44,3 +45,41 @@ def test_settings_written_beside_the_scalars(tmp_path):
     events = EventAccumulator(str(tmp_path)).Reload()
     assert [(each.step, each.value) for each in events.Scalars("loss")] == [(7, 2)]
     assert len(events.PluginTagToContent("hparams")) == 3
+
+
+@twin_test
+def test_a_result_and_a_weight_are_transposed_in_place(lib):
+    w = lib.arange(6.0).view(2, 3).requires_grad_()
+    y = w * 2
+    y.transpose_(0, 1)
+    (y * lib.arange(6.0).view(3, 2)).t_().cumsum(1).square().sum().backward()
+    layer = lib.nn.Parameter(lib.arange(6.0).view(2, 3))
+    with lib.no_grad():
+        layer.t_()
+    layer[0].sum().backward()
+    return y, w.grad, layer, layer.grad, lib.ones(3).t_()
+
+
+@twin_test
+def test_grad_fills_a_result_that_retains_its_gradient(lib):
+    w = lib.arange(3.0).requires_grad_()
+    y = w * 2
+    y.retain_grad()
+    found = lib.autograd.grad(y.square().sum(), w)
+    assert w.grad is None
+    return found[0], y.grad
+
+
+@twin_test
+def test_an_op_is_an_attribute_of_a_modules_class(lib):
+    class Block(lib.nn.Module):
+        act = lib.nn.functional.gelu
+
+    return Block().act(lib.arange(3.0))
+
+
+@pytest.mark.parametrize("name", ["addmm", "baddbmm"])
+def test_16_bit_terms_that_cancel_are_rounded_once(name):
+    x = minigrad.arange(64.0).cos().view(*[1] * (name == "baddbmm"), 8, 8).bfloat16()
+    exact = getattr(minigrad, name)(*[x.double()] * 3, beta=-4.775, alpha=2.0315)
+    assert getattr(minigrad, name)(x, x, x, beta=-4.775, alpha=2.0315).equal(exact.bfloat16())

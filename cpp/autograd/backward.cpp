@@ -73,7 +73,7 @@ void BackwardPass::deliver(Entry& entry, int output, Tensor& gradient) {
   if (!options_.accumulate) {
     for (auto [target, end] = targets_at_.equal_range(&entry); target != end; ++target)
       if (target_edges_[target->second].output == output) target_gradients_[target->second] = gradient;
-    return;
+    if (is_leaf || !options_.fills_retained) return;
   }
   const Tensor owner = is_leaf ? entry.leaf : Tensor(entry.outputs[output].retains_grad.lock());
   if (!requires_grad(owner) || owner.history().variable == History::Variable::retired) return;

@@ -17,6 +17,7 @@ struct BackwardOptions {
   bool accumulate = true;       // add them to `.grad`, rather than keep them for `target_gradients`
   bool leaves_last = false;     // reach no leaf before the end, so that a pass can be abandoned without a trace
   bool finds_tangents = false;  // of gradients, under forward mode; a hook could not change those consistently
+  bool fills_retained = false;  // even without `accumulate`, a result that retains its gradient gets its `.grad`
 };
 
 // Raises unless a pass can start from root `i` with this gradient, which must have `shape` if it is defined.

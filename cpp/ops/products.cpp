@@ -232,10 +232,11 @@ Tensor addmm(const Tensor& addend, const Tensor& a, const Tensor& b, Scalar beta
   if (is_floating(a.dtype()) && beta.as<double>() == 1 && alpha.as<double>() == 1 && (strides[1] | 1) == 1) {
     out = empty_as(a, shape);
     multiply_rows(a, matrices_of(b), shape[1], {addend, strides[0], strides[1]}, out);
-  } else {
+  } else {  // The two terms may cancel, so 16-bit ones are rounded only as a sum.
     const GradMode unrecorded(false);
-    out = scaled(mm(a, b), alpha);
-    if (beta.as<double>() != 0) out = out + scaled(addend, beta);
+    const DType wide = is_floating(a.dtype()) ? computed_in(a.dtype()) : a.dtype();
+    out = scaled(mm(to(a, wide), to(b, wide)), alpha);
+    out = to(beta.as<double>() != 0 ? out + scaled(to(addend, wide), beta) : out, a.dtype());
   }
   if (Recording entry{addmm_op, {addend, a, b}, out, beta, alpha}) {
     if (entry.needs(0)) entry.rule(0, [=](const Tensor& g) { return scaled(g, beta); });

@@ -38,7 +38,12 @@ OptionalTensors run_backward(const Tensors& roots, const OptionalTensors& gradie
   if (is_batched ||
       (innermost_transform() && (!accumulate || is_transformed(roots) || is_transformed(with_undefined(gradients)))))
     return run_transformed(roots, gradients, retain_graph, create_graph, targets, accumulate, is_batched);
-  BackwardPass pass(roots, with_undefined(gradients), {retain_graph, create_graph, targets, accumulate});
+  BackwardPass pass(roots, with_undefined(gradients),
+                    {.retain_graph = retain_graph,
+                     .create_graph = create_graph,
+                     .targets = targets,
+                     .accumulate = accumulate,
+                     .fills_retained = true});
   while (!pass.is_done()) {
     pass.step();
     if (PyErr_CheckSignals() < 0) throw_python_error();

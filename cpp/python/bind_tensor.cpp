@@ -153,6 +153,10 @@ const Family layouts([](Binder& bind) {
   bind.method("unsqueeze_(self, dim)", "unsqueeze, in place.", [](const Tensor& self, int64_t dim) {
     return reshape_in_place("unsqueeze_", self, [&] { return unsqueeze(self, dim); });
   });
+  bind.method("transpose_(self, dim0, dim1)", "transpose, in place.",
+              [](const Tensor& self, int64_t dim0, int64_t dim1) {
+                return reshape_in_place("transpose_", self, [&] { return transpose(self, dim0, dim1); });
+              });
   bind.function("whole_storage(input)", "A vector of all the memory that the tensor views, off the tape.",
                 [](const Tensor& x) { return x.alias({{x.storage().bytes / item_size(x.dtype())}, {1}}); });
 });

@@ -136,7 +136,7 @@ def test_errors_name_their_cause():
     with pytest.raises(minigrad.linalg.LinAlgError, match="positive-definite"):
         minigrad.linalg.cholesky(-minigrad.eye(2))
     with pytest.raises(RuntimeError, match="requires grad"):
-        minigrad.ones(2, 2, requires_grad=True).t_()
+        minigrad.ones(2, 2, requires_grad=True).resize_(4)
     with pytest.raises(AttributeError, match=r"minigrad lacks minigrad\.nn\.NoSuchLoss"):
         minigrad.nn.NoSuchLoss()
 

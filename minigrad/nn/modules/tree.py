@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType
 from typing import Any, TypeAlias, cast
 
+from minigrad import _C
 from minigrad._tensor import Tensor
 from minigrad.nn.modules.registry import Registry, show
 from minigrad.nn.parameter import Buffer, Parameter
@@ -55,6 +56,9 @@ class ModuleTree:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        for name, member in vars(cls).items():
+            if isinstance(member, _C.Scoped) and "." not in member.__qualname__:
+                setattr(cls, name, staticmethod(member))  # `act = F.gelu`, which in PyTorch is built in and so unbound
         methods = (inspect.unwrap(member) for member in vars(cls).values() if inspect.isfunction(member))
         codes = (getattr(method, "__code__", None) for method in methods)
         callers = [code for code in codes if _mentions(code, "__getattr__")]

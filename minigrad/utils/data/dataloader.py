@@ -114,9 +114,14 @@ class DataLoader(Generic[T_co]):
         return vars(self) | {"_iterator": None}
 
     @property
+    def _auto_collation(self) -> bool:
+        """Whether samples are gathered into batches."""
+        return self.batch_sampler is not None
+
+    @property
     def _index_sampler(self) -> Any:
         """What one step of an epoch looks up: a list of indices, or a single one if there is no batching."""
-        return self.sampler if self.batch_sampler is None else self.batch_sampler
+        return self.batch_sampler if self._auto_collation else self.sampler
 
     def __len__(self) -> int:
         return len(self._index_sampler)
@@ -128,7 +133,7 @@ class DataLoader(Generic[T_co]):
 
     def _get_iterator(self) -> Iterator[Any]:
         seed = int(randint(2**62, (), generator=self.generator, device="cpu"))
-        recipe = Recipe(self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last)
+        recipe = Recipe(self.dataset, self.collate_fn, self._auto_collation, self.drop_last)
         if not self.num_workers or self._workers_would_only_cost(recipe):
             return LocalEpoch(recipe, self._index_sampler, self._index_sampler)
         options = WorkerOptions(
