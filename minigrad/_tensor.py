@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import builtins
 import math
+from array import array
 from collections.abc import Callable, Iterator
 from typing import Any, Self
+
+import numpy as np
 
 from minigrad import _C, _seam, _types
 from minigrad._nests import map_tensors
@@ -269,7 +272,12 @@ class Tensor(_C.TensorBase):
         """Replaces each element with what a Python function gives for it, one call at a time."""
         if self.requires_grad:
             raise RuntimeError("apply_: it has no derivative, but the tensor requires grad; detach() it first")
-        self.copy_(self.new_tensor([*map(callable, self.flatten().tolist())]).view(self.shape))
+        flat = self.flatten()
+        if self.is_floating_point():  # without the two lists
+            results: Any = np.asarray(array("d", map(callable, flat.double().numpy(force=True).data)))
+        else:
+            results = [*map(callable, flat.tolist())]
+        self.copy_(self.new_tensor(results).view(self.shape))
         return self
 
     @op

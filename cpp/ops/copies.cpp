@@ -4,6 +4,7 @@
 
 #include "autograd/recording.h"
 #include "kernels/elementwise.h"
+#include "kernels/interleave.h"
 #include "ops/creation.h"
 #include "ops/in_place.h"
 #include "ops/views.h"
@@ -214,7 +215,12 @@ Tensor stack(const Tensors& parts, int64_t dim) {
   const Tensor out = empty(shape, dtype, parts[0].device());
   Shape strides = out.strides();
   strides.erase(d);
-  for (int64_t i = 0; i < shape[d]; ++i) copy_elements(out.alias({part_shape, strides, i * out.stride(d)}), parts[i]);
+  const auto is_plain = [&](const Tensor& x) { return x.is_contiguous() && x.dtype() == dtype; };
+  if (parts.size() == 2 && d == part_shape.size() && out.device() == Device::cpu && is_floating(dtype) &&
+      is_native(dtype) && std::ranges::all_of(parts, is_plain))
+    kernels::launch(Device::cpu, kernels::Interleave{parts[0], parts[1], out});
+  else
+    for (int64_t i = 0; i < shape[d]; ++i) copy_elements(out.alias({part_shape, strides, i * out.stride(d)}), parts[i]);
 
   if (Recording entry{stack_op, parts, out, d})
     entry.joint_rule([d](const Tensors& g, const auto&) { return unbind(g[0], d); });

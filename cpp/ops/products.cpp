@@ -309,7 +309,15 @@ static Tensor kron(const Tensor& x, const Tensor& y) {
     of_x.push_back(outer), of_y.push_back(inner == 1 || outer == 1 ? inner : 1);
     if (inner != 1 && outer != 1) of_x.push_back(1), of_y.push_back(inner);
   }
-  return reshape(reshape(x, of_x) * reshape(y, of_y), shape);
+  Tensor a = reshape(x, of_x), b = reshape(y, of_y);
+  // Short rows are slow. Where each operand's last two dimensions serve several blocks, they are spread into long ones.
+  if (const int last = of_x.size() - 1; last > 1 && of_x[last] == 1 && of_y[last - 1] == 1 && of_y[last] < 64 &&
+                                        x.numel() >= 4 * of_x[last - 1] && y.numel() >= 4 * of_y[last] &&
+                                        shape.product() >= 4096) {
+    a = contiguous(expand(a, of_x.with(last, of_y[last])));
+    b = contiguous(expand(b, of_y.with(last - 1, of_x[last - 1])));
+  }
+  return reshape(a * b, shape);
 }
 
 const Op kron_op{kron,

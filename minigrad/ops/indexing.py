@@ -90,11 +90,12 @@ def scatter_reduce(
 
 def _arrivals(input: Tensor, dim: int, index: Tensor, include_self: bool) -> Tensor:
     """How many numbers make up each element of the result. It broadcasts where the index does."""
-    shape, places = list(input.shape), _C.without_repeats(index)
-    dim = wrap_dim("scatter_reduce", dim, input.ndim)
-    if places is not index and all(n == shape[d] for d, n in enumerate(index.shape) if d != dim):
-        shape = [n if d == dim else places.size(d) for d, n in enumerate(shape)]
-        index = places.expand([index.size(d) if d == dim else n for d, n in enumerate(shape)])
+    places = _C.without_repeats(index)
+    own, given, kept = tuple(input.shape), tuple(index.shape), tuple(places.shape)
+    shape: Sequence[int] = own
+    dim %= max(len(own), 1)
+    if given[:dim] == own[:dim] and given[dim + 1 :] == own[dim + 1 :] and kept[dim : dim + 1] == given[dim : dim + 1]:
+        shape, index = (*kept[:dim], *own[dim : dim + 1], *kept[dim + 1 :]), places
     ones = index.new_ones(())
     count = ones.new_full(shape, include_self).scatter_add_(dim, index, ones.expand(index.shape))
     return count if include_self else count.clamp_min_(1)

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/runtime/thread_pool.h"
 #include "kernels/cpu/transpose.h"
+#include "kernels/interleave.h"
 #include "kernels/walk.h"
 
 namespace mg {
@@ -168,6 +169,17 @@ void kernels::run<target>(const Copy& job) {
       copy_patch(copy, patch, {cursor, out}, {cursor, in});
       cursor.advance(patch.count()), begin += patch.count();
     }
+  });
+}
+
+template <>
+void kernels::run<target>(const Interleave& job) {
+  with_float_type(job.out.dtype(), [&]<class T>(T) {
+    parallel_for(job.first.numel(), elements_per_chunk, [&](int64_t begin, int64_t end) {
+      const T* __restrict first = job.first.data<T>(), * __restrict second = job.second.data<T>();
+      T* __restrict out = job.out.data<T>();
+      for (int64_t i = begin; i < end; ++i) out[2 * i] = first[i], out[2 * i + 1] = second[i];
+    });
   });
 }
 
