@@ -248,6 +248,7 @@ class Watch:
 
 @final
 class Scoped:
+    __qualname__: str
     def __new__(cls, function: Any, kind: str, /) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 

@@ -41,6 +41,16 @@ def _is_inference(self: Tensor) -> bool:
     return False
 
 
+def _is_neg(self: Tensor) -> bool:
+    """False, since no view negates its elements."""
+    return False
+
+
+def _resolve_neg(self: Tensor) -> Tensor:
+    """The tensor itself, since no view negates its elements."""
+    return self
+
+
 def _refuse_hook_table(self: Tensor, table: object = None) -> None:
     raise AttributeError("minigrad lacks Tensor._backward_hooks: call remove() on what register_hook returned")
 
@@ -52,8 +62,8 @@ MEMBERS: dict[str, Any] = {
     "_typed_storage": lambda x: x.storage(),
     "is_inference": _is_inference,
     "_backward_hooks": property(_refuse_hook_table, _refuse_hook_table),
-    "is_neg": lambda x: False,
-    "resolve_neg": lambda x: x,
+    "is_neg": _is_neg,
+    "resolve_neg": _resolve_neg,
     "volatile": False,
     "hardshrink": _method_for("minigrad.nn.functional", "hardshrink"),
     "record_stream": _record_stream,
