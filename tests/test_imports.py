@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 from pathlib import Path
 
 import minigrad
@@ -24,3 +26,16 @@ def test_no_module_imports_itself_through_others():
                 members = [f"{node.module}.{alias.name}" for alias in node.names]
                 imported.update(member if member in modules else node.module for member in members)
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(modules)  # it raises on a circle
+
+
+def test_the_import_costs_later_calls_nothing_and_leaves_the_large_modules_for_later():
+    program = """
+import sys
+called = set()
+sys.setprofile(lambda frame, event, function: event == "c_call" and called.add(function.__name__))
+import minigrad
+assert not {"minigrad.nn", "minigrad.optim", "minigrad.study"} & sys.modules.keys()
+minigrad.optim.Adam(minigrad.nn.Linear(2, 2).parameters())
+assert "set_tensor_class" in called and "note_subclass" not in called
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

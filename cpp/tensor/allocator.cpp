@@ -4,9 +4,11 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "tensor/cuda_runtime.h"
@@ -61,6 +63,18 @@ void system_free(void* block, int64_t bytes, Device device) {
   is_mapped(bytes) ? void(munmap(block, bytes)) : std::free(block);
 }
 
+// Hardly ever contended, and so kept cheap: a mutex would be a fortieth of a tiny net's step.
+class SpinLock {
+ public:
+  void lock() {
+    while (is_held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+  }
+  void unlock() { is_held_.store(false, std::memory_order_release); }
+
+ private:
+  std::atomic<bool> is_held_ = false;
+};
+
 class Cache {
  public:
   explicit Cache(Device device) : device_(device) {}
@@ -107,7 +121,7 @@ class Cache {
     shrink_to(0);
   }
 
-  std::mutex mutex;
+  SpinLock mutex;
 
  private:
   // A GPU hands its blocks out in the order of their addresses, so a loop gets the same ones and its graphs stay valid.

@@ -45,7 +45,10 @@ class FusedOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        self._fused_step()
+        if kept_gradients or _C.is_recording():
+            self._fused_step()
+        else:  # the same, with two calls fewer
+            self._update_groups()
         return loss
 
     @runs_in_replays

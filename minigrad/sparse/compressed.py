@@ -14,7 +14,7 @@ sparse_csr, sparse_csc = _LAYOUTS = "sparse_csr", "sparse_csc"  # by the dimensi
 _IN_PLACE = ("add_", "sub_", "mul_", "div_", "neg_")
 
 
-class CompressedMatrix(SparseTensor):
+class CompressedMatrix(SparseTensor, is_rare=True):
     """Ops take it as the sparse tensor that it is, and their sparse results are given its layout."""
 
     dim_compressed: int
