@@ -33,7 +33,7 @@ Grid grid_for(const MatrixProduct& p) {
   Grid grid{p.sums_batch && !is_result_small ? 1 : std::min(count, chunks)};
   for (int64_t made = grid.batch; made < chunks; made *= 2) {
     const int64_t m = p.m / grid.m, n = p.n / grid.n, k = p.k / grid.k;
-    if (made >= 8 && m >= 32 && m * n <= 256 * 256 && m * n >= 128 * 256)
+    if (made >= 8 && m >= 32 && m * n <= 256 * 256 && m * n >= 64 * 64)
       break;  // smaller blocks would spend too long packing
     // Cutting rows is best, because neighbouring ops cut the same rows. Cutting the depth costs a pass over the result.
     if (k >= 256 && k >= 4 * std::max(p.m, p.n) && is_result_small && (m > 16 || n <= 16))
