@@ -36,6 +36,19 @@ class TestEachMode:
             assert kernel.allclose(composed, equal_nan=True)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize(
+    ("rank", "outside", "expected"),
+    [(2, "border", [1, 4, 1]), (2, "reflection", [1, 1, 1]), (3, "zeros", [0, 0, 0]), (3, "border", [8, 8, 1]),
+     (3, "reflection", [8, 8, 8])],
+)  # fmt: skip
+def test_what_nan_and_the_infinities_read(rank, outside, expected, mode):
+    """As in PyTorch on x86."""
+    x = minigrad.arange(1.0, 2**rank + 1).view(1, 1, *[2] * rank)
+    grid = minigrad.tensor([[np.nan] * rank, [np.inf] * rank, [-np.inf] * rank]).view(*[1] * rank, 3, rank)
+    assert F.grid_sample(x, grid, mode, outside, True).flatten().tolist() == expected
+
+
 def test_higher_derivatives_and_batches_of_gradients():
     x, theta = (minigrad.tensor(normal(*shape), requires_grad=True) for shape in [(1, 2, 3, 3), (1, 2, 2, 2)])
 

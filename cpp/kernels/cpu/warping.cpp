@@ -58,7 +58,7 @@ MG_INLINE Vec<T> inside(const GridReading& how, Vec<T> x, T count, Vec<T>& slope
     x = low + span - math::abs(past);
   }
   slope = (x > 0) & (x < count - 1) ? slope : 0;
-  return math::at_most(math::at_least(x, 0), count - 1);
+  return math::at_most(x > 0 ? x : 0, count - 1);  // NaN reads the first pixel
 }
 
 // The pixels that the points read along one dimension, their weights, and the weights' slopes in the grid.

@@ -65,6 +65,8 @@ def grid_sample(
         raise RuntimeError(f"grid_sample: expected (N, C, H, W) and (N, H', W', 2), not {input.shape} and {grid.shape}")
     if 0 in input.shape[2:] or grid.dtype is not input.dtype:
         raise RuntimeError(f"grid_sample: cannot read {input.dtype} {tuple(input.shape)} at {grid.dtype} positions")
+    if rank == 3:  # In PyTorch's volumes, a position that is not finite reads what lies past an edge.
+        grid = grid.nan_to_num(1, 1, 1) if padding_mode == "reflection" else grid.nan_to_num(4, 4, -4)
     suits_kernel = input.is_cpu and input.is_floating_point() and grid.numel() and 0 < input.numel() < 2**31
     if not suits_kernel or _C.is_transformed():
         return _composed(input, grid, mode, padding_mode, bool(align_corners))
@@ -124,7 +126,7 @@ def _neighbours(
         if padding_mode == "reflection" and count > 1:
             low, span = (0, count - 1) if align_corners else (-0.5, count)
             x = low + span - ((x - low).abs() % (2 * span) - span).abs()
-        return x if padding_mode == "zeros" else _C.hardtanh(x, 0, count - 1)
+        return x if padding_mode == "zeros" else _C.hardtanh(x.nan_to_num(), 0, count - 1)
 
     def index(pixel: Tensor) -> Tensor:
         if padding_mode == "zeros":
