@@ -101,9 +101,21 @@ def test_compressed_matrices_keep_their_layout(writer, reader):
     assert by_row.to_dense().tolist() == by_column.to_dense().tolist() == dense
 
 
-def test_unsigned_tensors_come_back():
-    x = minigrad.load(file_of(minigrad, minigrad.from_numpy(np.array([1, 65535], np.uint16))))
-    assert (x.dtype, x.tolist()) == (minigrad.uint16, [1, 65535])
+@pytest.mark.parametrize("dtype", ["uint16", "uint32"])
+@pytest.mark.parametrize(("writer", "reader"), [(minigrad, minigrad), (minigrad, torch), (torch, minigrad)])
+def test_unsigned_tensors_come_back(writer, reader, dtype):
+    x = writer.from_numpy(np.array([[1, 2, 3], [4, 5, np.iinfo(dtype).max]], dtype))
+    saved = [x, x.t()[1:], x[1, 2], x[:0].clone()]
+    loaded = reader.load(file_of(writer, saved))
+    assert [(y.dtype, y.tolist()) for y in loaded] == [(getattr(reader, dtype), y.tolist()) for y in saved]
+    assert np.shares_memory(loaded[0].numpy(), loaded[1].numpy())
+
+
+@pytest.mark.parametrize("weights_only", [True, False])
+@pytest.mark.parametrize("dtype", ["uint64", "float8_e4m3fn"])
+def test_a_lacking_dtype_is_refused_by_name(dtype, weights_only):
+    with pytest.raises(RuntimeError, match=f"{dtype}, which minigrad lacks"):
+        minigrad.load(file_of(torch, torch.ones(2).to(getattr(torch, dtype))), weights_only=weights_only)
 
 
 def test_an_archive_whose_records_need_64_bit_sizes(monkeypatch):

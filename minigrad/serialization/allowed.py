@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from minigrad import nn
 from minigrad._types import Size, device
-from minigrad.ops.unsigned import UnsignedTensor
 from minigrad.serialization import tensors
 
 
@@ -154,13 +153,11 @@ BUILDERS: dict[Any, Callable[..., Any]] = {
     np.dtype: _numpy_dtype,
     **{function: function for function in (_latin1, _path, _numpy_array, _numpy_scalar, _empty_array, _named_tuple)},
     **{f: f for f in (tensors.view, tensors.tensor, tensors.parameter, tensors.subclass, tensors.sparse)},
-    UnsignedTensor: tensors.unsigned,
-    **{f: f for f in (tensors.meta, tensors.layout_named)},
+    **{f: f for f in (tensors.meta, tensors.unsigned, tensors.layout_named)},
 }
 
 _BUILT_IN = dict, list, tuple, set, frozenset, bytes, bytearray, complex, int, float, str
 BY_NAME: dict[str, Any] = {
-    "minigrad.ops.unsigned.UnsignedTensor": UnsignedTensor,
     **{f"builtins.{kind.__name__}": kind for kind in _BUILT_IN},
     **{f"collections.{kind.__name__}": kind for kind in (OrderedDict, Counter, defaultdict)},
     **{

@@ -15,6 +15,7 @@ from minigrad._meta import MetaTensor
 from minigrad._tensor import Tensor
 from minigrad._types import Size, device
 from minigrad.compat.version import TorchVersion
+from minigrad.ops.unsigned import UnsignedTensor
 from minigrad.serialization import tensors
 from minigrad.sparse.compressed import CompressedMatrix
 from minigrad.sparse.tensor import SparseTensor
@@ -128,6 +129,8 @@ class _Pickler(pickle._Pickler):
         kind = type(obj)
         if isinstance(obj, Tensor) and (obj.is_sparse or kind.__reduce_ex__ in _USUAL_REDUCERS):
             return _reduce_tensor(obj)
+        if kind is UnsignedTensor:
+            return tensors.unsigned, (*_reduce_elements(obj.bits)[1], obj.dtype)
         if kind is Size:
             return Size, (tuple(obj),)
         if kind is device:

@@ -12,7 +12,7 @@ from minigrad import _C, nn, ops
 from minigrad._meta import MetaTensor
 from minigrad._tensor import Tensor
 from minigrad._types import DTYPES, Size, device, dtype
-from minigrad.ops.unsigned import UnsignedTensor
+from minigrad.ops.unsigned import UnsignedDtype, UnsignedTensor, uint16, uint32
 from minigrad.sparse.compressed import sparse_compressed_tensor
 from minigrad.sparse.tensor import sparse_coo_tensor
 
@@ -97,11 +97,11 @@ def sparse(layout: str, data: tuple[Any, ...]) -> Tensor:
     return x.coalesce() if any(data[3:4]) else x
 
 
-def unsigned(bits: Tensor) -> Tensor:
-    """A tensor of uint16 or uint32, from the same memory as signed integers."""
-    if type(bits) is not Tensor:
+def unsigned(storage: Any, offset: Any, size: Any, stride: Any, requires_grad: Any, hooks: Any, kind: Any) -> Tensor:
+    """A tensor of uint16 or uint32. Like all of PyTorch's newer dtypes, these have no class of storage."""
+    if type(storage) is not Tensor or not isinstance(kind, UnsignedDtype):
         raise NotImplementedError("its tensor of uint16 or uint32 is damaged, or cannot go to the meta device")
-    return UnsignedTensor(bits)
+    return UnsignedTensor(view(storage.view(DTYPES[kind.name.removeprefix("u")]), offset, size, stride))
 
 
 def layout_named(name: str) -> str:
@@ -129,6 +129,7 @@ def with_attributes(x: Tensor, state: Any) -> Tensor:
 BY_PYTORCHS_NAME: dict[str, Any] = {
     "torch._utils._rebuild_tensor": view,
     "torch._utils._rebuild_tensor_v2": tensor,
+    "torch._utils._rebuild_tensor_v3": unsigned,
     "torch._utils._rebuild_meta_tensor_no_storage": meta,
     "torch._utils._rebuild_parameter": parameter,
     "torch._utils._rebuild_parameter_with_state": parameter,
@@ -141,10 +142,15 @@ BY_PYTORCHS_NAME: dict[str, Any] = {
     "torch.Size": Size,
     "torch.device": device,
     "torch.torch_version.TorchVersion": str,
+    "torch.uint16": uint16,
+    "torch.uint32": uint32,
     **{f"torch.{name}": kind for name, kind in DTYPES.items()},
 }
 
 # A storage's class says only what its dtype is.
 STORAGE_DTYPES: dict[str, dtype] = {
     f"{module}.{STORAGE_NAMES[name]}": kind for name, kind in DTYPES.items() for module in ("torch", "torch.cuda")
-}
+} | {"torch.storage.UntypedStorage": DTYPES["uint8"]}
+
+# How the names of the dtypes that minigrad lacks begin.
+LACKING_DTYPES = "torch.bits", "torch.complex32", "torch.float4", "torch.float8", "torch.uint64"

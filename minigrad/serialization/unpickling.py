@@ -191,6 +191,8 @@ class _SafeUnpickler(_Unpickler):
                 return table[path]
         if path in self.bases:
             return allowed.BASES[self.bases[path]]
+        if path.startswith(tensors.LACKING_DTYPES):
+            raise NotImplementedError(f"it holds {path:.100}, which minigrad lacks")
         if path.startswith(("torch._utils.", "torch.storage.")):
             raise NotImplementedError(f"it holds a kind of tensor that minigrad lacks, made by {path:.100}")
         raise Refused(
