@@ -938,7 +938,7 @@ class TensorBase:
     def imag(self) -> Tensor:
         """A view of the imaginary parts of a complex tensor."""
     @imag.setter
-    def imag(self, value: Tensor | float) -> None:
+    def imag(self, value: Tensor) -> None:
         """A view of the imaginary parts of a complex tensor."""
     def index_add(self, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
         """Adds alpha * source to the indexed slices."""
@@ -1276,7 +1276,7 @@ class TensorBase:
     def real(self) -> Tensor:
         """A view of the real parts."""
     @real.setter
-    def real(self, value: Tensor | float) -> None:
+    def real(self, value: Tensor) -> None:
         """A view of the real parts."""
     def reciprocal(self) -> Tensor:
         """One over each element.

@@ -19,7 +19,10 @@ from minigrad.ops.arguments import unpacked
 META = _types.device("meta")
 
 _SIZED = {"empty", "full", "ones", "rand", "randn", "zeros"}  # with their `new_` and `_like` forms
-_ABOUT_LAYOUT = {"__len__", "dim", "is_complex", "is_floating_point", "numel", "requires_grad_", "result_type", "size"}
+_ABOUT_LAYOUT = {
+    "__len__", "detach_", "dim", "is_complex", "is_floating_point", "numel", "requires_grad_", "result_type", "size",
+}  # fmt: skip
+_RESHAPING_IN_PLACE = {"squeeze_", "transpose_", "unsqueeze_"}
 _NEED_VALUES = {"masked_select", "nonzero", "run_backward", "whole_storage"}
 _IN_PLACE_OPERATORS = {"__setitem__", "__iand__", "__ior__", "__ixor__"}
 
@@ -53,6 +56,17 @@ class MetaTensor(Tensor):
     def data(self, value: Tensor) -> None:
         _check_on_meta("data", value)
         vars(_C.TensorBase)["data"].__set__(self, value)
+
+    @property
+    def grad(self) -> Tensor | None:
+        held = vars(_C.TensorBase)["grad"].__get__(self)
+        return held if held is None or held.is_meta else _like(held)  # the engine keeps no class
+
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None:
+        if value is not None:
+            _check_on_meta("grad", value)
+        vars(_C.TensorBase)["grad"].__set__(self, value)
 
     def _before_assignment(self, owner: Tensor, attribute: str) -> None:
         _check_on_meta(attribute, owner)
@@ -178,6 +192,8 @@ def _is_recorded(*tensors: Tensor) -> bool:
 
 def _run_primitive(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name, tensors = function.__name__, leaves_of((args, kwargs))
+    if name in _RESHAPING_IN_PLACE:
+        args[0].data = _like(function(*_on_cpu(args), **kwargs))
     if name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__")):
         return args[0] if args[0].is_meta else _no_values(name)
     has_mask = name == "__getitem__" and any(x.is_meta and x.dtype.name == "bool" for x in tensors[1:])

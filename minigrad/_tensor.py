@@ -75,7 +75,7 @@ class Tensor(_C.TensorBase):
             return result if func == _C.TensorBase.grad.__get__ else converted(result)  # type: ignore[attr-defined,unused-ignore]
 
     def _before_assignment(self, owner: Tensor, attribute: str) -> None:
-        """This is about to become the `data` or the `grad` of `owner`, which takes no more than the engine sees."""
+        """This is about to become the `data`, `grad` or a part of `owner`, which takes no more than the engine sees."""
 
     def as_subclass(self, cls: Any) -> Any:
         """A view with the same history, as an object of another class."""

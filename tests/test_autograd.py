@@ -159,3 +159,12 @@ def test_inputs_by_name(lib):
     assert {name: gradient.item() for name, gradient in found.items()} == {"a": 3, "b": 2}
     (a * b).backward(inputs={"a": a})
     assert a.grad.item() == 3 and b.grad is None
+
+
+def test_transposing_a_square_leaf_in_place_keeps_its_gradient():
+    w = minigrad.ones(2, 2, requires_grad=True)
+    w.sum().backward()
+    with minigrad.no_grad():
+        w.t_()
+    w.sum().backward()
+    assert w.grad.tolist() == [[2, 2], [2, 2]]

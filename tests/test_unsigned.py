@@ -41,7 +41,8 @@ def test_values_and_dtypes(expression, dtype):
     "expression",
     ["x * 2", "x + x", "x.max()", "x.zero_()", "x.__setitem__(0, 1)", "minigrad.cat([x, x.short()])", "x.long().to(x)",
      "minigrad.tensor([x[1, 0], 5])", "minigrad.zeros_like(x)", "minigrad.nn.Buffer(x)",
-     "x.as_subclass(minigrad.Tensor)", "minigrad.vmap(minigrad.sum)(x)"],
+     "x.as_subclass(minigrad.Tensor)", "minigrad.vmap(minigrad.sum)(x)",
+     "setattr(minigrad.zeros(2, 3).cfloat(), 'imag', x)"],
 )  # fmt: skip
 def test_what_would_depend_on_the_width_raises(expression):
     with pytest.raises(NotImplementedError, match="uint16"):
@@ -64,3 +65,20 @@ def test_loaders_and_images():
     for batch in *DataLoader(list(array), 2), *DataLoader(x, 2), next(iter(DataLoader(TensorDataset(x), 2)))[0]:
         assert batch.long().tolist() == array.tolist()
     np.testing.assert_allclose(functional.convert_image_dtype(functional.to_tensor(array))[0], array / 65535, 1e-6)
+
+
+def test_a_function_saves_and_returns_one():
+    class Scale(minigrad.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, counts):
+            ctx.save_for_backward(counts, x)
+            return x * counts, counts
+
+        @staticmethod
+        def backward(ctx, g, _):
+            return g * ctx.saved_tensors[0], None
+
+    x = minigrad.ones(2, 3, requires_grad=True)
+    y, counts = Scale.apply(x, minigrad.from_numpy(numbers("uint16")))
+    y.sum().backward()
+    assert x.grad.tolist() == counts.tolist() == numbers("uint16").tolist()

@@ -102,8 +102,10 @@ const Family attributes([](Binder& bind) {
 });
 
 template <Tensor (*part)(const Tensor&)>
-void assign_part(const Tensor& z, const Operand& value) {
-  value.tensor.defined() ? copy_(part(z), value.tensor) : fill_(part(z), value.number);
+void assign_part(const Tensor& z, const Object& value) {
+  const char* const name = part == real_part ? "real" : "imag";
+  is_tensor(value.get()) ? copy_(part(z), assigned_to(z, name, value))
+                         : fill_(part(z), Convert<Scalar>::from(value.get()));
 }
 
 Tensor adjoint(const char* name, const Tensor& x, bool takes_batches) {
@@ -128,9 +130,10 @@ Tensor reshape_in_place(const char* op, const Tensor& self, auto make_view) {
         ": a leaf Variable that requires grad is being used in an in-place operation");
   const GradMode mode(entry_of(self) != nullptr);  // a result's history must follow its shape, even under no_grad
   const Tensor view = make_view();
+  if (view.shape() != self.shape()) self.history().grad = nullptr;
   self.impl()->take_data_of(*view.impl());
   self.history().accumulator.reset();
-  self.history().grad = self.history().stand_in = nullptr;
+  self.history().stand_in = nullptr;
   take_carried(self, view);
   if (entry_of(view) && !view.is_batched()) set_edge(self, edge_of(view));
   return self;

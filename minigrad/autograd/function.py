@@ -13,6 +13,7 @@ from minigrad._tensor import Tensor
 from minigrad.autograd.context import FunctionCtx as FunctionCtx
 from minigrad.autograd.function_transforms import apply_transformed, for_each_sample, is_users
 from minigrad.autograd.levels import modes_may_differ, unrecorded
+from minigrad.ops.unsigned import UnsignedTensor
 
 
 class Function:
@@ -135,7 +136,7 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
     outputs: list[Any] = [None] * len(returned)  # the tensors that get the entry as their history
     stand_ins, views = {}, []
     for i, y in enumerate(returned):
-        if not isinstance(y, _C.TensorBase):
+        if not isinstance(y, _C.TensorBase) or type(y) is UnsignedTensor:
             continue
         if isinstance(y, Tensor) and y.is_sparse:
             if is_recorded and not _is_among(y, constants):
@@ -161,9 +162,9 @@ def _record(cls: type[Function], ctx: FunctionCtx, inputs: list[Any], returned: 
                 stand_ins.setdefault(id(y), results[i])
 
     if is_recorded:
-        ctx._is_saved = tuple([x is not None and not x.is_sparse for x in to_save])
-        ctx._held = tuple([x for x in to_save if x is None or x.is_sparse])
-        saved = [stand_ins.get(id(x), x) for x in to_save if x is not None and not x.is_sparse]
+        ctx._is_saved = tuple([x is not None and not x.is_sparse and type(x) is not UnsignedTensor for x in to_save])
+        ctx._held = tuple([x for i, x in enumerate(to_save) if not ctx._is_saved[i]])
+        saved = [stand_ins.get(id(x), x) for i, x in enumerate(to_save) if x is not None and ctx._is_saved[i]]
         sources = [x.entries if x is not None and x.is_sparse else x for x in inputs]
         formula = cls.formula or f"the code of {name}.backward(ctx, g)"
         _C.record_custom(name, formula, sources, outputs, saved, _Rule(cls, ctx, inputs, returned, views))
@@ -182,7 +183,10 @@ class _Rule:
         self.views = [(y, y._version) for y in views]  # the results that share an input's memory
         self.is_tensor = [x is not None for x in inputs]
         self.sparse_inputs = {i: x for i, x in enumerate(inputs) if x is not None and x.is_sparse}
-        self.signatures = [(y.shape, y.dtype, y.device) if isinstance(y, _C.TensorBase) else None for y in results]
+        self.signatures = [
+            (y.shape, y.dtype, y.device) if isinstance(y, _C.TensorBase) and type(y) is not UnsignedTensor else None
+            for y in results
+        ]
 
     def backward(self, gradients: Sequence[Tensor | None]) -> Sequence[Any]:
         """A backward that cannot take a batch of gradients, as one in NumPy cannot, takes them one by one."""

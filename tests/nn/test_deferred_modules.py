@@ -63,12 +63,21 @@ def test_a_model_on_the_meta_device(lib):
     ["x.sum().item()", "x.tolist()", "x.numpy()", "np.asarray(x)", "bool(x[0])", "float(x[0])", "x.cpu()",
      "x.to('cpu')", "x.nonzero()", "x[x > 0]", "x.equal(x)", "x.unique()", "real.copy_(x)", "real + x",
      "x.data.tolist()", "minigrad.tensor([x[0]])", "x.requires_grad_().sum().backward()",
-     "real[x.long()].tolist()", "setattr(real, 'data', x)"],
+     "real[x.long()].tolist()", "setattr(real, 'data', x)", "setattr(x, 'grad', real)", "setattr(real, 'real', x)"],
 )  # fmt: skip
 def test_reading_a_meta_tensor_raises(read):
     names = {"x": minigrad.ones(3, device="meta"), "real": minigrad.ones(3), "np": np}
     with pytest.raises(RuntimeError, match="meta"):
         eval(read, {"minigrad": minigrad, **names})
+
+
+@twin_test
+def test_a_meta_tensor_changes_its_shape_in_place_and_keeps_a_meta_gradient(lib):
+    x = lib.empty(2, 1, 3, device="meta", requires_grad=True)
+    x.grad = lib.empty_like(x)
+    y = x * 2
+    shapes = [tuple(change().shape) for change in (y.squeeze_, y.t_, lambda: y.unsqueeze_(0))]
+    return shapes, y.is_meta, y.detach_().requires_grad, x.grad.is_meta
 
 
 def test_skip_init_draws_nothing():
