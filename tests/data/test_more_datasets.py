@@ -122,6 +122,20 @@ def test_omniglot(tmp_path, monkeypatch):
         datasets.Omniglot(tmp_path, background=False)
 
 
+def test_unpacking_that_fails_leaves_no_smaller_dataset(tmp_path, monkeypatch):
+    with zipfile.ZipFile(archive := tmp_path / "archive.zip", "w") as members:
+        members.writestr("images_background/Greek/one/1.png", "first")
+        members.writestr("images_background/Greek/two/1.png", "second")
+    whole = archive.read_bytes()
+    archive.write_bytes(whole.replace(b"second", b"broken"))
+    (tmp_path / "omniglot-py").mkdir()
+    monkeypatch.setattr("minigrad.vision.datasets.download.fetch", lambda *arguments: archive)
+    with pytest.raises(datasets.DatasetError):
+        datasets.Omniglot(tmp_path, download=True)
+    archive.write_bytes(whole)
+    assert len(datasets.Omniglot(tmp_path, download=True)) == 2
+
+
 def test_celeba(tmp_path, monkeypatch):
     names, folder = [f"{number:06}.jpg" for number in range(6)], tmp_path / "celeba"
     for name in names:

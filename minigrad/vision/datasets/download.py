@@ -12,6 +12,7 @@ from typing import IO
 
 from minigrad._downloads import complete
 from minigrad.vision.datasets.files import DatasetError, Root, parse_archive
+from minigrad.vision.datasets.utils import extract_archive
 
 
 def places(root: Root | None) -> list[Path]:
@@ -58,6 +59,15 @@ def fetch(url: str, md5: str, folder: Path) -> Path:
         while deeper := cause.__cause__ or cause.__context__:  # the HTTP libraries wrap the cause several times
             cause = deeper
         raise DatasetError(f"cannot download {url} into {folder}: {cause}") from error
+
+
+def fetch_folder(url: str, md5: str, folder: Path) -> None:
+    """Downloads an archive that holds `folder`. It appears only once it is whole, or else it would load with gaps."""
+    archive = fetch(url, md5, folder.parent)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
+        extract_archive(archive, staging)
+        if not folder.is_dir():  # Another process may have been quicker.
+            Path(staging, folder.name).rename(folder)
 
 
 def located(dataset: str, root: Root | None, url: str, md5: str, download: bool) -> Path:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from minigrad.vision.datasets.base import Transform, VisionDataset
-from minigrad.vision.datasets.download import fetch, not_found, places
+from minigrad.vision.datasets.download import fetch_folder, not_found, places
 from minigrad.vision.datasets.files import Root
 from minigrad.vision.datasets.folder import default_loader
-from minigrad.vision.datasets.utils import extract_archive, list_dir, list_files
+from minigrad.vision.datasets.utils import list_dir, list_files
 
 
 class Omniglot(VisionDataset):
@@ -34,7 +34,7 @@ class Omniglot(VisionDataset):
         if not images.is_dir():
             if not download:
                 raise not_found("Omniglot", name, [place])
-            extract_archive(fetch(f"{self.download_url_prefix}/{name}.zip", self.zips_md5[name], place))
+            fetch_folder(f"{self.download_url_prefix}/{name}.zip", self.zips_md5[name], images)
         self._alphabets = list_dir(images)
         self._characters = [
             f"{alphabet}/{each}" for alphabet in self._alphabets for each in list_dir(images / alphabet)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from minigrad.vision.datasets.base import ChannelsFirstDataset, Transform, checked_labels
-from minigrad.vision.datasets.download import fetch, not_found, places
+from minigrad.vision.datasets.download import fetch_folder, not_found, places
 from minigrad.vision.datasets.files import Root, parse_file, read_bytes, reading
-from minigrad.vision.datasets.utils import extract_archive, verify_str_arg
+from minigrad.vision.datasets.utils import verify_str_arg
 
 MAX_BYTES = 3 << 30  # the images without labels take 2.8 GB
 
@@ -35,8 +35,7 @@ class STL10(ChannelsFirstDataset):
         if folder is None:
             if not download:
                 raise not_found("STL10", self.base_folder, searched)
-            extract_archive(fetch(self.url, self.tgz_md5, searched[0]))
-            folder = searched[0] / self.base_folder
+            fetch_folder(self.url, self.tgz_md5, folder := searched[0] / self.base_folder)
         images, labels = [], []
         for part in split.split("+"):
             pixels = parse_file(folder / f"{part}_X.bin", lambda f, size: read_bytes(f, size, MAX_BYTES), MAX_BYTES)
