@@ -216,6 +216,8 @@ def test_gradients_of_compressed_matrices():
         "s.to_sparse_coo().indices(), s.to_sparse_csc().values(), d.relu().to_sparse_csr().col_indices()",
         "lib.sparse.mm(s, s.t().to_sparse_csr()), d.to_sparse(layout=lib.sparse_csc), d.sparse_mask(s)",
         "lib.sparse.sampled_addmm(s, d, x[:, :4], beta=2, alpha=3), s.clone().mul_(2), x[:, :3] @ s",
+        "s.transpose(0, 0), s.transpose(-1, 0), lib.eye(2).to_sparse_csr().transpose(1, -1), s.clone().copy_(s * 2)",
+        "(c := s.clone()).values(), c.t(), c.mul_(2)",
         "lib.sparse_csc_tensor([0, 1, 2], [2, 0], [1, 2]), lib.zeros(2, 3).to_sparse_csr().crow_indices()",
     ],
 )
@@ -277,3 +279,11 @@ def test_values_that_the_engine_cannot_see_never_become_a_dense_tensors(kind):
         with pytest.raises(RuntimeError):
             use()
     assert x.sum() == 4 and x.grad is None and leaf.grad is None
+
+
+@pytest.mark.parametrize("layout", ["to_sparse", "to_sparse_csr"])
+@pytest.mark.parametrize("call", ["x.storage()", "x.share_memory_()", "x.long().mul_(0.5)", "x.long().div_(2)"])
+def test_what_would_read_the_filler_or_drop_fractions_raises(layout, call):
+    for lib in (torch, minigrad):
+        with pytest.raises(RuntimeError):
+            eval(call, {"x": getattr(lib.eye(2), layout)()})

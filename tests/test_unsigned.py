@@ -82,3 +82,12 @@ def test_a_function_saves_and_returns_one():
     y, counts = Scale.apply(x, minigrad.from_numpy(numbers("uint16")))
     y.sum().backward()
     assert x.grad.tolist() == counts.tolist() == numbers("uint16").tolist()
+
+
+def test_the_storage_is_that_of_the_bits_and_the_dtype_survives_a_copy():
+    x = minigrad.from_numpy(numbers("uint16")).clone()
+    assert x.untyped_storage().nbytes() == 12
+    assert x.share_memory_().bits.is_shared()
+    assert pickle.loads(pickle.dumps(x.dtype)) is copy.deepcopy(x.dtype) is x.dtype
+    with pytest.raises(NotImplementedError, match="storage"):
+        x.storage()

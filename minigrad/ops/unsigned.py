@@ -41,6 +41,9 @@ class UnsignedDtype:
     def __repr__(self) -> str:
         return f"{_types.library_name}.{self.name}"
 
+    def __reduce__(self) -> str:
+        return self.name  # There is one of each.
+
 
 uint16, uint32 = UnsignedDtype("uint16"), UnsignedDtype("uint32")
 
@@ -94,6 +97,19 @@ class UnsignedTensor(Tensor, is_rare=True):
 
     def as_subclass(self, cls: Any) -> Any:
         return refuse_unsigned("as_subclass", self)
+
+    def storage(self) -> Any:
+        return refuse_unsigned("storage", self)
+
+    def untyped_storage(self) -> Any:
+        return self.bits.untyped_storage()
+
+    def is_shared(self) -> bool:
+        return self.bits.is_shared()
+
+    def share_memory_(self) -> Self:
+        self.bits.share_memory_()
+        return self
 
     def _before_assignment(self, owner: Tensor, attribute: str) -> None:
         refuse_unsigned(attribute, self)

@@ -10,7 +10,7 @@ from minigrad import _C, _types, ops
 from minigrad._tensor import Tensor
 from minigrad.ops.arguments import Dims, is_tensor, unpacked, wrap_dim, wrap_dims
 from minigrad.ops.shapes import stretches
-from minigrad.sparse.tensor import HANDLERS, SparseTensor, handles
+from minigrad.sparse.tensor import HANDLERS, SparseTensor, checked_for, handles
 
 # These may act on each entry, even where entries repeat. Those that keep only 0 at 0 need them added up first.
 _LINEAR = "detach neg __neg__ cpu cuda float double half bfloat16 bool int long deg2rad rad2deg"
@@ -89,7 +89,7 @@ def _add_in_place(input: Any, other: Any, *, alpha: float = 1) -> Any:
         if not isinstance(other, SparseTensor):
             return NotImplemented
         total: Any = input.add(other, alpha=alpha)
-        return input.overwrite(total)
+        return input.overwrite(checked_for(input, "add_", total))
     if input.shape != other.shape:
         raise RuntimeError(f"add: a sparse tensor of shape {list(other.shape)} does not fit {list(input.shape)}")
     if other.is_variable and _C.is_grad_enabled():
@@ -121,7 +121,7 @@ handles("sub_")(lambda input, other, *, alpha=1: _add_in_place(input, other, alp
 
 def _in_place(name: str, input: Any, *args: Any) -> Any:
     result = HANDLERS[name](input, *args) if isinstance(input, SparseTensor) else NotImplemented
-    return result if result is NotImplemented else input.overwrite(result)
+    return result if result is NotImplemented else input.overwrite(checked_for(input, f"{name}_", result))
 
 
 for _name in "mul", "div", "neg":

@@ -8,7 +8,7 @@ from typing import Any
 from minigrad import _types, ops
 from minigrad._nests import leaves_of, map_leaves
 from minigrad._tensor import Tensor
-from minigrad.sparse.tensor import SparseTensor, sparse_coo_tensor
+from minigrad.sparse.tensor import SparseTensor, checked_for, sparse_coo_tensor
 
 sparse_csr, sparse_csc = _LAYOUTS = "sparse_csr", "sparse_csc"  # by the dimension that they compress
 _IN_PLACE = ("add_", "sub_", "mul_", "div_", "neg_")
@@ -26,17 +26,28 @@ class CompressedMatrix(SparseTensor, is_rare=True):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, first = func.__name__, leaves_of([args, kwargs], CompressedMatrix)[0]
         if name.endswith("_") and not name.endswith("__") and args[0] is first:
-            if name not in _IN_PLACE:
-                raise NotImplementedError(f"{name}: minigrad does not offer this for the layout {first.layout}")
-            return first.overwrite(getattr(first, name[:-1])(*args[1:], **kwargs or {}))
+            return first._in_place(name, *args[1:], **kwargs or {})
         args, kwargs = map_leaves(lambda x: x.as_coo() if isinstance(x, CompressedMatrix) else x, (args, kwargs))
         result = SparseTensor.__torch_function__(func, types, args, kwargs)
         if not isinstance(result, SparseTensor) or result.sparse_dim() != 2:
             return result
         if len(result.entries) > len(first.entries):  # a sum, whose entries may repeat
             result = result.coalesce()
-        is_transposed = name in ("t", "T", "mT", "transpose") and result.coordinates[0].equal(first.coordinates[1])
+        options = [*args[1:], *(kwargs or {}).values()]
+        is_transposed = name in ("t", "T", "mT") or (name == "transpose" and sum(options[-2:]) % 2 == 1)
         return _grouped(result, first.dim_compressed ^ is_transposed, first.index_dtype)
+
+    def _in_place(self, name: str, *args: Any, **kwargs: Any) -> SparseTensor:
+        if name == "copy_":
+            result = in_layout(self.as_coo().clone().copy_(in_layout(args[0], SparseTensor.layout)), self.layout)
+        elif name in _IN_PLACE:
+            result = checked_for(self, name, getattr(self, name[:-1])(*args, **kwargs))
+        else:
+            raise NotImplementedError(f"{name}: minigrad does not offer this for the layout {self.layout}")
+        if self.requires_grad or result.requires_grad or not self.coordinates.equal(result.coordinates):
+            return self.overwrite(result)
+        self.entries.copy_(result.entries)  # so that `values()` and transposes stay views
+        return self
 
     def as_coo(self) -> SparseTensor:
         """The same entries in the same order, as a plain sparse tensor."""

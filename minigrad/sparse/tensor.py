@@ -72,6 +72,11 @@ class SparseTensor(Tensor, is_rare=True):
     def as_subclass(self, cls: Any) -> Any:
         raise NotImplementedError("as_subclass: minigrad does not offer this for sparse tensors; call to_dense() first")
 
+    def storage(self) -> Any:
+        raise NotImplementedError("a sparse tensor has no storage to read or share; use those of its parts")
+
+    untyped_storage = share_memory_ = storage
+
     def with_entries(self, entries: Tensor) -> SparseTensor:
         """Other values at the same coordinates."""
         coordinates = self.coordinates.to(entries.device)
@@ -233,6 +238,13 @@ class SparseTensor(Tensor, is_rare=True):
         parts = f"indices={self.coordinates!r}", f"values={self.entries!r}"
         lines = ",\n       ".join(part.replace("\n", "\n" + " " * (8 + part.index("="))) for part in parts)
         return f"tensor({lines},\n       size={tuple(self.shape)}, nnz={len(self.entries)}, layout={self.layout})"
+
+
+def checked_for(target: Tensor, op: str, result: Any) -> Any:
+    """The result of an op in place, unless the target's dtype would lose its fractions."""
+    if isinstance(result, Tensor) and not ops.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(f"{op}: result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+    return result
 
 
 def sparse_coo_tensor(
