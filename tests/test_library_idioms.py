@@ -72,6 +72,48 @@ def test_hooks_that_are_written_to_a_modules_tables(lib):
     return results, third(x)
 
 
+@on_both
+def test_hooks_that_are_added_later_to_a_table_that_others_hold(lib):
+    first, second, third, fourth = (filled(lib, lib.nn.Linear(2, 2)) for _ in range(4))
+    copied, table, x = copy.copy(first), second._forward_hooks, sample(lib, 2)
+    third._forward_hooks = fourth._forward_hooks
+    before = [layer(x) for layer in (copied, second, fourth)]
+    table[-1] = lambda module, args, output: 2 * output
+    first.register_forward_hook(table[-1])
+    third.register_forward_hook(table[-1])
+    return before, [layer(x) for layer in (copied, second, fourth)]
+
+
+@on_both
+def test_a_compiled_module_forwards_len_and_del_unless_compiling_is_off(lib):
+    layers = lib.nn.Sequential(lib.nn.Linear(1, 1))
+    compiled = lib.compile(layers, backend="eager")
+    layers.note = 1
+    del compiled.note
+    return len(compiled), hasattr(layers, "note"), lib.compile(layers, disable=True) is layers
+
+
+@on_both
+def test_a_recurrent_layer_goes_back_to_its_own_weights(lib):
+    layer, x, results = filled(lib, lib.nn.LSTM(2, 2)), sample(lib, 3, 2), []
+    for restore in (layer._init_flat_weights, layer.double):
+        layer._flat_weights = [2 * weight for weight in layer._flat_weights]
+        results.append(layer(x))
+        restore()
+        results.append(layer(x))
+    return results
+
+
+def test_pytorchs_plain_pickles_open():
+    x = sample(torch, 2, 2)
+    net = filled(torch, torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.GRUCell(3, 2)))
+    data = pickle.dumps([x.t()[1], x.long(), x.relu().to_sparse(), torch.nn.Buffer(x), net])
+    with as_torch():
+        row, whole, sparse, buffer, layers = pickle.loads(data)
+    assert_same([row, whole, sparse.to_dense(), layers(buffer)], [x.t()[1], x.long(), x.relu(), net(x)])
+    assert type(layers[0].weight) is minigrad.nn.Parameter
+
+
 @pytest.mark.parametrize("table", ["_forward_hooks", "_backward_hooks"])
 @pytest.mark.filterwarnings("ignore:Using a non-full")
 def test_emptying_one_table_of_hooks(table):
@@ -390,7 +432,9 @@ def test_an_import_that_is_never_used_does_not_stop_a_program(tmp_path):
         from torch.utils._unheard.deeper import LIMIT
         import torchvision.unheard
         assert not hasattr(torch.nn.modules.conv, "_Unheard")
-        for use in (_Unheard, lambda: isinstance(Conv2d(1, 1, 1), _Unheard), lambda: LIMIT == 3, lambda: not LIMIT):
+        uses = _Unheard, lambda: isinstance(Conv2d(1, 1, 1), _Unheard), lambda: LIMIT == 3, lambda: not LIMIT
+        uses += lambda: f"{LIMIT}", lambda: str(LIMIT), lambda: not LIMIT.flag, lambda: setattr(_Unheard, "flag", 1)
+        for use in (*uses, lambda: setattr(torchvision.unheard, "flag", 1)):
             with pytest.raises(NotImplementedError, match="minigrad lacks torch"):
                 use()
         with pytest.raises(ImportError):
@@ -401,6 +445,15 @@ def test_an_import_that_is_never_used_does_not_stop_a_program(tmp_path):
             import optional_part
         with pytest.raises(ImportError):
             exec("from minigrad.nn import Unheard")
+
+        class Own(_Unheard):
+            pass
+        Own.flag = 1
+
+        def newer():
+            from torch.nn import Unheard
+        with pytest.raises(ImportError):
+            newer()
     """
     (tmp_path / "main.py").write_text(textwrap.dedent(program))
     run_script(tmp_path / "main.py")

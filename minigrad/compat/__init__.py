@@ -3,6 +3,7 @@
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 from minigrad._aliases import Aliases
@@ -19,12 +20,16 @@ class _ModulesFromTables:
         if not name.startswith("minigrad."):
             return None
         stand_ins = importlib.import_module("minigrad.compat.stand_ins")
-        is_listed = stand_ins.has_module(stand_ins.as_pytorch(name))
-        is_listed = is_listed or importlib.import_module("minigrad.compat.unused_imports").is_module_wanted(name)
-        return ModuleSpec(name, self, is_package=True) if is_listed else None  # type: ignore[arg-type]
+        kind = ModuleType
+        if not stand_ins.has_module(stand_ins.as_pytorch(name)):
+            unused = importlib.import_module("minigrad.compat.unused_imports")
+            if not unused.is_module_wanted(name):
+                return None
+            kind = unused.UnknownModule
+        return ModuleSpec(name, self, loader_state=kind, is_package=True)  # type: ignore[arg-type]
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        pass
+    def create_module(self, spec: ModuleSpec) -> Any:
+        return spec.loader_state(spec.name)
 
     def exec_module(self, module: Any) -> None:
         module.__getattr__ = missing_name(module.__name__)

@@ -4,43 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import types
 import typing
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from minigrad import _C, cuda, nn, ops
-from minigrad._nests import map_leaves
+from minigrad import _C, nn, ops
 from minigrad._tensor import Tensor
-from minigrad._types import DeviceLike
 from minigrad.autograd.function import Function
 from minigrad.autograd.grad_mode import set_grad_enabled
 from minigrad.optim.line_search import Trial, strong_wolfe
-
-
-class ScriptModule(nn.Module):
-    """A base for modules that ask to be compiled. They run as they are, and `jit.script` never returns one."""
-
-
-class OptimizedModule(nn.Module):
-    """What `compile` gives for a module under `minigrad run`. Scripts unwrap it, and strip its keys' prefix."""
-
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        self._orig_mod = module
-        vars(self).pop("training")  # It is the module's, like any attribute that the wrapper lacks.
-
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._orig_mod(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_orig_mod"), name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) or "_orig_mod" not in vars(self):
-            super().__setattr__(name, value)
-        else:
-            setattr(self._orig_mod, name, value)
 
 
 def data_parallel(
@@ -114,12 +88,11 @@ def is_functorch_wrapped_tensor(tensor: Tensor) -> bool:
     return _C.is_transformed()
 
 
-@contextlib.contextmanager
-def on_gpu(device: DeviceLike) -> Iterator[None]:
-    """Checks that the device is the one GPU, or is none."""
-    if device is not None and device != -1:
-        cuda.set_device(device)
-    yield
+def _load_from_bytes(data: bytes) -> Any:
+    """A storage in one of PyTorch's plain pickles, as a vector."""
+    from minigrad.serialization import load
+
+    return load(io.BytesIO(data))
 
 
 def load_library(path: str) -> None:
@@ -132,49 +105,6 @@ def profile(enabled: bool = True, **options: object) -> contextlib.nullcontext[N
     if enabled:
         raise NotImplementedError("minigrad lacks torch.autograd.profiler.profile: use minigrad.study.profile")
     return contextlib.nullcontext()
-
-
-def reset_peak_memory_stats(device: DeviceLike = None) -> None:
-    """Raises on a GPU, where later figures would be wrong."""
-    if cuda.is_available():
-        raise NotImplementedError("minigrad lacks torch.cuda.reset_peak_memory_stats")
-
-
-# The GPU draws from the CPU's generator.
-
-
-def get_rng_state(device: DeviceLike = "cuda") -> Tensor:
-    """The default generator's state. Raises without a GPU."""
-    cuda.set_device(device)
-    return ops.get_rng_state()
-
-
-def set_rng_state(new_state: Tensor, device: DeviceLike = "cuda") -> None:
-    """Does nothing without a GPU."""
-    if cuda.is_available():
-        ops.set_rng_state(new_state)
-
-
-def get_rng_state_all() -> list[Tensor]:
-    """A state for each GPU."""
-    return [ops.get_rng_state()] * cuda.device_count()
-
-
-def set_rng_state_all(new_states: Sequence[Tensor]) -> None:
-    """Undoes `get_rng_state_all`."""
-    for state in new_states:
-        set_rng_state(state)
-
-
-def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
-    """The GPUs that hold these tensors, and the state of each one's generator."""
-    devices = [0] * any(isinstance(x, Tensor) and x.is_cuda for x in tree_leaves(args))
-    return devices, [ops.get_rng_state() for _ in devices]
-
-
-def set_device_states(devices: Sequence[int], states: Sequence[Tensor], *, device_type: str | None = None) -> None:
-    """Undoes `get_device_states`."""
-    set_rng_state_all(states)
 
 
 @contextlib.contextmanager
@@ -221,30 +151,3 @@ def is_instance(obj: object, target_type: Any) -> bool:
     if isinstance(obj, tuple) and kind is tuple:
         return len(obj) == len(parts) and all(map(is_instance, obj, parts))
     return isinstance(obj, list) and kind is list and all(is_instance(item, parts[0]) for item in obj)
-
-
-# PyTorch's `utils._pytree`, for lists, tuples and dicts.
-
-
-def tree_flatten(tree: Any) -> tuple[list[Any], Any]:
-    """The leaves, and the same containers with None in their places."""
-    leaves: list[Any] = []
-    return leaves, map_leaves(leaves.append, tree)
-
-
-def tree_leaves(tree: Any) -> list[Any]:
-    """The leaves."""
-    return tree_flatten(tree)[0]
-
-
-def tree_map_only(kinds: Any, function: Callable[[Any], Any], tree: Any) -> Any:
-    """Applies the function to the leaves of these types."""
-    return map_leaves(lambda leaf: function(leaf) if isinstance(leaf, kinds) else leaf, tree)
-
-
-def tree_unflatten(leaves: Sequence[Any], treespec: Any) -> Any:
-    """Undoes `tree_flatten`."""
-    if len(leaves := list(leaves)) != (count := len(tree_leaves(treespec))):
-        raise ValueError(f"tree_unflatten: the tree has {count} leaves, but got {len(leaves)}")
-    rest = iter(leaves)
-    return map_leaves(lambda _: next(rest), treespec)

@@ -34,8 +34,10 @@ def compile(model: Any = None, **options: Any) -> Any:
 
     Under `minigrad run` a module comes back as the `_orig_mod` of a wrapper, as it does from PyTorch.
     """
+    if options.get("disable"):
+        return unchanged(model)
     if _types.library_name == "torch" and isinstance(model, importlib.import_module("minigrad.nn").Module):
-        return importlib.import_module("minigrad.compat.helpers").OptimizedModule(model)
+        return importlib.import_module("minigrad.compat.compiled").OptimizedModule(model)
     return compile if model is None else model
 
 

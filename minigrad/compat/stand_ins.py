@@ -25,7 +25,8 @@ class Lacking(abc.ABCMeta):
     def __getattr__(cls, name: str) -> Any:
         if name.startswith("__") or not vars(cls).get("path"):
             raise AttributeError(name)
-        setattr(cls, name, member := lacking(f"{cls.path}.{name}", cls.reason))  # such as ReduceOp.SUM
+        member = type(cls)(name, (), {"path": f"{cls.path}.{name}", "reason": cls.reason})  # such as ReduceOp.SUM
+        setattr(cls, name, member)
         return member
 
     def __getitem__(cls, parameters: object) -> Lacking:

@@ -124,6 +124,8 @@ KEPT_IN: dict[str, str] = {
 # Scripts read the `__all__` of these to offer each layer by name.
 LISTED_LAYERS = ("torch.nn.modules.activation", "torch.nn.modules.loss", "torch.nn.modules.pooling")
 
+_COMPILED, _DEVICES, _TREES = "minigrad.compat.compiled", "minigrad.compat.devices", "minigrad.compat.trees"
+_REBUILDERS = "minigrad.serialization.tensors"  # what PyTorch's plain pickles call
 _HELPERS, _FUNCTIONS, _F = "minigrad.compat.helpers", "minigrad.compat.functions", "minigrad.nn.functional"
 _LOSSES = "minigrad.compat.losses"
 _COMPILER = {
@@ -142,7 +144,7 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch": {
         "_assert_async": At("minigrad:_assert"),
         "Storage": At("minigrad:TypedStorage"),
-        **_all("ScriptModule", At("minigrad.compat.helpers:ScriptModule")),
+        **_all("ScriptModule", At("minigrad.compat.compiled:ScriptModule")),
         **_all("Graph Node Value Block ScriptFunction ScriptMethod ScriptObject TensorType", _EAGER),
         **_all("Future DispatchKey DispatchKeySet jagged", _INTERNAL),
         **_all("qint8 quint8 qint32 quantize_per_tensor quantize_per_channel", _NO_QUANTIZATION),
@@ -247,7 +249,7 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.nn.utils.rnn": _from(_FUNCTIONS, "invert_permutation"),
     "torch.testing": _from(_FUNCTIONS, "assert_allclose"),
     "torch.utils._pytree": {
-        **_from(_HELPERS, "tree_flatten tree_leaves tree_map_only tree_unflatten"),
+        **_from(_TREES, "tree_flatten tree_leaves tree_map_only tree_unflatten"),
         "tree_map": At("minigrad._nests:map_leaves"),
     },
     "torch._six": {  # until PyTorch 2
@@ -269,7 +271,13 @@ NAMES: dict[str, dict[str, Any]] = {
         "DisableTorchFunctionSubclass": At("minigrad._seam:hearing_subclasses"),
     },
     "torch._C._functorch": _from(_HELPERS, "is_functorch_wrapped_tensor"),
+    "torch.storage": _from(_HELPERS, "_load_from_bytes"),
+    "torch._tensor": _all("_rebuild_from_type _rebuild_from_type_v2", At(f"{_REBUILDERS}:subclass")),
     "torch._utils": {
+        "_rebuild_tensor": At(f"{_REBUILDERS}:view"),
+        "_rebuild_tensor_v2": At(f"{_REBUILDERS}:tensor"),
+        "_rebuild_sparse_tensor": At(f"{_REBUILDERS}:sparse"),
+        **_all("_rebuild_parameter _rebuild_parameter_with_state", At(f"{_REBUILDERS}:parameter")),
         "_accumulate": At("itertools:accumulate"),
         **_from(_HELPERS, "_flatten_dense_tensors _unflatten_dense_tensors"),
         "is_compiling": _NO,
@@ -289,7 +297,7 @@ NAMES: dict[str, dict[str, Any]] = {
         **_all("RecursiveScriptModule TracedModule TopLevelTracedModule ScriptFunction", _EAGER),
         **_all("set_fusion_strategy enable_onednn_fusion", _IGNORED),
         **_all("optimized_execution fuser", _unchanged_block),
-        **_from(_HELPERS, "ScriptModule"),
+        **_from(_COMPILED, "ScriptModule"),
         "isinstance": At(f"{_HELPERS}:is_instance"),
         "TracerWarning": type("TracerWarning", (Warning,), {}),
         "Attribute": lambda value, type: value,
@@ -305,8 +313,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.compiler": _COMPILER,
     "torch._dynamo": _COMPILER
     | {"optimize": _answering(lambda function: function)}
-    | _from(_HELPERS, "OptimizedModule"),
-    "torch._dynamo.eval_frame": _from(_HELPERS, "OptimizedModule"),
+    | _from(_COMPILED, "OptimizedModule"),
+    "torch._dynamo.eval_frame": _from(_COMPILED, "OptimizedModule"),
     "torch._dynamo.config": {"cache_size_limit": 8, "recompile_limit": 8},
     "torch._inductor.config": {"triton": SimpleNamespace(), "cpp": SimpleNamespace()},
     "torch.distributed": _all(
@@ -323,16 +331,16 @@ NAMES: dict[str, dict[str, Any]] = {
         **_from("minigrad.random", "initial_seed"),
         **_all("CUDAGraph graph get_device_properties", _NO_DEVICE),
         **_all("get_device_capability mem_get_info memory_summary memory_stats", _NO_DEVICE),
-        **_from(_HELPERS, "get_rng_state set_rng_state get_rng_state_all set_rng_state_all reset_peak_memory_stats"),
+        **_from(_DEVICES, "get_rng_state set_rng_state get_rng_state_all set_rng_state_all reset_peak_memory_stats"),
         **_all("memory_reserved memory_cached", At("minigrad.cuda:memory_allocated")),
         **_all("max_memory_reserved max_memory_cached", At("minigrad.cuda:max_memory_allocated")),
         "device_of": lambda tensor: _unchanged_block(),  # there is one GPU at most
         "is_initialized": At("minigrad.cuda:is_available"),
         "_initialized": False,  # asked before saving the GPU's generator, which here is the CPU's
-        "device": At(f"{_HELPERS}:on_gpu"),
+        "device": At(f"{_DEVICES}:on_gpu"),
         **_all("is_current_stream_capturing", _NO),
         **_all("ipc_collect init set_per_process_memory_fraction", _IGNORED),
-        **_all("reset_max_memory_allocated reset_max_memory_cached", At(f"{_HELPERS}:reset_peak_memory_stats")),
+        **_all("reset_max_memory_allocated reset_max_memory_cached", At(f"{_DEVICES}:reset_peak_memory_stats")),
     },
     "torch.cuda.nvtx": {**_all("range_push range_pop mark", _IGNORED), "range": _unchanged_block},
     "torch.backends.cuda": {
@@ -363,7 +371,8 @@ NAMES: dict[str, dict[str, Any]] = {
     "torch.optim.lbfgs": _from(_HELPERS, "_strong_wolfe"),
     "torch.utils._foreach_utils": _from(_HELPERS, "_group_tensors_by_device_and_dtype")
     | _all("_has_foreach_support _device_has_foreach_support", _NO),
-    "torch.utils.checkpoint": _from(_HELPERS, "get_device_states set_device_states detach_variable"),
+    "torch.utils.checkpoint": _from(_DEVICES, "get_device_states set_device_states")
+    | _from(_HELPERS, "detach_variable"),
     "torch._vmap_internals": _all("_vmap vmap", At("minigrad.func:vmap")),
     "torch.utils.hooks": {"RemovableHandle": At("minigrad.nn.modules.hooks:RemovableHandle")},
     "torch.utils.model_zoo": {"load_url": At("minigrad.hub:load_state_dict_from_url"), "tqdm": At("tqdm:tqdm")},
@@ -377,7 +386,8 @@ NAMES: dict[str, dict[str, Any]] = {
         **_all("load list help", Lacks("it runs no code from other repositories; clone one and import its model")),
         "tqdm": At("tqdm:tqdm"),
     },
-    "torch.serialization": {"SourceChangeWarning": type("SourceChangeWarning", (Warning,), {}), "DEFAULT_PROTOCOL": 2},
+    "torch.serialization": {"SourceChangeWarning": type("SourceChangeWarning", (Warning,), {}), "DEFAULT_PROTOCOL": 2}
+    | {"_get_layout": At(f"{_REBUILDERS}:layout_named")},
     "torchvision": {
         "disable_beta_transforms_warning": _IGNORED,
         "get_image_backend": _answering("PIL"),

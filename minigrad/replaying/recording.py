@@ -81,7 +81,7 @@ def _is_users_array() -> bool:
 
 def _has_users_hooks(module: Any) -> bool:
     """The library's hooks for weight norm, spectral norm and pruning only compute a weight."""
-    hooks = [hook for name in _HOOKS for hook in getattr(module, name).values()]
+    hooks = [hook for name in _HOOKS for hook in vars(module)[name].values()]
     return not all(isinstance(hook, _ComputedWeight) and is_library(type(hook).__module__) for hook in hooks)
 
 

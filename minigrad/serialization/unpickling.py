@@ -115,7 +115,7 @@ class _Unpickler(pickle._Unpickler):
     def load_build(self) -> None:
         target, state = self.stack[-2:]
         if isinstance(target, nn.Module) and isinstance(state, dict) and "_hooked" not in state:
-            self.stack[-1] = _from_pytorchs_module(target, state)
+            self.stack[-1] = target._from_pytorchs_state(state)
         _STANDARD[pickle.BUILD[0]](self)
 
     def load_frame(self) -> None:
@@ -129,18 +129,6 @@ class _Unpickler(pickle._Unpickler):
         pickle.FRAME[0]: load_frame,
         pickle.BYTEARRAY8[0]: load_bytearray8,
     }
-
-
-def _from_pytorchs_module(module: nn.Module, state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes of a module that PyTorch pickled whole, with minigrad's bookkeeping in place of its own."""
-    if any("_hooks" in name and value for name, value in state.items() if name.startswith(("_forward", "_backward"))):
-        raise NotImplementedError(f"its {type(module).__name__} has PyTorch's hooks; save its state_dict() instead")
-    if isinstance(module, nn.RNNCellBase):  # PyTorch's cells have their kind only in their class
-        elman = f"RNN_{state.get('nonlinearity', '').upper()}"
-        state["mode"] = (
-            "LSTM" if isinstance(module, nn.LSTMCell) else "GRU" if isinstance(module, nn.GRUCell) else elman
-        )
-    return vars(nn.Module()) | {name: value for name, value in state.items() if "_hook" not in name or name[0] != "_"}
 
 
 class _SafeUnpickler(_Unpickler):

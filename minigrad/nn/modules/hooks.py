@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import operator
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from minigrad._seam import scoped
 from minigrad.nn.modules.backward_hooks import BackwardHooks
@@ -50,6 +51,7 @@ _global_backward_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
 _global_backward_hooks: OrderedDict[int, Hook] = OrderedDict()
 GLOBAL_HOOKS = _global_forward_pre_hooks, _global_forward_hooks, _global_backward_pre_hooks, _global_backward_hooks
 _TABLES = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
+_LENT = {"_hooked": True, "_are_tables_lent": True}
 
 
 def _add_global_hook(hooks: OrderedDict[int, Hook], hook: Hook) -> RemovableHandle:
@@ -82,15 +84,15 @@ def register_module_full_backward_hook(hook: Hook) -> RemovableHandle:
 
 
 def _table(name: str) -> Any:
-    """Programs copy hooks from one table to another, so whoever has reached one may have added to it."""
+    """Programs copy hooks from one table to another, so whoever has reached one may add to it at any time."""
 
     def get(module: object) -> Any:
         if name not in vars(module):
             raise AttributeError(f"{type(module).__name__} has no hooks before Module.__init__() is called")
-        vars(module)["_hooked"] = True
+        vars(module).update(_LENT)
         return vars(module)[name]
 
-    return property(get, lambda module, table: vars(module).update({name: table, "_hooked": True}))
+    return property(get, lambda module, table: vars(module).update({name: table}, **_LENT))
 
 
 _tables_in = operator.itemgetter(*_TABLES)
@@ -104,6 +106,7 @@ class ModuleCall:
     """The part of `Module` that makes it callable."""
 
     _forward_pre_hooks, _forward_hooks, _backward_pre_hooks, _backward_hooks = map(_table, _TABLES)
+    _are_tables_lent = False
 
     # The ids of the forward hooks that have each option.
     _with_kwargs: frozenset[int] = frozenset()
@@ -112,6 +115,11 @@ class ModuleCall:
     def __init__(self) -> None:
         self._hooked = False  # whether there may be any hook, so that a plain call checks one thing
         vars(self).update({name: OrderedDict() for name in _TABLES})
+
+    def __copy__(self) -> Self:
+        """The usual shallow copy, which has these very tables."""
+        vars(self).update(_LENT)
+        return copy._reconstruct(self, None, *self.__reduce_ex__(4))  # type: ignore[attr-defined, no-any-return]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Computes the module's output. Subclasses define it; callers call the module itself, so that hooks run."""
@@ -130,7 +138,7 @@ class ModuleCall:
 
         With `with_kwargs` the call is `hook(module, args, kwargs)`, and it returns None or `(args, kwargs)`.
         """
-        return self._add_call_hook(self._forward_pre_hooks, hook, prepend, with_kwargs)
+        return self._add_call_hook("_forward_pre_hooks", hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False, always_call: bool = False
@@ -140,32 +148,34 @@ class ModuleCall:
         With `with_kwargs` the call is `hook(module, args, kwargs, output)`. With `always_call` it is also made when
         the forward pass raises.
         """
-        return self._add_call_hook(self._forward_hooks, hook, prepend, with_kwargs, always_call)
+        return self._add_call_hook("_forward_hooks", hook, prepend, with_kwargs, always_call)
 
     def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_output)` as backward enters the module. What it returns replaces `grad_output`."""
-        return self._add_call_hook(self._backward_pre_hooks, hook, prepend)
+        return self._add_call_hook("_backward_pre_hooks", hook, prepend)
 
     def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` as backward leaves the module.
 
         Both are tuples, with one item for each positional argument or output. What it returns replaces `grad_input`.
         """
-        return self._add_call_hook(self._backward_hooks, hook, prepend)
+        return self._add_call_hook("_backward_hooks", hook, prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
         """Calls `hook(module, grad_input, grad_output)` with the gradients of the module's last op alone.
 
         Unlike a full backward hook, it works beside in-place activations.
         """
-        return self._add_call_hook(self._backward_hooks, _OnLastOp(hook), prepend=False)
+        return self._add_call_hook("_backward_hooks", _OnLastOp(hook), prepend=False)
 
     def _add_call_hook(
-        self, hooks: OrderedDict[int, Hook], hook: Hook, prepend: bool, with_kwargs: bool = False, always: bool = False
+        self, table: str, hook: Hook, prepend: bool, with_kwargs: bool = False, always: bool = False
     ) -> RemovableHandle:
-        handle = add_hook(hooks, hook, prepend)
+        if table not in vars(self):
+            getattr(self, table)  # raises
+        handle = add_hook(vars(self)[table], hook, prepend)
         # Ids of hooks that are gone are dropped, since an unpickled module may meet them again.
-        live = (self._forward_pre_hooks.keys() | self._forward_hooks.keys()) - {handle.id}
+        live = set().union(*_tables_in(vars(self))) - {handle.id}
         self._with_kwargs = self._with_kwargs & live | frozenset([handle.id] * with_kwargs)
         self._always_called = self._always_called & live | frozenset([handle.id] * always)
         self._hooked = True
@@ -173,7 +183,7 @@ class ModuleCall:
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         tables = before, after, before_backward, after_backward = _tables_in(vars(self))
-        if not any(tables):
+        if not (any(tables) or self._are_tables_lent):
             self._hooked = False
         output, called = None, set()
 

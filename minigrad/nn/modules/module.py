@@ -43,6 +43,16 @@ class Module(ModuleCall, ModuleState):
         if self.call_super_init:
             super(ModuleTree, self).__init__(*args, **kwargs)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_pytorchs = "_forward_hooks" in state and "_hooked" not in state
+        super().__setstate__(self._from_pytorchs_state(state) if is_pytorchs else state)
+
+    def _from_pytorchs_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        """The attributes of a module that PyTorch pickled whole, with minigrad's bookkeeping in place of its own."""
+        if any("_hooks" in name and x for name, x in state.items() if name.startswith(("_forward", "_backward"))):
+            raise NotImplementedError(f"its {type(self).__name__} has PyTorch's hooks; save its state_dict() instead")
+        return vars(Module()) | {name: x for name, x in state.items() if "_hook" not in name or name[0] != "_"}
+
     def train(self, mode: bool = True) -> Self:
         """Sets `training` here and below. Layers such as dropout and batch norm act on it."""
         if not isinstance(mode, bool):

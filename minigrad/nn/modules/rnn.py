@@ -176,7 +176,13 @@ class RNNBase(_Recurrent):
                 vars(self)[name] = weight
 
     def _init_flat_weights(self) -> None:
-        """Does nothing: `_flat_weights` is never out of date."""
+        """Goes back to the layer's own parameters, after `_flat_weights` was given others."""
+        vars(self).update({name: x for name, x in self._parameters.items() if name in self._flat_weights_names})
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        super()._apply(*args, **kwargs)
+        self._init_flat_weights()
+        return self
 
     def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
         """The state with its batch reordered."""
@@ -288,6 +294,12 @@ class RNNCellBase(_Recurrent):
             self.register_parameter("bias_ih", None)
             self.register_parameter("bias_hh", None)
         self.reset_parameters()
+
+    def _from_pytorchs_state(self, state: dict[str, Any]) -> dict[str, Any]:
+        """PyTorch's cells have their kind only in their class."""
+        elman = f"RNN_{state.get('nonlinearity', '').upper()}"
+        mode = "LSTM" if isinstance(self, LSTMCell) else "GRU" if isinstance(self, GRUCell) else elman
+        return super()._from_pytorchs_state(state) | {"mode": mode}
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         self._check_input(input, (1, 2))

@@ -140,7 +140,7 @@ class Monitor:
         # The same hooks go back under the same keys, since replay records again if a module's attributes change.
         hidden = [(handle, handle._hooks.pop(handle.id)) for handle in self._handles if handle.id in handle._hooks]
         for module in self._entrances:
-            module._hooked = any(getattr(module, name) for name in _MODULE_HOOKS)
+            module._hooked = module._are_tables_lent or any(vars(module)[name] for name in _MODULE_HOOKS)
         self._supervise(self._outer_supervisor)
         try:
             result = replayed(*args, **kwargs)
