@@ -104,6 +104,25 @@ def test_a_recurrent_layer_goes_back_to_its_own_weights(lib):
     return results
 
 
+@on_both
+def test_the_losses_of_aten_take_the_mean(lib):
+    x, y = sample(lib, 2, 3), sample(lib, 2, 3, seed=1).sigmoid()
+    return lib.ops.aten.kl_div(x, y), lib.ops.aten.kl_div(x, y, 2), lib.kl_div(x, y)
+
+
+@on_both
+def test_a_wrapper_that_patches_its_step(lib):
+    class Wrapper(lib.optim.Optimizer):
+        def __init__(self):
+            self._optimizer_step_pre_hooks, self._optimizer_step_post_hooks = {}, {}
+            self._patch_step_function()
+
+        def step(self):
+            return 3
+
+    return Wrapper().step()
+
+
 def test_pytorchs_plain_pickles_open():
     x = sample(torch, 2, 2)
     net = filled(torch, torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.GRUCell(3, 2)))

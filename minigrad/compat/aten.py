@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -46,5 +47,14 @@ def __getattr__(name: str) -> Any:
     package = importlib.import_module("minigrad")
     owners = [package.nn.functional] if name in _FUNCTIONAL else [package, package.Tensor]
     function = next((found for owner in owners if callable(found := getattr(owner, name, None))), None)
-    op = _Op(function) if function else lacking(f"torch.ops.aten.{name}", "it has the ops that have public names")
+    if (
+        function and getattr(function, "__module__", "") == "minigrad.compat.losses"
+    ):  # the ops take the mean unless they are told
+        function = functools.partial(function, usual_reduction=1)
+    is_alike = name not in ("unique", "unique_consecutive")  # these ops always give three results
+    op = (
+        _Op(function)
+        if function and is_alike
+        else lacking(f"torch.ops.aten.{name}", "it has the ops that have public names")
+    )
     return globals().setdefault(name, op)

@@ -17,9 +17,9 @@ def _numbered(loss: Callable[..., Tensor], parameters: str) -> Callable[..., Ten
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     signature = inspect.Signature([inspect.Parameter(name, kind) for name in parameters.split()])
 
-    def call(*args: Any, **kwargs: Any) -> Tensor:
+    def call(*args: Any, usual_reduction: int = 0, **kwargs: Any) -> Tensor:
         given = signature.bind_partial(*args, **kwargs).arguments
-        if (number := given.pop("reduction", 0)) not in _REDUCTIONS:
+        if (number := given.pop("reduction", usual_reduction)) not in _REDUCTIONS:
             raise TypeError(f"{loss.__name__}: reduction must be 0 (none), 1 (mean) or 2 (sum), but got {number!r}")
         return loss(**given, reduction=_REDUCTIONS[number])
 

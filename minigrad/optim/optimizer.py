@@ -123,6 +123,9 @@ class Optimizer:
                 state_dict = replacement
         return state_dict
 
+    def _patch_step_function(self) -> None:
+        """Wrappers that skip `__init__` call this to make `step` run hooks. Here registering a hook sees to that."""
+
     def _hooked_step(self) -> _HookedStep:
         hooked: _HookedStep = vars(self).setdefault("step", _HookedStep(self))
         return hooked
