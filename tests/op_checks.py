@@ -6,6 +6,7 @@ A call gets the library and one tensor for each array, and returns a tensor or n
 """
 
 import functools
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -64,15 +65,22 @@ def assert_matches(got, expected, what="result", tolerance=None, floor=0.0, scal
         np.testing.assert_allclose(got, expected, rtol, atol, err_msg=what)
 
 
-def at_any_thread_count(compute):
-    """What `compute()` returns, which must be the same on one thread and on several."""
-    before, results = minigrad.get_num_threads(), []
+@contextmanager
+def on_threads(count):
+    before = minigrad.get_num_threads()
+    minigrad.set_num_threads(count)
     try:
-        for threads in 1, 2, 3, 4:
-            minigrad.set_num_threads(threads)
-            results.append(compute())
+        yield
     finally:
         minigrad.set_num_threads(before)
+
+
+def at_any_thread_count(compute):
+    """What `compute()` returns, which must be the same on one thread and on several."""
+    results = []
+    for count in 1, 2, 3, 4:
+        with on_threads(count):
+            results.append(compute())
     assert all(result == results[0] for result in results)
     return results[0]
 

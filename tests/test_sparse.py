@@ -274,8 +274,9 @@ def test_values_that_the_engine_cannot_see_never_become_a_dense_tensors(kind):
         "unsigned": minigrad.from_numpy(np.ones((2, 2), "uint16")),
     }[kind]
     x, leaf = minigrad.ones(2, 2), minigrad.ones(2, 2, requires_grad=True)
+    leaf.register_hook(lambda g: value)
     uses = [lambda: setattr(x, "data", value), lambda: setattr(x, "grad", value), lambda: minigrad.vmap(abs)(value)]
-    for use in uses + [lambda: leaf.exp().backward(value)] * (kind != "sparse"):
+    for use in uses + [lambda: leaf.exp().backward(value), leaf.sum().backward] * (kind != "sparse"):
         with pytest.raises(RuntimeError):
             use()
     assert x.sum() == 4 and x.grad is None and leaf.grad is None

@@ -52,7 +52,8 @@ void copy_elements(const Tensor& to, const Tensor& from) {
 }
 
 void fill_elements(const Tensor& to, Scalar value) {
-  if (to.numel() == 1 && to.device() == Device::cpu) return kernels::launch(Device::cpu, kernels::Store{value, to});
+  if (to.numel() == 1 && kernels::has_kernel<kernels::Store>(to.device()))
+    return kernels::launch(to.device(), kernels::Store{value, to});
   kernels::Strided repeated;
   repeated.repeat(value, to.dtype(), to.ndim());
   kernels::launch(to.device(), kernels::Copy{to.shape(), kernels::strided(to, to.shape()), repeated});
@@ -216,9 +217,9 @@ Tensor stack(const Tensors& parts, int64_t dim) {
   Shape strides = out.strides();
   strides.erase(d);
   const auto is_plain = [&](const Tensor& x) { return x.is_contiguous() && x.dtype() == dtype; };
-  if (parts.size() == 2 && d == part_shape.size() && out.device() == Device::cpu && is_floating(dtype) &&
-      is_native(dtype) && std::ranges::all_of(parts, is_plain))
-    kernels::launch(Device::cpu, kernels::Interleave{parts[0], parts[1], out});
+  if (parts.size() == 2 && d == part_shape.size() && kernels::has_kernel<kernels::Interleave>(out.device()) &&
+      is_floating(dtype) && is_native(dtype) && std::ranges::all_of(parts, is_plain))
+    kernels::launch(out.device(), kernels::Interleave{parts[0], parts[1], out});
   else
     for (int64_t i = 0; i < shape[d]; ++i) copy_elements(out.alias({part_shape, strides, i * out.stride(d)}), parts[i]);
 

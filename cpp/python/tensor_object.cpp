@@ -151,10 +151,9 @@ Tensor assigned_to(const Tensor& owner, const char* attribute, const Object& val
 }
 
 Tensor dense_gradient(PyObject* gradient) {
-  const bool is_sparse =
-      !is_plain_tensor(gradient) && Object::steal(PyObject_GetAttrString(gradient, "is_sparse")).get() == Py_True;
-  return Convert<Tensor>::from(is_sparse ? Object::steal(PyObject_CallMethod(gradient, "to_dense", nullptr)).get()
-                                         : gradient);
+  if (is_plain_tensor(gradient)) return Convert<Tensor>::from(gradient);
+  const Object engine = Object::steal(PyImport_ImportModule("minigrad.autograd.engine"));
+  return Convert<Tensor>::from(Object::steal(PyObject_CallMethod(engine.get(), "_dense", "(O)", gradient)).get());
 }
 
 }  // namespace mg::python

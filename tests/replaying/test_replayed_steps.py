@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import pytest
+from op_checks import on_threads
 from replay_twins import assert_same_story, draw, labels, state_of, training_step
 
 import minigrad
@@ -59,12 +60,11 @@ def test_models_train_to_the_same_bits_on_any_threads(name):
     def story(wrap):
         model = MODELS[name][0]()
         optimizer = optim.Adam(model.parameters())
-        step, losses, threads = wrap(training_step(model, optimizer)), [], minigrad.get_num_threads()
+        step, losses = wrap(training_step(model, optimizer)), []
         for i in range(16):
-            minigrad.set_num_threads(1 + i % 3 if isinstance(step, minigrad.replaying.Replayed) else threads)
-            losses.append(step(MODELS[name][1](i), labels(i, 5, 8)))
+            with on_threads(1 + i % 3 if isinstance(step, minigrad.replaying.Replayed) else 2):
+                losses.append(step(MODELS[name][1](i), labels(i, 5, 8)))
             yield state_of(model, optimizer)
-        minigrad.set_num_threads(threads)
         yield losses
 
     assert_same_story(story, 12)
@@ -303,13 +303,11 @@ def test_fusion_does_not_hold_the_terms_of_a_long_sum():
 def test_plans_keep_no_arena_and_copies_record_for_themselves():
     model = minigrad.replay(nn.Sequential(nn.Linear(7, 999), nn.ReLU(), nn.Linear(999, 5))).requires_grad_(False)
     forward, x = minigrad.replay(model), draw(0, 100, 7)
-    threads = minigrad.get_num_threads()
-    minigrad.set_num_threads(1)
-    for function in minigrad.replay(model), forward:  # The first grows the scratch memory that each thread keeps.
-        live = _C.memory_use("cpu")[0]
-        for _ in range(4):
-            function(x)
-    minigrad.set_num_threads(threads)
+    with on_threads(1):
+        for function in minigrad.replay(model), forward:  # The first grows the scratch memory that each thread keeps.
+            live = _C.memory_use("cpu")[0]
+            for _ in range(4):
+                function(x)
     assert forward.replays == 2
     assert _C.memory_use("cpu")[0] <= live
     for other in copy.deepcopy(forward), pickle.loads(pickle.dumps(forward)):
