@@ -39,3 +39,8 @@ minigrad.optim.Adam(minigrad.nn.Linear(2, 2).parameters())
 assert "set_tensor_class" in called and "note_subclass" not in called
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_star_import_gives_what_is_loaded_late():
+    program = "from minigrad import *; optim.SGD(nn.Linear(2, 2).parameters()), conv2d, save, zeros"
+    subprocess.run([sys.executable, "-c", program], check=True)
