@@ -59,7 +59,7 @@ def _assert(condition: object, message: str) -> None:
 def __getattr__(name: str) -> object:
     """Imports the larger and the rarely used modules on first use."""
     if name in _LAZY_FUNCTIONS:
-        return globals().setdefault(name, getattr(_import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name))
+        return getattr(_import_module(f"{__name__}.{_LAZY_FUNCTIONS[name]}"), name)
     if name == "__all__":  # for a star import
         return [*(public for public in globals() if public[0] != "_"), "nn", "optim", *_LAZY_FUNCTIONS]
     return _missing_name(__name__, lazy=_LAZY_MODULES)(name)
