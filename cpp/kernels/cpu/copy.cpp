@@ -30,10 +30,7 @@ constexpr bool is_common_cast(DType a, DType b) {
 }
 
 // Casts as many leading elements as the processor has instructions for, and returns their count.
-template <class To, class From>
-int64_t cast_in_hardware(To*, const From*, int64_t) {
-  return 0;
-}
+int64_t cast_in_hardware(void*, const void*, int64_t) { return 0; }
 
 // Floats that fit in an int32 go through one, a block at a time.
 template <std::integral To, std::floating_point From>
