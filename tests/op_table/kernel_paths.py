@@ -49,7 +49,7 @@ KERNEL_PATHS = [
         standard(300, 70),
         standard(70),
     ),
-    large("lib.linalg.eigvalsh(a + a.mT), lib.linalg.svdvals(a), a.pinverse()", standard(2, 37, 37)),
+    large("lib.linalg.eigvalsh(a.mT @ a), lib.linalg.svdvals(a), a.pinverse()", standard(2, 80, 37)),
     large("[F.pad(a, (2, 0, 1, 3), mode) for mode in ('reflect', 'replicate', 'circular')]", standard(1, 65, 66)),
     large("lib.kron(a, b), lib.stack([a, a * 2], -1)", standard(9, 11), standard(5, 13)),
     # The paths through the GPU's convolutions, products, norms and indexed writes, but for unfolding in runs.
