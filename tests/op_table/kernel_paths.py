@@ -2,7 +2,9 @@
 
 import math
 
-from op_table.rows import Row, below, standard
+import numpy as np
+
+from op_table.rows import Input, Row, below, standard
 
 IMAGES = standard(2, 6, 9, 11)
 
@@ -10,6 +12,9 @@ IMAGES = standard(2, 6, 9, 11)
 def large(expression, *inputs):
     return Row(expression, *inputs, order=2 if math.prod(inputs[0].shape) < 5000 else 1, large=True)
 
+
+# Values that lie close together would have vectors, and so gradients, that turn on rounding.
+SPREAD_OUT = Input((2, 37, 37), lambda x: x / 50 + np.diag(np.linspace(1, 8, 37)))
 
 KERNEL_PATHS = [
     # The larger sizes need several chunks on a CPU, and several blocks, several warps or a second pass on a GPU.
@@ -49,7 +54,7 @@ KERNEL_PATHS = [
         standard(300, 70),
         standard(70),
     ),
-    large("lib.linalg.eigvalsh(a.mT @ a), lib.linalg.svdvals(a), a.pinverse()", standard(2, 80, 37)),
+    large("lib.linalg.eigvalsh(a + a.mT), lib.linalg.svdvals(a), a.pinverse()", SPREAD_OUT),
     large("[F.pad(a, (2, 0, 1, 3), mode) for mode in ('reflect', 'replicate', 'circular')]", standard(1, 65, 66)),
     large("lib.kron(a, b), lib.stack([a, a * 2], -1)", standard(9, 11), standard(5, 13)),
     # The paths through the GPU's convolutions, products, norms and indexed writes, but for unfolding in runs.
