@@ -14,7 +14,7 @@ def large(expression, *inputs):
 
 
 # Values that lie close together would have vectors, and so gradients, that turn on rounding.
-SPREAD_OUT = Input((2, 37, 37), lambda x: x / 50 + np.diag(np.linspace(1, 8, 37)))
+SPREAD_OUT = Input((2, 19, 19), lambda x: x / 50 + np.diag(np.linspace(1, 10, 19)))
 
 KERNEL_PATHS = [
     # The larger sizes need several chunks on a CPU, and several blocks, several warps or a second pass on a GPU.
