@@ -108,8 +108,8 @@ def rad2deg(input: Tensor) -> Tensor:
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of sigmoid. With `eps`, the input is first clamped to [eps, 1 - eps]."""
     input = input if input.is_floating_point() else input * 1.0
-    if eps is not None:
-        input = _C.where(input < eps, eps, input.clamp_max(1 - eps))
+    if eps is not None:  # Where the bounds cross, PyTorch tries the lower one first.
+        input = input.clamp(eps, 1 - eps) if eps <= 0.5 else _C.where(input < eps, eps, input.clamp_max(1 - eps))
     return (input / (1.0 - input)).log()
 
 
